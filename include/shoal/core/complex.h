@@ -1,0 +1,64 @@
+// Complex numbers over any real value type, laid out as JAX stores them.
+#pragma once
+
+#include "shoal/core/real.h"
+
+namespace shoal {
+
+template <class R>
+struct alignas(2 * sizeof(R) <= 16 ? 2 * sizeof(R) : alignof(R)) Complex {
+  R re;
+  R im;
+
+  Complex() = default;
+  SHOAL_INLINE Complex(R real, R imaginary) : re(real), im(imaginary) {}
+  SHOAL_INLINE explicit Complex(int real) : re(static_cast<R>(real)), im(static_cast<R>(0)) {}
+
+  friend SHOAL_INLINE Complex operator-(Complex z) { return {-z.re, -z.im}; }
+  friend SHOAL_INLINE Complex operator*(Complex z, R x) { return {z.re * x, z.im * x}; }
+  friend SHOAL_INLINE Complex operator*(Complex a, Complex b) {
+    return {multiply_add(a.re, b.re, -(a.im * b.im)), multiply_add(a.re, b.im, a.im * b.re)};
+  }
+};
+
+template <class R>
+struct Traits<Complex<R>> : Traits<R> {};
+
+template <class Mask, class R>
+SHOAL_INLINE Complex<R> select(Mask mask, Complex<R> yes, Complex<R> no) {
+  return {select(mask, yes.re, no.re), select(mask, yes.im, no.im)};
+}
+
+template <class R>
+SHOAL_INLINE Complex<R> subtract_product(Complex<R> c, Complex<R> a, Complex<R> b) {
+  return {multiply_add(a.im, b.im, multiply_add(-a.re, b.re, c.re)),
+          multiply_add(-a.im, b.re, multiply_add(-a.re, b.im, c.im))};
+}
+
+template <class R>
+SHOAL_INLINE R pivot_size(Complex<R> z) {
+  return abs(z.re) + abs(z.im);
+}
+
+template <class R>
+SHOAL_INLINE R largest_part(Complex<R> z) {
+  return larger(abs(z.re), abs(z.im));
+}
+
+template <class R>
+SHOAL_INLINE auto is_zero(Complex<R> z) {
+  return pivot_size(z) == R(0);
+}
+
+template <class R>
+SHOAL_INLINE Complex<R> conj(Complex<R> z) {
+  return {z.re, -z.im};
+}
+
+// |z|^2, which overflows unless z has been scaled to about 1.
+template <class R>
+SHOAL_INLINE R squared_modulus(Complex<R> z) {
+  return multiply_add(z.re, z.re, z.im * z.im);
+}
+
+}  // namespace shoal

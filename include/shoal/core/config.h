@@ -1,0 +1,39 @@
+// What lets one header serve a host compiler and a GPU's run-time compiler. The latter has no
+// standard library, so nothing under shoal/ includes one.
+#pragma once
+
+#ifdef __CUDACC__
+#define SHOAL_INLINE __device__ __forceinline__
+// Registers cannot be indexed at run time, so every loop over them is unrolled.
+#define SHOAL_UNROLL _Pragma("unroll")
+#define SHOAL_NO_UNROLL _Pragma("unroll 1")
+#else
+#define SHOAL_INLINE inline
+#define SHOAL_UNROLL
+#define SHOAL_NO_UNROLL
+#endif
+
+namespace shoal {
+
+using Int64 = long long;
+static_assert(sizeof(int) == 4 && sizeof(Int64) == 8);
+
+// A size known at compile time, usable wherever an algorithm takes an `int` size.
+template <int N>
+struct Fixed {
+  SHOAL_INLINE constexpr operator int() const { return N; }
+};
+
+template <class To, class From>
+SHOAL_INLINE To bit_cast(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+#ifdef __CUDACC__
+  memcpy(&to, &from, sizeof(To));
+#else
+  __builtin_memcpy(&to, &from, sizeof(To));
+#endif
+  return to;
+}
+
+}  // namespace shoal

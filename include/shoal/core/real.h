@@ -1,0 +1,137 @@
+// The vocabulary that algorithms use on real values, defined here for `float` and `double`.
+//
+// A SIMD type that defines the same functions runs the same algorithms, one matrix per lane. So
+// algorithms never branch on a value: a comparison gives a mask, and `select` consumes it.
+#pragma once
+
+#include "shoal/core/config.h"
+
+namespace shoal {
+
+template <class Scalar>
+struct Format;
+
+template <>
+struct Format<float> {
+  using Bits = int;
+  static constexpr int kFractionBits = 23;
+  static constexpr int kBias = 127;
+  static constexpr float kLargest = 0x1.fffffep127F;
+};
+
+template <>
+struct Format<double> {
+  using Bits = Int64;
+  static constexpr int kFractionBits = 52;
+  static constexpr int kBias = 1023;
+  static constexpr double kLargest = 0x1.fffffffffffffp1023;
+};
+
+// How a value type relates to its real part, to one lane of that, and to per-lane integers.
+template <class V>
+struct Traits;
+
+template <class S>
+struct ScalarTraits {
+  using Real = S;
+  using Scalar = S;
+  using Index = int;
+  using Bits = typename Format<S>::Bits;
+
+  static SHOAL_INLINE int exponent_field(S x) {
+    const auto shifted = static_cast<int>(bit_cast<Bits>(x) >> Format<S>::kFractionBits);
+    return shifted & (2 * Format<S>::kBias + 1);
+  }
+  static SHOAL_INLINE S from_exponent_field(int field) {
+    return bit_cast<S>(static_cast<Bits>(field) << Format<S>::kFractionBits);
+  }
+  static SHOAL_INLINE S from_index(int index) { return static_cast<S>(index); }
+};
+
+template <>
+struct Traits<float> : ScalarTraits<float> {};
+template <>
+struct Traits<double> : ScalarTraits<double> {};
+
+template <class V>
+using RealOf = typename Traits<V>::Real;
+template <class V>
+using ScalarOf = typename Traits<V>::Scalar;
+template <class V>
+using IndexOf = typename Traits<V>::Index;
+
+SHOAL_INLINE int select(bool mask, int yes, int no) { return mask ? yes : no; }
+SHOAL_INLINE float select(bool mask, float yes, float no) { return mask ? yes : no; }
+SHOAL_INLINE double select(bool mask, double yes, double no) { return mask ? yes : no; }
+
+#ifdef __CUDACC__
+SHOAL_INLINE float abs(float x) { return ::fabsf(x); }
+SHOAL_INLINE double abs(double x) { return ::fabs(x); }
+SHOAL_INLINE float sqrt(float x) { return ::sqrtf(x); }
+SHOAL_INLINE double sqrt(double x) { return ::sqrt(x); }
+SHOAL_INLINE float multiply_add(float a, float b, float c) { return ::fmaf(a, b, c); }
+SHOAL_INLINE double multiply_add(double a, double b, double c) { return ::fma(a, b, c); }
+#else
+SHOAL_INLINE float abs(float x) { return __builtin_fabsf(x); }
+SHOAL_INLINE double abs(double x) { return __builtin_fabs(x); }
+SHOAL_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
+SHOAL_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
+SHOAL_INLINE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+SHOAL_INLINE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+#endif
+
+template <class V>
+SHOAL_INLINE V larger(V a, V b) {
+  return select(a < b, b, a);
+}
+
+template <class V>
+SHOAL_INLINE V smaller(V a, V b) {
+  return select(b < a, b, a);
+}
+
+template <class R>
+SHOAL_INLINE R infinity() {
+  return Traits<R>::from_exponent_field(IndexOf<R>(2 * Format<ScalarOf<R>>::kBias + 1));
+}
+
+template <class V>
+SHOAL_INLINE V not_a_number() {
+  return V(0) * infinity<RealOf<V>>();
+}
+
+template <class R>
+SHOAL_INLINE auto is_infinite(R x) {
+  return abs(x) > R(Format<ScalarOf<R>>::kLargest);
+}
+
+// The rest has an overload for complex values in complex.h.
+
+// c - a b, the step of every elimination.
+template <class R>
+SHOAL_INLINE R subtract_product(R c, R a, R b) {
+  return multiply_add(-a, b, c);
+}
+
+// The size by which LAPACK compares candidate pivots.
+template <class R>
+SHOAL_INLINE R pivot_size(R x) {
+  return abs(x);
+}
+
+template <class R>
+SHOAL_INLINE R largest_part(R x) {
+  return abs(x);
+}
+
+template <class R>
+SHOAL_INLINE auto is_zero(R x) {
+  return x == R(0);
+}
+
+template <class R>
+SHOAL_INLINE R conj(R x) {
+  return x;
+}
+
+}  // namespace shoal

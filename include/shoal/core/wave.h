@@ -1,0 +1,24 @@
+// A wave is the lanes that a GPU runs in step: a warp, to NVIDIA. This is the only interface to
+// them that knows a vendor. An implementation defines SHOAL_KERNEL(threads) and, in shoal::wave:
+//
+//   kWidth                           lanes in a wave, 32 or 64
+//   lane()                           this thread's lane
+//   index<waves_per_block>()         this wave's number in the grid
+//   shared_memory<T, waves>()        a T in shared memory that is this wave's alone
+//   sync()                           a barrier that also orders the wave's shared memory
+//   shuffle(word, source, width)     `word` of lane `source % width` among each `width` lanes
+//   shuffle_xor(word, mask)          `word` of lane `lane() ^ mask`
+//   kHasReductions, reduce_max(word) the wave's largest word, if one instruction finds it
+//   start_copy(shared, global)       begins to copy an aligned object of 4, 8 or 16 bytes
+//   finish_copies()                  waits for the whole wave's copies, and syncs
+//
+// Every lane of a wave must reach each call that involves other lanes.
+#pragma once
+
+#ifdef __CUDACC__
+#include "shoal/core/wave_cuda.h"
+#elif defined(SHOAL_WAVE_HEADER)
+#include SHOAL_WAVE_HEADER
+#else
+#error "GPU kernels need a GPU compiler, or SHOAL_WAVE_HEADER naming an implementation of waves"
+#endif

@@ -1,0 +1,66 @@
+// The wave interface on NVIDIA GPUs. See wave.h.
+#pragma once
+
+#include "shoal/core/config.h"
+
+#define SHOAL_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+
+namespace shoal::wave {
+
+constexpr int kWidth = 32;
+constexpr unsigned kAllLanes = 0xffffffffU;
+
+SHOAL_INLINE int lane() { return static_cast<int>(threadIdx.x % kWidth); }
+
+template <int kWavesPerBlock>
+SHOAL_INLINE Int64 index() {
+  return static_cast<Int64>(blockIdx.x) * kWavesPerBlock + threadIdx.x / kWidth;
+}
+
+template <class Storage, int kWavesPerBlock>
+SHOAL_INLINE Storage& shared_memory() {
+  __shared__ Storage storage[kWavesPerBlock];
+  return storage[threadIdx.x / kWidth];
+}
+
+SHOAL_INLINE void sync() { __syncwarp(); }
+
+SHOAL_INLINE int shuffle(int word, int source, int width) {
+  return __shfl_sync(kAllLanes, word, source, width);
+}
+
+SHOAL_INLINE int shuffle_xor(int word, int mask) { return __shfl_xor_sync(kAllLanes, word, mask); }
+
+#if __CUDA_ARCH__ >= 800
+constexpr bool kHasReductions = true;
+SHOAL_INLINE int reduce_max(int word) { return __reduce_max_sync(kAllLanes, word); }
+#else
+constexpr bool kHasReductions = false;
+SHOAL_INLINE int reduce_max(int word);
+#endif
+
+template <class Chunk>
+SHOAL_INLINE void start_copy(Chunk* shared, const Chunk* global) {
+#if __CUDA_ARCH__ >= 800
+  const auto to = static_cast<unsigned>(__cvta_generic_to_shared(shared));
+  const auto from = __cvta_generic_to_global(global);
+  if constexpr (sizeof(Chunk) == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(to), "l"(from) : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(to), "l"(from),
+                 "n"(sizeof(Chunk))
+                 : "memory");
+  }
+#else
+  *shared = *global;
+#endif
+}
+
+SHOAL_INLINE void finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+  sync();
+}
+
+}  // namespace shoal::wave

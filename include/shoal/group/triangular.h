@@ -1,0 +1,66 @@
+// Forward and back substitution for one right-hand side, by a group of lanes.
+#pragma once
+
+#include "shoal/core/divisor.h"
+#include "shoal/core/options.h"
+#include "shoal/group/rows.h"
+
+namespace shoal::group {
+
+// Overwrites x, dealt out like the rows, with op(T)^-1 x for the given triangle T of `tile`.
+template <Triangle kTriangle, Diagonal kDiagonal, Transpose kTranspose, class T, int N, int kLanes>
+SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes>::kCount]) {
+  using Slot = Slots<N, kLanes>;
+  constexpr bool kForward = (kTriangle == Triangle::kLower) == (kTranspose == Transpose::kNone);
+
+  // Entries of the other triangle are never used, so the compiler drops most of their loads.
+  T entry[Slot::kCount][N];
+  Divisor<T> by_diagonal[Slot::kCount];
+  SHOAL_UNROLL
+  for (int s = 0; s < Slot::kCount; ++s) {
+    const int i = Slot::row_or_last(s);
+    const auto oriented = [](T value) {
+      return kTranspose == Transpose::kConjugate ? conj(value) : value;
+    };
+    if constexpr (kTranspose == Transpose::kNone) {
+      tile.read_row(i, entry[s]);
+    } else {
+      SHOAL_UNROLL
+      for (int j = 0; j < N; ++j) entry[s][j] = oriented(tile.row(j)[i]);
+    }
+    by_diagonal[s] = Divisor<T>(oriented(tile.row(i)[i]));
+  }
+  const auto solution = [&](int s) {
+    return kDiagonal == Diagonal::kUnit ? x[s] : by_diagonal[s].divide(x[s]);
+  };
+
+  SHOAL_UNROLL
+  for (int step = 0; step < N - 1; ++step) {
+    const int k = kForward ? step : N - 1 - step;
+    const int owner = k / kLanes;
+    const T known = Group<kLanes>::broadcast(solution(owner), k % kLanes);
+    SHOAL_UNROLL
+    for (int s = 0; s < Slot::kCount; ++s) {
+      if (kForward ? s < owner : s > owner) continue;
+      const bool pending = s != owner || (kForward ? Slot::row(s) > k : Slot::row(s) < k);
+      x[s] = select(pending, subtract_product(x[s], entry[s][k], known), x[s]);
+    }
+  }
+  SHOAL_UNROLL
+  for (int s = 0; s < Slot::kCount; ++s) x[s] = solution(s);
+}
+
+// Overwrites x with op(L U)^-1 x.
+template <Transpose kTranspose, class T, int N, int kLanes>
+SHOAL_INLINE void apply_inverse_factors(Tile<T, N, N, kLanes>& lu,
+                                        T (&x)[Slots<N, kLanes>::kCount]) {
+  if constexpr (kTranspose == Transpose::kNone) {
+    substitute<Triangle::kLower, Diagonal::kUnit, kTranspose>(lu, x);
+    substitute<Triangle::kUpper, Diagonal::kStored, kTranspose>(lu, x);
+  } else {
+    substitute<Triangle::kUpper, Diagonal::kStored, kTranspose>(lu, x);
+    substitute<Triangle::kLower, Diagonal::kUnit, kTranspose>(lu, x);
+  }
+}
+
+}  // namespace shoal::group

@@ -1,0 +1,72 @@
+// Which part of the batch a wave works on.
+#pragma once
+
+#include "shoal/core/options.h"
+#include "shoal/group/tile.h"
+#include "shoal/kernels/arguments.h"
+
+namespace shoal::kernels {
+
+// Everything that a kernel is specialised for.
+template <class Type, int kSize, int kColumnCount, Transpose kTransposition, int kLaneCount,
+          int kWaveCount, int kPanelWidth>
+struct Specialisation {
+  using T = Type;
+  static constexpr int N = kSize;
+  static constexpr int kColumns = kColumnCount;  // of b; 0 leaves it to run time
+  static constexpr Transpose kTranspose = kTransposition;
+  static constexpr int kLanes = kLaneCount;  // that share a matrix
+  static constexpr int kWavesPerBlock = kWaveCount;
+  static constexpr int kPanel = kPanelWidth;  // elimination steps that share one loop body
+};
+
+// Consecutive matrices, one for each group of the wave, and a slice of their right-hand sides.
+template <class Spec>
+class Assignment {
+  using Lanes = group::Group<Spec::kLanes>;
+
+ public:
+  SHOAL_INLINE explicit Assignment(const Arguments& args) {
+    Int64 index = wave::index<Spec::kWavesPerBlock>();
+    if (Spec::kColumns == 0 && args.slices > 1) {
+      slice_ = index % args.slices;
+      index /= args.slices;
+    }
+    first_ = index * Lanes::kPerWave;
+    const Int64 left = args.batch - first_;
+    count_ = left < Lanes::kPerWave ? static_cast<int>(left) : Lanes::kPerWave;
+  }
+
+  SHOAL_INLINE bool is_empty() const { return count_ <= 0; }
+  SHOAL_INLINE Int64 slice() const { return slice_; }
+
+  // Groups past the batch's end keep step with the others, but must not touch global memory.
+  SHOAL_INLINE bool has_matrix() const { return Lanes::index() < count_; }
+  SHOAL_INLINE Int64 matrix() const { return first_ + Lanes::index(); }
+
+  template <class T, int kRows, int kColumns>
+  SHOAL_INLINE void fetch(group::Tile<T, kRows, kColumns, Spec::kLanes>& tile,
+                          const void* array) const {
+    tile.fetch(static_cast<const T*>(array) + first_ * kRows * kColumns, count_);
+  }
+
+  template <class T, int kRows, int kColumns>
+  SHOAL_INLINE void flush(group::Tile<T, kRows, kColumns, Spec::kLanes>& tile, void* array) const {
+    tile.flush(static_cast<T*>(array) + first_ * kRows * kColumns, count_);
+  }
+
+  // Stores the group's value in an array with one for each matrix, if that array is wanted.
+  template <class T>
+  SHOAL_INLINE void store_scalar(void* array, T value) const {
+    if (array != nullptr && has_matrix() && Lanes::lane() == 0 && slice_ == 0) {
+      static_cast<T*>(array)[matrix()] = value;
+    }
+  }
+
+ private:
+  Int64 first_ = 0;
+  Int64 slice_ = 0;
+  int count_ = 0;
+};
+
+}  // namespace shoal::kernels
