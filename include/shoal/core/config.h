@@ -4,7 +4,8 @@
 
 #ifdef __CUDACC__
 #define SHOAL_INLINE __device__ __forceinline__
-// Registers cannot be indexed at run time, so every loop over them is unrolled.
+// Registers cannot be indexed at run time, so every loop over them is unrolled. Give such loops a
+// counter: a long range-for is unrolled too late, and leaves its array in local memory.
 #define SHOAL_UNROLL _Pragma("unroll")
 #define SHOAL_NO_UNROLL _Pragma("unroll 1")
 #else
@@ -23,6 +24,14 @@ template <int N>
 struct Fixed {
   SHOAL_INLINE constexpr operator int() const { return N; }
 };
+
+// Calls `visit<first, count>()` for each run of `kWidth` among N, or what is left for the last.
+template <int N, int kWidth, int kFirst = 0, class Visit>
+SHOAL_INLINE void for_each_panel(Visit visit) {
+  constexpr int kCount = kFirst + kWidth < N ? kWidth : N - kFirst;
+  visit.template operator()<kFirst, kCount>();
+  if constexpr (kFirst + kCount < N) for_each_panel<N, kWidth, kFirst + kCount>(visit);
+}
 
 template <class To, class From>
 SHOAL_INLINE To bit_cast(const From& from) {

@@ -23,14 +23,14 @@ SHOAL_INLINE int gauss_jordan(Tile<T, N, N, kLanes>& tile, Permutation<N, kLanes
     const Pivot choice = a.choose_pivot(k, 0);
     odd_permutation = odd_permutation != (choice.position != k);
     T pivot_row[N];
-    a.share_row(k, choice.lane, 0, pivot_row, tile);
+    a.template share_row<0>(k, choice.lane, pivot_row, tile);
     const T pivot = pivot_row[0];
     status = extend_status(status, pivot, k);
 
     const auto by_pivot = Row::divisor(pivot);
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) {
-      const Standing standing{.above = a.position[s] < k, .below = a.position[s] > k};
+      const Standing standing{.above = a.position[s]<k, .below = a.position[s]> k};
       const auto combine = rows[s].meet(standing, a.entry[s][0], pivot, by_pivot);
       SHOAL_UNROLL
       for (int j = 1; j < N; ++j) a.entry[s][j - 1] = combine(a.entry[s][j], pivot_row[j]);

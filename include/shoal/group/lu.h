@@ -20,13 +20,14 @@ SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, Tile<T, N, N, kLanes>& 
     const int k = kFirst + step;
     const Pivot pivot = a.choose_pivot(k, kFirst);
     T pivot_row[N];
-    a.share_row(k, pivot.lane, kFirst, pivot_row, tile);
+    a.template share_row<kFirst>(k, pivot.lane, pivot_row, tile);
     observe(k, pivot.position, pivot_row[kFirst]);
 
     // Finished columns wait at the far end, and finished rows in their lanes. Subtracting zero
     // from them costs less than a branch.
     SHOAL_UNROLL
-    for (int j = N - kSteps + 1; j < N; ++j) pivot_row[j] = select(j < N - step, pivot_row[j], T(0));
+    for (int j = N - kSteps + 1; j < N; ++j)
+      pivot_row[j] = select(j < N - step, pivot_row[j], T(0));
 
     const auto by_pivot = divisor_unless_zero(pivot_row[kFirst]);
     SHOAL_UNROLL
@@ -45,7 +46,8 @@ SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, Tile<T, N, N, kLanes>& 
 
   // Undoing the rotation only renames registers.
   SHOAL_UNROLL
-  for (auto& row : a.entry) {
+  for (int s = 0; s < kSlots; ++s) {
+    T(&row)[N] = a.entry[s];
     T panel[kSteps];
     SHOAL_UNROLL
     for (int j = 0; j < kSteps; ++j) panel[j] = row[N - kSteps + j];
@@ -58,15 +60,11 @@ SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, Tile<T, N, N, kLanes>& 
 
 // Overwrites `a` with its LU factors, in panels of `kPanel` columns. At each step, every lane
 // calls `observe(k, position the pivot came from, pivot)`.
-template <int kPanel, int kFirst = 0, class T, int N, int kLanes, class Observe>
+template <int kPanel, class T, int N, int kLanes, class Observe>
 SHOAL_INLINE void lu_factor(Rows<T, N, kLanes>& a, Tile<T, N, N, kLanes>& tile, Observe observe) {
-  if constexpr (kFirst + kPanel < N) {
-    eliminate_panel<kFirst, kPanel>(a, tile, observe);
-    lu_factor<kPanel, kFirst + kPanel>(a, tile, observe);
-  } else {
-    eliminate_panel<kFirst, N - kFirst>(a, tile, observe);
-    wave::sync();
-  }
+  for_each_panel<N, kPanel>(
+      [&]<int kFirst, int kSteps>() { eliminate_panel<kFirst, kSteps>(a, tile, observe); });
+  wave::sync();
 }
 
 }  // namespace shoal::group

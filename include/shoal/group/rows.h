@@ -33,8 +33,9 @@ class Positions {
 
   SHOAL_INLINE void exchange(int k, int other) {
     SHOAL_UNROLL
-    for (int& position : position_) {
-      position = select(position == other, k, select(position == k, other, position));
+    for (int s = 0; s < Slot::kCount; ++s) {
+      position_[s] =
+          select(position_[s] == other, k, select(position_[s] == k, other, position_[s]));
     }
   }
 
@@ -87,8 +88,8 @@ struct Rows {
     const int best_high = Lanes::max(own_max([&](int s) { return high[s]; }));
     int best_low = 0;
     if constexpr (Size::kCount == 2) {
-      best_low = Lanes::max(
-          own_max([&](int s) { return select(high[s] == best_high, low[s], kLowest); }));
+      best_low =
+          Lanes::max(own_max([&](int s) { return select(high[s] == best_high, low[s], kLowest); }));
     }
     const int nearest = own_max([&](int s) {
       const bool is_best = high[s] == best_high && (Size::kCount == 1 || low[s] == best_low);
@@ -101,22 +102,24 @@ struct Rows {
     return pivot;
   }
 
-  // Gives every lane the row at position k, from column `first` on.
-  SHOAL_INLINE void share_row(int k, int lane, int first, T (&row)[N], Matrix& tile) const {
+  // Gives every lane the row at position k, from column kFirst on.
+  template <int kFirst>
+  SHOAL_INLINE void share_row(int k, int lane, T (&row)[N], Matrix& tile) const {
 #if SHOAL_VARIANT & 1
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      if (position[s] == k) tile.write_row(k, entry[s], first);
+      if (position[s] == k) tile.template write_row<kFirst>(k, entry[s]);
     }
     wave::sync();
-    tile.read_row(k, row);
+    tile.template read_row<kFirst>(k, row);
 #else
     SHOAL_UNROLL
-    for (int j = 0; j < N; ++j) {
-      if (j < first) continue;
+    for (int j = kFirst; j < N; ++j) {
       T value = entry[0][j];
       SHOAL_UNROLL
-      for (int s = 1; s < kSlots; ++s) value = select(position[s] == k, entry[s][j], value);
+      for (int s = 1; s < kSlots; ++s) {
+        value = select(position[s] == k, entry[s][j], value);
+      }
       row[j] = Lanes::broadcast(value, lane);
     }
 #endif

@@ -19,9 +19,8 @@ struct alignas(kLength * sizeof(T)) Chunk {
 
 // The longest chunk that divides a run of `kRun` values.
 template <class T, int kRun>
-constexpr int kChunkLength = (kRun & -kRun) * sizeof(T) < kWidestAccess
-                                 ? (kRun & -kRun)
-                                 : kWidestAccess / sizeof(T);
+constexpr int kChunkLength =
+    (kRun & -kRun) * sizeof(T) < kWidestAccess ? (kRun & -kRun) : kWidestAccess / sizeof(T);
 
 // One kRows x kColumns matrix for each group of `kLanes` lanes.
 template <class T, int kRows, int kColumns, int kLanes>
@@ -34,16 +33,13 @@ class Tile {
   static constexpr int kRowChunk = kChunkLength<T, kColumns>;
   static constexpr bool kPadded = kRowChunk * sizeof(T) == kWidestAccess;
   static constexpr int kCycle = kBankCycle / sizeof(T);
-
- public:
   static constexpr int kRowStride = (kColumns / kRowChunk | 1) * kRowChunk;
 
- private:
   // The next group's rows carry on in the banks where this group's lanes end.
   static constexpr int kMatrixStride =
-      kRows * kRowStride +
-      (kPadded && kLanes < kBankCycle / kWidestAccess ? ((kLanes - kRows) * kRowStride) & (kCycle - 1)
-                                                      : 0);
+      kRows * kRowStride + (kPadded && kLanes < kBankCycle / kWidestAccess
+                                ? ((kLanes - kRows) * kRowStride) & (kCycle - 1)
+                                : 0);
   static constexpr int kCopyChunk = kChunkLength<T, kMatrices * kSize>;
 
  public:
@@ -67,22 +63,24 @@ class Tile {
     return data_ + Group<kLanes>::index() * kMatrixStride + i * kRowStride;
   }
 
+  // Reads at least the columns in [kFirst, kEnd).
+  template <int kFirst = 0, int kEnd = kColumns>
   SHOAL_INLINE void read_row(int i, T (&values)[kColumns]) {
     const auto* chunks = reinterpret_cast<const Chunk<T, kRowChunk>*>(row(i));
     SHOAL_UNROLL
-    for (int c = 0; c < kColumns / kRowChunk; ++c) {
+    for (int c = kFirst / kRowChunk; c * kRowChunk < kEnd; ++c) {
       const Chunk<T, kRowChunk> chunk = chunks[c];
       SHOAL_UNROLL
       for (int j = 0; j < kRowChunk; ++j) values[c * kRowChunk + j] = chunk.value[j];
     }
   }
 
-  // Writes at least the columns from `first` on.
-  SHOAL_INLINE void write_row(int i, const T (&values)[kColumns], int first = 0) {
+  // Writes at least the columns from kFirst on.
+  template <int kFirst = 0>
+  SHOAL_INLINE void write_row(int i, const T (&values)[kColumns]) {
     auto* chunks = reinterpret_cast<Chunk<T, kRowChunk>*>(row(i));
     SHOAL_UNROLL
-    for (int c = 0; c < kColumns / kRowChunk; ++c) {
-      if ((c + 1) * kRowChunk <= first) continue;
+    for (int c = kFirst / kRowChunk; c < kColumns / kRowChunk; ++c) {
       Chunk<T, kRowChunk> chunk;
       SHOAL_UNROLL
       for (int j = 0; j < kRowChunk; ++j) chunk.value[j] = values[c * kRowChunk + j];

@@ -20,6 +20,8 @@ struct Specialisation {
   static constexpr int kPanel = kPanelWidth;  // elimination steps that share one loop body
 };
 
+enum class Use : unsigned char { kMatrix, kRightHandSides, kPivots, kPermutation };
+
 // Consecutive matrices, one for each group of the wave, and a slice of their right-hand sides.
 template <class Spec>
 class Assignment {
@@ -43,6 +45,15 @@ class Assignment {
   // Groups past the batch's end keep step with the others, but must not touch global memory.
   SHOAL_INLINE bool has_matrix() const { return Lanes::index() < count_; }
   SHOAL_INLINE Int64 matrix() const { return first_ + Lanes::index(); }
+
+  // The wave's own shared memory for `kUse`. Only what a kernel asks for is allocated.
+  template <Use kUse, class Storage>
+  static SHOAL_INLINE Storage& shared() {
+    struct Tagged {
+      Storage storage;
+    };
+    return wave::shared_memory<Tagged, Spec::kWavesPerBlock>().storage;
+  }
 
   template <class T, int kRows, int kColumns>
   SHOAL_INLINE void fetch(group::Tile<T, kRows, kColumns, Spec::kLanes>& tile,

@@ -1,10 +1,10 @@
 // The second half of a solve by a group of lanes: from factors in a tile to stored solutions.
 #pragma once
 
+#include "shoal/group/column_triangular.h"
 #include "shoal/group/permutation.h"
 #include "shoal/group/triangular.h"
 #include "shoal/kernels/assignment.h"
-#include "shoal/thread/lu_solve.h"
 
 namespace shoal::kernels {
 
@@ -15,19 +15,21 @@ class VectorSolver {
   static constexpr int N = Spec::N;
   using Slot = group::Slots<N, Spec::kLanes>;
 
- public:
-  using Shared = group::Tile<T, 1, N, Spec::kLanes>;
+  static SHOAL_INLINE auto& b_tile() {
+    return Assignment<Spec>::template shared<Use::kRightHandSides,
+                                             group::Tile<T, 1, N, Spec::kLanes>>();
+  }
 
+ public:
   // Begins to read b, which then arrives together with the matrix.
-  static SHOAL_INLINE void prefetch(const Arguments& args, const Assignment<Spec>& work,
-                                    Shared& shared) {
-    work.fetch(shared, args.b);
+  static SHOAL_INLINE void prefetch(const Arguments& args, const Assignment<Spec>& work) {
+    work.fetch(b_tile(), args.b);
   }
 
   static SHOAL_INLINE void solve(const Arguments& args, const Assignment<Spec>& work,
-                                 Shared& shared, group::Tile<T, N, N, Spec::kLanes>& lu,
+                                 group::Tile<T, N, N, Spec::kLanes>& lu,
                                  const group::Positions<N, Spec::kLanes>& positions) {
-    T* vector = shared.row(0);
+    T* vector = b_tile().row(0);
     T x[Slot::kCount];
     const auto in_order = [](int s) { return Slot::row(s); };
     const auto permuted = [&](int s) { return positions[s]; };
@@ -56,7 +58,7 @@ class VectorSolver {
       read(permuted);
     }
     write(in_order);
-    work.flush(shared, args.result);
+    work.flush(b_tile(), args.result);
   }
 };
 
@@ -69,18 +71,15 @@ class ColumnSolver {
   static constexpr int kLanes = Spec::kLanes;
 
  public:
-  using Shared = group::Permutation<N, kLanes>;
-
-  static SHOAL_INLINE void prefetch(const Arguments& /*args*/, const Assignment<Spec>& /*work*/,
-                                    Shared& /*shared*/) {}
+  static SHOAL_INLINE void prefetch(const Arguments& /*args*/, const Assignment<Spec>& /*work*/) {}
 
   static SHOAL_INLINE void solve(const Arguments& args, const Assignment<Spec>& work,
-                                 Shared& permutation, group::Tile<T, N, N, kLanes>& lu,
+                                 group::Tile<T, N, N, kLanes>& lu,
                                  const group::Positions<N, kLanes>& positions) {
     constexpr bool kPermuteFirst = Spec::kTranspose == Transpose::kNone;
+    auto& permutation =
+        Assignment<Spec>::template shared<Use::kPermutation, group::Permutation<N, kLanes>>();
     permutation.record(positions);
-    const auto factors = thread::view(lu.row(0), Fixed<N>(), Fixed<N>(),
-                                      Fixed<group::Tile<T, N, N, kLanes>::kRowStride>());
 
     SHOAL_NO_UNROLL
     for (Int64 start = work.slice() * kLanes; start < args.columns; start += args.slices * kLanes) {
@@ -94,8 +93,7 @@ class ColumnSolver {
         for (int i = 0; i < N; ++i) {
           x[i] = b[(kPermuteFirst ? permutation.source(i) : i) * args.columns];
         }
-        thread::apply_inverse_factors(factors, thread::view(x, Fixed<N>(), Fixed<1>()),
-                                      Spec::kTranspose);
+        group::apply_inverse_factors_to_column<Spec::kTranspose, Spec::kPanel>(lu, x);
         SHOAL_UNROLL
         for (int i = 0; i < N; ++i) {
           result[(kPermuteFirst ? i : permutation.source(i)) * args.columns] = x[i];

@@ -11,6 +11,7 @@ namespace shoal::kernels {
 template <class Spec>
 class ThreadLu {
   using T = typename Spec::T;
+  using Work = Assignment<Spec>;
   static constexpr int N = Spec::N;
   static constexpr int kColumns = Spec::kColumns;
   static_assert(Spec::kLanes == 1 && kColumns > 0);
@@ -19,34 +20,27 @@ class ThreadLu {
   template <class Value, int kLength>
   using Tile = group::Tile<Value, 1, kLength, 1>;
 
-  struct Shared {
-    Tile<T, N * N> a;
-    Tile<T, N * kColumns> b;
-    Tile<int, N> pivots;
-  };
-
  public:
-  SHOAL_INLINE ThreadLu(const Arguments& args, const Assignment<Spec>& work)
-      : args_(args), work_(work), shared_(wave::shared_memory<Shared, Spec::kWavesPerBlock>()) {}
+  SHOAL_INLINE ThreadLu(const Arguments& args, const Work& work) : args_(args), work_(work) {}
 
   SHOAL_INLINE void lu_factor() {
     load_matrix();
     work_.store_scalar(args_.status, thread::lu_factor(matrix(), pivots_));
-    store(a_, shared_.a, args_.result);
-    store(pivots_, shared_.pivots, args_.result_pivots);
+    store(a_, a_tile(), args_.result);
+    store(pivots_, pivot_tile(), args_.result_pivots);
   }
 
   SHOAL_INLINE void lu_solve() {
-    work_.fetch(shared_.b, args_.b);
-    work_.fetch(shared_.pivots, args_.pivots);
+    work_.fetch(b_tile(), args_.b);
+    work_.fetch(pivot_tile(), args_.pivots);
     load_matrix();
-    shared_.pivots.read_row(0, pivots_);
+    pivot_tile().read_row(0, pivots_);
     thread::poison_invalid_pivots(matrix(), pivots_);
     solve_with_factors();
   }
 
   SHOAL_INLINE void solve() {
-    work_.fetch(shared_.b, args_.b);
+    work_.fetch(b_tile(), args_.b);
     load_matrix();
     work_.store_scalar(args_.status, thread::lu_factor(matrix(), pivots_));
     solve_with_factors();
@@ -68,13 +62,23 @@ class ThreadLu {
   }
 
  private:
+  static SHOAL_INLINE auto& a_tile() {
+    return Work::template shared<Use::kMatrix, Tile<T, N * N>>();
+  }
+  static SHOAL_INLINE auto& b_tile() {
+    return Work::template shared<Use::kRightHandSides, Tile<T, N * kColumns>>();
+  }
+  static SHOAL_INLINE auto& pivot_tile() {
+    return Work::template shared<Use::kPivots, Tile<int, N>>();
+  }
+
   SHOAL_INLINE auto matrix() { return thread::view(a_, Fixed<N>(), Fixed<N>()); }
 
   // Also completes the fetches begun before it.
   SHOAL_INLINE void load_matrix() {
-    work_.fetch(shared_.a, args_.a);
+    work_.fetch(a_tile(), args_.a);
     wave::finish_copies();
-    shared_.a.read_row(0, a_);
+    a_tile().read_row(0, a_);
   }
 
   template <class Value, int kLength>
@@ -85,10 +89,10 @@ class ThreadLu {
 
   SHOAL_INLINE void solve_with_factors() {
     T b[N * kColumns];
-    shared_.b.read_row(0, b);
+    b_tile().read_row(0, b);
     thread::lu_solve(matrix(), pivots_, thread::view(b, Fixed<N>(), Fixed<kColumns>()),
                      Spec::kTranspose);
-    store(b, shared_.b, args_.result);
+    store(b, b_tile(), args_.result);
   }
 
   template <class Row>
@@ -96,12 +100,11 @@ class ThreadLu {
     load_matrix();
     Row rows[N];
     work_.store_scalar(args_.status, thread::gauss_jordan(matrix(), rows, pivots_));
-    store(a_, shared_.a, args_.result);
+    store(a_, a_tile(), args_.result);
   }
 
   const Arguments& args_;
-  const Assignment<Spec>& work_;
-  Shared& shared_;
+  const Work& work_;
   T a_[N * N];
   int pivots_[N];
 };

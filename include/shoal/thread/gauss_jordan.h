@@ -32,7 +32,7 @@ SHOAL_INLINE Index gauss_jordan(M a, Row* rows, Index* pivots) {
     a(k, k) = V(1);
     SHOAL_UNROLL
     for (int i = 0; i < n; ++i) {
-      const auto combine = rows[i].meet({.above = i < k, .below = i > k}, a(i, k), pivot, by_pivot);
+      const auto combine = rows[i].meet({.above = i<k, .below = i> k}, a(i, k), pivot, by_pivot);
       if (i == k) continue;
       a(i, k) = V(0);
       SHOAL_UNROLL

@@ -12,7 +12,9 @@ template <Triangle kTriangle, Diagonal kDiagonal, class M, class V, class Rows, 
           class Stride>
 SHOAL_INLINE void substitute(M a, Matrix<V, Rows, Fixed<kColumns>, Stride> b) {
   const int n = b.rows;
-  const auto unknown = [n](int step) { return kTriangle == Triangle::kLower ? step : n - 1 - step; };
+  const auto unknown = [n](int step) {
+    return kTriangle == Triangle::kLower ? step : n - 1 - step;
+  };
   SHOAL_UNROLL
   for (int step = 0; step < n; ++step) {
     const int i = unknown(step);
@@ -38,7 +40,9 @@ template <Triangle kTriangle, Diagonal kDiagonal, class M, class V, class Rows, 
           class Stride>
 SHOAL_INLINE void substitute_transposed(M a, Matrix<V, Rows, Fixed<kColumns>, Stride> b) {
   const int n = b.rows;
-  const auto unknown = [n](int step) { return kTriangle == Triangle::kUpper ? step : n - 1 - step; };
+  const auto unknown = [n](int step) {
+    return kTriangle == Triangle::kUpper ? step : n - 1 - step;
+  };
   SHOAL_UNROLL
   for (int step = 0; step < n; ++step) {
     const int k = unknown(step);
