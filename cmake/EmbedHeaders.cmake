@@ -1,0 +1,12 @@
+# Writes `output`, a source file that defines what cpp/gpu/kernel_headers.h declares.
+function(shoal_embed_headers root output)
+  file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE "${root}" "${root}/*.h")
+  set(entries "")
+  foreach(name IN LISTS names)
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${root}/${name}")
+    file(READ "${root}/${name}" text)
+    string(APPEND entries "    {\"${name}\", R\"header(${text})header\"},\n")
+  endforeach()
+  string(SHA256 digest "${entries}")
+  configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/kernel_headers.cc.in" "${output}" @ONLY)
+endfunction()

@@ -1,0 +1,161 @@
+// A SIMD value with one matrix's entry in each lane, in the vocabulary of shoal/core/real.h.
+//
+// This is compiled once for each instruction set, whose name the build passes as SHOAL_ISA. A pack
+// of one lane rounds as a wide one does, so a matrix gets the same bits wherever it is in a batch.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+#include <utility>
+
+#ifdef __FMA__
+#include <immintrin.h>
+#endif
+
+#include "shoal/core/complex.h"
+
+namespace shoal::cpu::SHOAL_ISA {
+
+#ifdef __AVX512F__
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+template <class S, int W>
+struct NativeVector {
+  // GCC drops the attribute from an alias of a dependent type.
+  typedef S Type __attribute__((vector_size(W * sizeof(S))));  // NOLINT(modernize-use-using)
+};
+
+template <class S>
+struct NativeVector<S, 1> {
+  using Type = S;
+};
+
+template <class S, int W>
+using Native = typename NativeVector<S, W>::Type;
+
+template <class S, int W>
+struct Pack {
+  using Scalar = S;
+  static constexpr int kLanes = W;
+
+  Native<S, W> lanes;
+
+  Pack() = default;
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  explicit Pack(Number value) : lanes(static_cast<S>(value) - Native<S, W>{}) {}
+
+  static Pack of(Native<S, W> lanes) {
+    Pack pack;
+    pack.lanes = lanes;
+    return pack;
+  }
+
+  // Lane i holds `value(i)`.
+  template <class Value>
+  static Pack generate(Value value) {
+    return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+      return of(Native<S, W>{static_cast<S>(value(kLane))...});
+    }(std::make_integer_sequence<int, W>());
+  }
+
+  S operator[](int lane) const {
+    if constexpr (W == 1) {
+      return lanes;
+    } else {
+      return lanes[lane];
+    }
+  }
+
+  friend Pack operator-(Pack a) { return of(-a.lanes); }
+  friend Pack operator+(Pack a, Pack b) { return of(a.lanes + b.lanes); }
+  friend Pack operator-(Pack a, Pack b) { return of(a.lanes - b.lanes); }
+  friend Pack operator*(Pack a, Pack b) { return of(a.lanes * b.lanes); }
+  friend Pack operator/(Pack a, Pack b) { return of(a.lanes / b.lanes); }
+  friend auto operator<(Pack a, Pack b) { return a.lanes < b.lanes; }
+  friend auto operator>(Pack a, Pack b) { return a.lanes > b.lanes; }
+  friend auto operator==(Pack a, Pack b) { return a.lanes == b.lanes; }
+  friend auto operator!=(Pack a, Pack b) { return a.lanes != b.lanes; }
+};
+
+template <class Mask, class S, int W>
+Pack<S, W> select(Mask mask, Pack<S, W> yes, Pack<S, W> no) {
+  return Pack<S, W>::of(mask ? yes.lanes : no.lanes);
+}
+
+template <class S, int W>
+Pack<S, W> abs(Pack<S, W> x) {
+  if constexpr (W == 1) {
+    return Pack<S, W>(shoal::abs(x.lanes));
+  } else {
+    using Bits = Native<typename Format<S>::Bits, W>;
+    const Bits sign = __builtin_bit_cast(Bits, Pack<S, W>(-0.0).lanes);
+    return __builtin_bit_cast(Pack<S, W>, __builtin_bit_cast(Bits, x.lanes) & ~sign);
+  }
+}
+
+template <class S, int W>
+Pack<S, W> sqrt(Pack<S, W> x) {
+  return Pack<S, W>::generate([x](int lane) { return shoal::sqrt(x[lane]); });
+}
+
+// Fused if the instruction set can.
+template <class S, int W>
+Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
+#ifdef __FMA__
+  using P = Pack<S, W>;
+  if constexpr (W == 1) {
+    return P(shoal::multiply_add(a.lanes, b.lanes, c.lanes));
+  } else if constexpr (sizeof(P) == 32 && sizeof(S) == 4) {
+    return P::of(_mm256_fmadd_ps(a.lanes, b.lanes, c.lanes));
+  } else if constexpr (sizeof(P) == 32) {
+    return P::of(_mm256_fmadd_pd(a.lanes, b.lanes, c.lanes));
+  } else if constexpr (sizeof(S) == 4) {
+    return P::of(_mm512_fmadd_ps(a.lanes, b.lanes, c.lanes));
+  } else {
+    return P::of(_mm512_fmadd_pd(a.lanes, b.lanes, c.lanes));
+  }
+#else
+  return a * b + c;
+#endif
+}
+
+// Overloads thread::for_each_candidate for a run-time n of at most 64.
+template <class S, int W, class Visit>
+void for_each_candidate(Pack<S, W> choice, int k, int /*n*/, Visit visit) {
+  std::uint64_t chosen = 0;
+  for (int lane = 0; lane < W; ++lane) chosen |= std::uint64_t{1} << choice[lane];
+  for (chosen &= ~(std::uint64_t{1} << k); chosen != 0; chosen &= chosen - 1) {
+    const int i = __builtin_ctzll(chosen);
+    visit(i, choice == Pack<S, W>(i));
+  }
+}
+
+}  // namespace shoal::cpu::SHOAL_ISA
+
+template <class S, int W>
+struct shoal::Traits<shoal::cpu::SHOAL_ISA::Pack<S, W>> {
+  using Real = cpu::SHOAL_ISA::Pack<S, W>;
+  using Scalar = S;
+  using Index = cpu::SHOAL_ISA::Pack<typename Format<S>::Bits, W>;
+
+  static Index exponent_field(Real x) {
+    const auto bits = __builtin_bit_cast(Unsigned, x.lanes) >> Format<S>::kFractionBits;
+    return __builtin_bit_cast(Index, bits & (2 * Format<S>::kBias + 1));
+  }
+  static Real from_exponent_field(Index field) {
+    return __builtin_bit_cast(Real, __builtin_bit_cast(Unsigned, field)
+                                        << Format<S>::kFractionBits);
+  }
+  static Real from_index(Index index) {
+    return Real::generate([index](int lane) { return index[lane]; });
+  }
+
+ private:
+  using Unsigned = cpu::SHOAL_ISA::Native<std::make_unsigned_t<typename Format<S>::Bits>, W>;
+};

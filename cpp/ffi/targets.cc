@@ -1,0 +1,106 @@
+#include "ffi/targets.h"
+
+#include <exception>
+#include <utility>
+
+#include "ffi/linalg_call.h"
+#include "linalg/cpu.h"
+#include "linalg/gpu.h"
+
+namespace shoal::ffi {
+namespace {
+
+namespace xffi = xla::ffi;
+using linalg::Operation;
+using xffi::ExecutionStage;
+
+// Decodes the call and runs `work` on it. Every failure reaches XLA as an error that names Shoal.
+template <class Work>
+xffi::Error handle(Operation operation, xffi::RemainingArgs operands, xffi::RemainingRets results,
+                   xffi::Dictionary attributes, Work work) {
+  const auto fail = [operation](xffi::ErrorCode code, std::string_view message) {
+    return xffi::Error(code, concatenate("shoal ", info(operation).name, ": ", message));
+  };
+  try {
+    const Result<LinalgCall> call = decode(operation, operands, results, attributes);
+    if (!call) return fail(xffi::ErrorCode::kInvalidArgument, call.error().message);
+    const Status status = work(*call);
+    if (!status) return fail(xffi::ErrorCode::kFailedPrecondition, status.error().message);
+    return xffi::Error::Success();
+  } catch (const std::exception& exception) {
+    return fail(xffi::ErrorCode::kInternal, exception.what());
+  }
+}
+
+template <ExecutionStage kStage>
+auto bind_buffers() {
+  return xffi::Ffi::Bind<kStage>().RemainingArgs().RemainingRets().Attrs();
+}
+
+xffi::Ffi* cpu_handler(Operation operation) {
+  const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
+                               xffi::Dictionary attributes, xffi::ThreadPool pool) {
+    return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
+      const cpu::Pool workers{.threads = static_cast<int>(pool.num_threads()),
+                              .schedule = [&](cpu::Task task) { pool.Schedule(std::move(task)); }};
+      return linalg::run_on_cpu(workers, call.problem, call.arguments);
+    });
+  };
+  return bind_buffers<ExecutionStage::kExecute>().Ctx<xffi::ThreadPool>().To(run).release();
+}
+
+// Runs before any of the program's work is enqueued or captured: the time to compile and load.
+xffi::Ffi* cuda_initializer(Operation operation) {
+  const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
+                               xffi::Dictionary attributes, std::int32_t ordinal) {
+    return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
+      return linalg::prepare_on_gpu(gpu::Runtime::cuda(), ordinal, call.problem);
+    });
+  };
+  return bind_buffers<ExecutionStage::kInitialize>()
+      .Ctx<xffi::DeviceOrdinal>()
+      .To(run, {xffi::Traits::kCmdBufferCompatible})
+      .release();
+}
+
+xffi::Ffi* cuda_handler(Operation operation) {
+  const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
+                               xffi::Dictionary attributes, std::int32_t ordinal, void* stream) {
+    return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
+      return linalg::run_on_gpu(gpu::Runtime::cuda(), ordinal, stream, call.problem,
+                                call.arguments);
+    });
+  };
+  return bind_buffers<ExecutionStage::kExecute>()
+      .Ctx<xffi::DeviceOrdinal>()
+      .Ctx<xffi::PlatformStream<void*>>()
+      .To(run, {xffi::Traits::kCmdBufferCompatible})
+      .release();
+}
+
+// XLA takes a bare function, so each operation and stage needs one of its own.
+template <xffi::Ffi* (*kMakeHandler)(Operation), Operation kOperation>
+XLA_FFI_Error* entry_point(XLA_FFI_CallFrame* frame) {
+  static const xffi::Ffi* const handler = kMakeHandler(kOperation);
+  return handler->Call(frame);
+}
+
+template <Operation kOperation>
+void add_targets(std::vector<Target>& list) {
+  const std::string name = concatenate("shoal_", info(kOperation).name, "_v1");
+  list.push_back({name, "cpu", nullptr, entry_point<cpu_handler, kOperation>});
+  list.push_back({name, "CUDA", entry_point<cuda_initializer, kOperation>,
+                  entry_point<cuda_handler, kOperation>});
+}
+
+}  // namespace
+
+std::vector<Target> targets() {
+  std::vector<Target> list;
+  [&]<std::size_t... kRow>(std::index_sequence<kRow...>) {
+    (add_targets<linalg::kOperations[kRow].operation>(list), ...);
+  }(std::make_index_sequence<linalg::kOperations.size()>());
+  return list;
+}
+
+}  // namespace shoal::ffi

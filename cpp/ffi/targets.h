@@ -1,0 +1,22 @@
+// The custom-call targets that Shoal offers to XLA.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "xla/ffi/api/c_api.h"
+
+namespace shoal::ffi {
+
+struct Target {
+  // Exported programs store this name, so what it means never changes.
+  std::string name;
+  std::string_view platform;    // as XLA spells it
+  XLA_FFI_Handler* initialize;  // may be null
+  XLA_FFI_Handler* execute;
+};
+
+std::vector<Target> targets();
+
+}  // namespace shoal::ffi

@@ -1,0 +1,166 @@
+#include <limits>
+#include <memory>
+
+#include "gpu/cuda.h"
+#include "gpu/shared_library.h"
+
+namespace shoal::gpu::cuda {
+namespace {
+
+// The part of cuda.h that is needed. Its handles are pointers, and its enumerations are `int`.
+using Code = int;
+constexpr int kWarpSize = 10;
+constexpr int kMultiprocessorCount = 16;
+constexpr int kComputeCapabilityMajor = 75;
+constexpr int kComputeCapabilityMinor = 76;
+
+struct Api {
+  Code (*init)(unsigned flags);
+  Code (*version)(int* version);
+  Code (*error_name)(Code code, const char** name);
+  Code (*error_string)(Code code, const char** text);
+  Code (*device)(int* device, int ordinal);
+  Code (*attribute)(int* value, int attribute, int device);
+  Code (*retain_primary_context)(void** context, int device);
+  Code (*push_context)(void* context);
+  Code (*pop_context)(void** context);
+  Code (*load_module)(void** module, const void* image);
+  Code (*function)(void** function, void* module, const char* name);
+  Code (*launch)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                 unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                 void* stream, void** parameters, void** extra);
+};
+
+Result<Api> open_api() {
+  auto library = SharedLibrary::open("libcuda.so.1");
+  if (!library) return library.error();
+  Api api{};
+  library->bind(api.init, "cuInit");
+  library->bind(api.version, "cuDriverGetVersion");
+  library->bind(api.error_name, "cuGetErrorName");
+  library->bind(api.error_string, "cuGetErrorString");
+  library->bind(api.device, "cuDeviceGet");
+  library->bind(api.attribute, "cuDeviceGetAttribute");
+  library->bind(api.retain_primary_context, "cuDevicePrimaryCtxRetain");
+  library->bind(api.push_context, "cuCtxPushCurrent_v2");
+  library->bind(api.pop_context, "cuCtxPopCurrent_v2");
+  library->bind(api.load_module, "cuModuleLoadData");
+  library->bind(api.function, "cuModuleGetFunction");
+  library->bind(api.launch, "cuLaunchKernel");
+  if (const Status bound = library->check_bindings(); !bound) return bound.error();
+  return api;
+}
+
+class CudaDriver final : public Driver {
+ public:
+  explicit CudaDriver(const Api& api) : api_(api) {}
+
+  Status start() const { return check(api_.init(0), "cuInit"); }
+
+  Result<Device> describe(int ordinal) const override {
+    const Result<int> device = find_device(ordinal);
+    if (!device) return device.error();
+    Code code = 0;
+    const auto attribute = [&](int which) {
+      int value = 0;
+      if (code == 0) code = api_.attribute(&value, which, *device);
+      return value;
+    };
+    Device description{.architecture = concatenate("sm_", attribute(kComputeCapabilityMajor),
+                                                   attribute(kComputeCapabilityMinor)),
+                       .wave_width = attribute(kWarpSize),
+                       .multiprocessors = attribute(kMultiprocessorCount)};
+    if (const Status read = check(code, "cuDeviceGetAttribute"); !read) return read.error();
+    return description;
+  }
+
+  Result<LoadedKernel> load(int ordinal, const std::string& binary,
+                            const std::string& name) const override {
+    const Result<int> device = find_device(ordinal);
+    if (!device) return device.error();
+    // XLA's streams belong to the primary context. The reference lasts as long as the kernel.
+    LoadedKernel kernel;
+    Status status =
+        check(api_.retain_primary_context(&kernel.context, *device), "cuDevicePrimaryCtxRetain");
+    if (!status) return status.error();
+    status = in_context(kernel.context, [&] {
+      void* module = nullptr;
+      const Status loaded = check(api_.load_module(&module, binary.c_str()), "cuModuleLoadData");
+      if (!loaded) return loaded;
+      return check(api_.function(&kernel.function, module, name.c_str()), "cuModuleGetFunction");
+    });
+    if (!status) return status.error();
+    return kernel;
+  }
+
+  Status launch(const LoadedKernel& kernel, Grid grid, void* stream,
+                std::span<void*> parameters) const override {
+    if (grid.blocks > std::numeric_limits<int>::max()) {
+      return error("the call needs ", grid.blocks, " blocks, more than one CUDA launch can have");
+    }
+    return in_context(kernel.context, [&] {
+      return check(api_.launch(kernel.function, static_cast<unsigned>(grid.blocks), 1, 1,
+                               static_cast<unsigned>(grid.threads), 1, 1, 0, stream,
+                               parameters.data(), nullptr),
+                   "cuLaunchKernel");
+    });
+  }
+
+ private:
+  Status check(Code code, const char* call) const {
+    if (code == 0) return {};
+    const char* name = nullptr;
+    const char* text = nullptr;
+    if (api_.error_name(code, &name) != 0 || api_.error_string(code, &text) != 0) {
+      return error(call, " failed with code ", code);
+    }
+    return error(call, " failed with ", name, ": ", text);
+  }
+
+  Result<int> find_device(int ordinal) const {
+    int device = 0;
+    const Status found = check(api_.device(&device, ordinal), "cuDeviceGet");
+    if (!found) return found.error();
+    return device;
+  }
+
+  template <class Work>
+  Status in_context(void* context, Work work) const {
+    Status pushed = check(api_.push_context(context), "cuCtxPushCurrent");
+    if (!pushed) return pushed;
+    const Status status = work();
+    const Status popped = check(api_.pop_context(&context), "cuCtxPopCurrent");
+    return status ? popped : status;
+  }
+
+  Api api_;
+};
+
+Result<const Driver*> open_driver() {
+  const Result<Api> api = open_api();
+  if (!api) {
+    return error("the NVIDIA driver could not be loaded (", api.error().message,
+                 "). Install a driver for CUDA 12 or later; in a container, pass the GPU through");
+  }
+  auto opened = std::make_unique<CudaDriver>(*api);
+  if (const Status started = opened->start(); !started) {
+    return error("the NVIDIA driver did not start: ", started.error().message);
+  }
+  return opened.release();
+}
+
+}  // namespace
+
+Result<const Driver*> driver() {
+  static const auto* const opened = new Result(open_driver());
+  return *opened;
+}
+
+std::optional<int> driver_major_version() {
+  const Result<Api> api = open_api();
+  int version = 0;
+  if (!api || api->version(&version) != 0) return std::nullopt;
+  return version / 1000;
+}
+
+}  // namespace shoal::gpu::cuda

@@ -1,0 +1,73 @@
+#include "gpu/runtime.h"
+
+#include "gpu/cuda.h"
+#include "gpu/disk_cache.h"
+#include "gpu/kernel_headers.h"
+
+namespace shoal::gpu {
+
+Runtime& Runtime::cuda() {
+  static auto* const runtime = new Runtime({.compiler = cuda::compiler, .driver = cuda::driver});
+  return *runtime;
+}
+
+Result<Device*> Runtime::device(int ordinal) {
+  return devices_.get(ordinal, [&]() -> Result<Device> {
+    const auto driver = vendor_.driver();
+    if (!driver) return driver.error();
+    return (*driver)->describe(ordinal);
+  });
+}
+
+Result<Compilation> Runtime::compile(const std::string& text,
+                                     const std::string& architecture) const {
+  const auto compiler = vendor_.compiler();
+  if (!compiler) return compiler.error();
+  const auto options = (*compiler)->options(architecture);
+  if (!options) return options.error();
+  return (*compiler)->compile(text, kernel_headers(), *options);
+}
+
+Result<std::string> Runtime::cache_key(const std::string& text,
+                                       const std::string& architecture) const {
+  const auto compiler = vendor_.compiler();
+  if (!compiler) return compiler.error();
+  const auto options = (*compiler)->options(architecture);
+  if (!options) return options.error();
+  std::string key = concatenate((*compiler)->identity(), "\n", architecture, "\n");
+  for (const std::string& option : *options) key += option + "\n";
+  return concatenate(key, kernel_headers_digest(), "\n", text);
+}
+
+Result<std::string*> Runtime::binary(const std::string& text, const std::string& architecture) {
+  const Result<std::string> key = cache_key(text, architecture);
+  if (!key) return key.error();
+  return binaries_.get(*key, [&]() -> Result<std::string> {
+    const DiskCache cache = DiskCache::from_environment();
+    if (auto stored = cache.read(*key)) return std::move(*stored);
+    Result<Compilation> compiled = compile(text, architecture);
+    if (!compiled) return compiled.error();
+    cache.write(*key, compiled->binary);
+    return std::move(compiled->binary);
+  });
+}
+
+Result<LoadedKernel*> Runtime::load(const KernelSource& source, int ordinal) {
+  const std::string key = std::to_string(ordinal) + "\n" + source.name + "\n" + source.text;
+  return kernels_.get(key, [&]() -> Result<LoadedKernel> {
+    const auto target = device(ordinal);
+    if (!target) return target.error();
+    const auto code = binary(source.text, (*target)->architecture);
+    if (!code) return code.error();
+    return (*vendor_.driver())->load(ordinal, **code, source.name);
+  });
+}
+
+Status Runtime::launch(const LoadedKernel& kernel, Grid grid, void* stream,
+                       std::span<void*> parameters) const {
+  const auto driver = vendor_.driver();
+  if (!driver) return driver.error();
+  return (*driver)->launch(kernel, grid, stream, parameters);
+}
+
+}  // namespace shoal::gpu

@@ -1,0 +1,48 @@
+// From kernel source to a launch, for any vendor. Knows nothing of what the kernels compute.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "common/memo.h"
+#include "gpu/vendor.h"
+
+namespace shoal::gpu {
+
+struct KernelSource {
+  std::string name;  // of the entry point
+  std::string text;  // may include the kernel headers
+};
+
+// Safe to use from any thread.
+class Runtime {
+ public:
+  // Never destroyed, since the host may still be launching while the process exits.
+  static Runtime& cuda();
+
+  Result<Device*> device(int ordinal);
+
+  // Runs the compiler, whatever the caches hold.
+  Result<Compilation> compile(const std::string& text, const std::string& architecture) const;
+
+  // The compiled code: from memory, or from disk, or compiled and then kept in both.
+  Result<std::string*> binary(const std::string& text, const std::string& architecture);
+
+  // The first call for a kernel and a device may compile it, and may wait for the device.
+  Result<LoadedKernel*> load(const KernelSource& source, int ordinal);
+
+  Status launch(const LoadedKernel& kernel, Grid grid, void* stream,
+                std::span<void*> parameters) const;
+
+ private:
+  explicit Runtime(Vendor vendor) : vendor_(vendor) {}
+
+  Result<std::string> cache_key(const std::string& text, const std::string& architecture) const;
+
+  Vendor vendor_;
+  Memo<int, Device> devices_;
+  Memo<std::string, std::string> binaries_;
+  Memo<std::string, LoadedKernel> kernels_;
+};
+
+}  // namespace shoal::gpu

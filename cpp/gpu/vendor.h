@@ -1,0 +1,70 @@
+// All that the runtime needs of a GPU vendor: a run-time compiler and a driver.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/result.h"
+
+namespace shoal::gpu {
+
+struct Device {
+  std::string architecture;  // as the vendor's compiler names it, such as "sm_90"
+  int wave_width = 0;
+  int multiprocessors = 0;
+};
+
+struct Header {
+  const char* name;
+  const char* text;
+};
+
+struct Compilation {
+  std::string binary;
+  std::string log;  // with each kernel's use of registers and memory
+};
+
+// Needs no device. Safe to call from any thread.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  // Differs between any two compilers that may emit different code.
+  virtual std::string identity() const = 0;
+  virtual Result<std::vector<std::string>> options(const std::string& architecture) const = 0;
+  virtual Result<Compilation> compile(const std::string& source, std::span<const Header> headers,
+                                      const std::vector<std::string>& options) const = 0;
+};
+
+// A kernel on one device. It stays loaded until the process ends.
+struct LoadedKernel {
+  void* context = nullptr;
+  void* function = nullptr;
+};
+
+struct Grid {
+  long long blocks = 0;
+  int threads = 0;
+};
+
+// Safe to call from any thread, whose current device it leaves as it was.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual Result<Device> describe(int ordinal) const = 0;
+  virtual Result<LoadedKernel> load(int ordinal, const std::string& binary,
+                                    const std::string& name) const = 0;
+  // Only enqueues, so a stream that is being captured can record it.
+  virtual Status launch(const LoadedKernel& kernel, Grid grid, void* stream,
+                        std::span<void*> parameters) const = 0;
+};
+
+// Each function opens its library on first use, or says what to install.
+struct Vendor {
+  Result<const Compiler*> (*compiler)();
+  Result<const Driver*> (*driver)();
+};
+
+}  // namespace shoal::gpu

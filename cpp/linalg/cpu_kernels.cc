@@ -1,0 +1,81 @@
+#include "linalg/cpu_kernels.h"
+
+#include "linalg/cpu_lu.h"
+
+namespace shoal::cpu::SHOAL_ISA {
+namespace {
+
+using linalg::Operation;
+
+// Everything is inlined into this loop, so that small matrices stay in registers.
+template <class T, int W, class Size, class Work>
+[[gnu::flatten, gnu::noinline]] void for_each_pack(const kernels::Arguments args, Size n,
+                                                   Range matrices, Work work) {
+  for (Int64 first = matrices.begin; first < matrices.end; first += W) {
+    PackLu<T, W, Size> pack(args, n, first);
+    work(pack);
+  }
+}
+
+template <class T, int W, class Size>
+void run_packs(const linalg::Problem& problem, const kernels::Arguments& args, Size n,
+               Share share) {
+  if (share.matrices.begin == share.matrices.end) return;
+  const auto run = [&](auto work) { for_each_pack<T, W>(args, n, share.matrices, work); };
+  switch (problem.operation) {
+    case Operation::kLuFactor:
+      return run([](auto& pack) { pack.lu_factor(); });
+    case Operation::kLuSolve:
+    case Operation::kSolve:
+      return run([transpose = problem.transpose, share](auto& pack) {
+        pack.solve(transpose, share.columns);
+      });
+    case Operation::kInv:
+      return run([](auto& pack) { pack.template gauss_jordan<InverseRow>(); });
+    case Operation::kAdjugate:
+      return run([](auto& pack) { pack.template gauss_jordan<AdjugateRow>(); });
+    case Operation::kDet:
+    case Operation::kSlogdet:
+      return run([](auto& pack) { pack.det(); });
+  }
+}
+
+// Whole packs first, then what is left one matrix at a time.
+template <class T>
+void run_type(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+  constexpr int kWide = kFullWidth<T>;
+  const auto [begin, end] = share.matrices;
+  const Int64 middle = end - (end - begin) % kWide;
+  const Share packs{.matrices = {begin, middle}, .columns = share.columns};
+  switch (problem.columns == 1 ? problem.n : 0) {
+    case 2:
+      run_packs<T, kWide>(problem, args, Fixed<2>(), packs);
+      break;
+    case 3:
+      run_packs<T, kWide>(problem, args, Fixed<3>(), packs);
+      break;
+    case 4:
+      run_packs<T, kWide>(problem, args, Fixed<4>(), packs);
+      break;
+    default:
+      run_packs<T, kWide>(problem, args, problem.n, packs);
+  }
+  run_packs<T, 1>(problem, args, problem.n, {.matrices = {middle, end}, .columns = share.columns});
+}
+
+}  // namespace
+
+void run_kernels(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+  switch (problem.type) {
+    case linalg::Type::kFloat32:
+      return run_type<float>(problem, args, share);
+    case linalg::Type::kFloat64:
+      return run_type<double>(problem, args, share);
+    case linalg::Type::kComplex64:
+      return run_type<Complex<float>>(problem, args, share);
+    case linalg::Type::kComplex128:
+      return run_type<Complex<double>>(problem, args, share);
+  }
+}
+
+}  // namespace shoal::cpu::SHOAL_ISA

@@ -1,0 +1,55 @@
+#include "linalg/gpu.h"
+
+#include <algorithm>
+#include <cstdint>
+
+#include "linalg/gpu_plan.h"
+
+namespace shoal::linalg {
+namespace {
+
+struct Launch {
+  gpu::LoadedKernel kernel;
+  gpu::Grid grid;
+  Int64 slices;
+};
+
+Result<Launch> find_launch(gpu::Runtime& runtime, int ordinal, const Problem& problem) {
+  const auto device = runtime.device(ordinal);
+  if (!device) return device.error();
+  const auto plan = plan_for_gpu(problem, **device, choose_tuning(problem, **device));
+  if (!plan) return plan.error();
+  const auto kernel = runtime.load(plan->source, ordinal);
+  if (!kernel) return kernel.error();
+  return Launch{.kernel = **kernel, .grid = plan->grid, .slices = plan->slices};
+}
+
+// Kernels move arrays 16 bytes at a time. XLA aligns its buffers to that or more.
+bool is_aligned(const kernels::Arguments& arguments) {
+  const std::array<const void*, 5> arrays = {arguments.a, arguments.pivots, arguments.b,
+                                             arguments.result, arguments.result_pivots};
+  return std::ranges::all_of(
+      arrays, [](const void* array) { return reinterpret_cast<std::uintptr_t>(array) % 16 == 0; });
+}
+
+}  // namespace
+
+Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem) {
+  if (problem.batch == 0) return {};
+  const Result<Launch> launch = find_launch(runtime, ordinal, problem);
+  if (!launch) return launch.error();
+  return {};
+}
+
+Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Problem& problem,
+                  kernels::Arguments arguments) {
+  if (problem.batch == 0) return {};
+  if (!is_aligned(arguments)) return error("arrays on a GPU must be aligned to 16 bytes");
+  const Result<Launch> launch = find_launch(runtime, ordinal, problem);
+  if (!launch) return launch.error();
+  arguments.slices = launch->slices;
+  std::array<void*, 1> parameters = {&arguments};
+  return runtime.launch(launch->kernel, launch->grid, stream, parameters);
+}
+
+}  // namespace shoal::linalg

@@ -1,0 +1,16 @@
+// The linear algebra on a GPU.
+#pragma once
+
+#include "gpu/runtime.h"
+#include "linalg/problem.h"
+#include "shoal/kernels/arguments.h"
+
+namespace shoal::linalg {
+
+// Compiles and loads the kernel, so that `run_on_gpu` has only to launch it.
+Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem);
+
+Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Problem& problem,
+                  kernels::Arguments arguments);
+
+}  // namespace shoal::linalg

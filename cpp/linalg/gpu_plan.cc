@@ -1,0 +1,114 @@
+#include "linalg/gpu_plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "common/arithmetic.h"
+#include "linalg/gpu_tuning.h"
+
+namespace shoal::linalg {
+namespace {
+
+constexpr int kSharedBytesPerBlock = 48 * 1024;  // what every GPU gives without being asked
+constexpr int kMostLanes = 32;
+constexpr int kMostWavesPerBlock = 4;
+
+// A thread keeps the right-hand sides in its registers too, if they are few.
+constexpr int kMostThreadColumns = 8;
+constexpr int kMostThreadBytes = 512;
+
+// The waves that one multiprocessor needs to hide latency.
+constexpr int kWavesToFill = 16;
+
+int lanes_to_cover(Int64 count) {
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<Int64>(count, kMostLanes))));
+}
+
+bool fits_one_thread(const Problem& problem) {
+  return problem.columns <= kMostThreadColumns &&
+         problem.n * (problem.n + problem.columns) * info(problem.type).bytes <= kMostThreadBytes;
+}
+
+// An upper bound. A row of a tile gains at most one chunk of padding, and a matrix a bank cycle.
+Int64 shared_bytes_per_wave(const Problem& problem, const gpu::Device& device, int lanes) {
+  const auto tile = [&](Int64 rows, Int64 row_bytes) {
+    const bool is_padded = row_bytes % 16 == 0;
+    const Int64 matrix =
+        rows * (row_bytes + (is_padded ? 16 : 0)) + (is_padded && lanes > 1 && lanes < 8 ? 112 : 0);
+    return matrix * (device.wave_width / lanes) + 16;
+  };
+  const Int64 n = problem.n;
+  const Int64 vector = n * info(problem.type).bytes;
+  const Int64 indices = tile(1, n * 4);
+  if (lanes == 1) return tile(1, n * vector) + tile(1, problem.columns * vector) + indices;
+  return tile(n, vector) + tile(1, vector) + indices;
+}
+
+Int64 matrix_waves(const Problem& problem, const gpu::Device& device, int lanes) {
+  return divide_up(problem.batch, device.wave_width / lanes);
+}
+
+gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int waves, int threads) {
+  constexpr std::array kTransposes = {"kNone", "kPlain", "kConjugate"};
+  const bool by_thread = tuning.lanes == 1;
+  const Int64 columns = by_thread || problem.columns == 1 ? problem.columns : 0;
+  const std::string_view operation = info(problem.operation).name;
+  std::string name = concatenate("shoal_", operation, "_", info(problem.type).name, "_", problem.n);
+  // clang-format off
+  std::string text = concatenate(
+      "#include \"shoal/kernels/", by_thread ? "thread" : "group", "_lu.h\"\n"
+      "SHOAL_KERNEL(", threads, ") ", name, "(const shoal::kernels::Arguments args) {\n"
+      "  using namespace shoal;\n"
+      "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
+      columns, ", Transpose::", kTransposes[static_cast<std::size_t>(problem.transpose)], ", ",
+      tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
+      "  const kernels::Assignment<Spec> work(args);\n"
+      "  if (work.is_empty()) return;\n"
+      "  kernels::", by_thread ? "Thread" : "Group", "Lu<Spec>(args, work).", operation, "();\n"
+      "}\n");
+  // clang-format on
+  return {std::move(name), std::move(text)};
+}
+
+}  // namespace
+
+Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
+  Tuning tuning = measured_tuning(problem);
+  if (problem.columns > 1 && (tuning.lanes > 1 || !fits_one_thread(problem))) {
+    tuning.lanes = std::max(tuning.lanes, lanes_to_cover(problem.columns));
+  }
+  // The table is for batches that fill the device. A smaller one ends sooner on more lanes.
+  const auto leaves_device_idle = [&] {
+    return tuning.lanes > 1 &&
+           matrix_waves(problem, device, tuning.lanes) < device.multiprocessors * 4LL;
+  };
+  while (tuning.lanes < lanes_to_cover(problem.n) &&
+         (leaves_device_idle() ||
+          shared_bytes_per_wave(problem, device, tuning.lanes) > kSharedBytesPerBlock)) {
+    tuning.lanes *= 2;
+  }
+  return tuning;
+}
+
+Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, Tuning tuning) {
+  const Int64 room = kSharedBytesPerBlock / shared_bytes_per_wave(problem, device, tuning.lanes);
+  if (room == 0) {
+    return error("size ", problem.n, " on ", tuning.lanes, " lanes does not fit in shared memory");
+  }
+  const auto waves = static_cast<int>(
+      std::bit_floor(static_cast<unsigned>(std::min<Int64>(room, kMostWavesPerBlock))));
+
+  // Few matrices with many right-hand sides: several waves factor each, and split its columns.
+  const Int64 tiles = matrix_waves(problem, device, tuning.lanes);
+  Int64 slices = 1;
+  if (tuning.lanes > 1) {
+    const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2 / tiles;
+    slices = std::clamp<Int64>(wanted, 1, divide_up(problem.columns, tuning.lanes));
+  }
+  const int threads = waves * device.wave_width;
+  return GpuPlan{.source = generate_source(problem, tuning, waves, threads),
+                 .grid = {.blocks = divide_up(tiles * slices, waves), .threads = threads},
+                 .slices = slices};
+}
+
+}  // namespace shoal::linalg

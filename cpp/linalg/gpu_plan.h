@@ -1,0 +1,26 @@
+// Which GPU kernel solves a problem, and on what grid.
+#pragma once
+
+#include "gpu/runtime.h"
+#include "linalg/problem.h"
+
+namespace shoal::linalg {
+
+// The choices that change a kernel's speed, and not what it computes.
+struct Tuning {
+  int lanes = 1;  // that share a matrix: a power of two
+  int panel = 1;  // elimination steps that share one loop body
+};
+
+struct GpuPlan {
+  gpu::KernelSource source;
+  gpu::Grid grid;
+  Int64 slices = 1;  // see kernels::Arguments
+};
+
+Tuning choose_tuning(const Problem& problem, const gpu::Device& device);
+
+// Fails if the tuning needs more shared memory than a block has.
+Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, Tuning tuning);
+
+}  // namespace shoal::linalg
