@@ -1,0 +1,59 @@
+"""A call of a kernel whose arrays all have the same batch dimensions, and may be split on them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+from jax.core import ShapedArray
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
+
+from shoal._compat import LoweringRuleContext
+from shoal._ops.signature import Signature
+
+# It exists only inside lowering rules, so it needs no rule but its own lowering.
+_custom_call_p = Primitive("shoal_custom_call")
+_custom_call_p.multiple_results = True
+_custom_call_p.def_abstract_eval(lambda *_, results, **__: results)
+
+
+def custom_call(
+    target: str,
+    signature: Signature,
+    operands: Sequence[jax.Array],
+    results: Sequence[ShapedArray],
+    attributes: Mapping[str, Any],
+) -> Sequence[jax.Array]:
+    outputs: Sequence[jax.Array] = _custom_call_p.bind(
+        *operands,
+        target=target,
+        signature=signature,
+        results=tuple(results),
+        attributes=tuple(attributes.items()),
+    )
+    return outputs
+
+
+def _lower(
+    context: LoweringRuleContext,
+    *operands: mlir.ir.Value,
+    target: str,
+    signature: Signature,
+    results: Sequence[ShapedArray],
+    attributes: Sequence[tuple[str, Any]],
+) -> Any:
+    avals: Sequence[Any] = (*context.avals_in, *results)
+    shapes = [aval.shape for aval in avals]
+    batch = signature.batches(shapes[: len(operands)])[0]
+    partitioning = {
+        "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(len(batch))})
+    }
+    # The rule states sizes, so it cannot be written for symbolic ones.
+    if batch and all(isinstance(size, int) for shape in shapes for size in shape):
+        rule = signature.sharding_rule(batch, shapes)
+        partitioning["sdy.sharding_rule"] = mlir.ir.Attribute.parse(rule)
+    lowering = jax.ffi.ffi_lowering(target, extra_attributes=partitioning)
+    return lowering(context, *operands, **dict(attributes))
+
+
+mlir.register_lowering(_custom_call_p, _lower)

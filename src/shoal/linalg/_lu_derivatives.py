@@ -1,0 +1,166 @@
+"""Derivatives of the LU family, written in its own operations so that every order exists."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.interpreters import ad
+
+from shoal._ops import Operation
+from shoal._ops.sharding import unbroadcast
+from shoal.linalg import _lu_operations as ops
+from shoal.linalg._matrices import (
+    identity_like,
+    indices_like,
+    lower_triangle,
+    oriented,
+    product,
+    trace_of_product,
+    upper_triangle,
+)
+
+Arrays = Sequence[jax.Array]
+Tangents = Sequence[Any]  # None stands for zero
+Jvp = tuple[Arrays, Tangents]
+
+
+def define() -> None:
+    ops.lu_factor.define_jvp(_lu_factor_jvp)
+    ops.lu_solve.define_jvp(_lu_solve_jvp)
+    ops.solve.define_jvp(_solve_jvp)
+    ops.inv.define_jvp(_inv_jvp)
+    ops.adjugate.define_jvp(_adjugate_jvp)
+    ops.det.define_jvp(_det_jvp)
+    ops.slogdet.define_jvp(_slogdet_jvp)
+    for operation in (ops.lu_solve, ops.solve):
+        ad.primitive_transposes[operation.primitive] = partial(_transpose_solve, operation)
+
+
+def _lu_factor_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:
+    """With F = L^-1 P dA U^-1, dL is L times F's lower part, and dU is F's upper part times U."""
+    results = ops.lu_factor(*primals, status=status)
+    lu, pivots = results[:2]
+    lower, upper = lower_triangle(lu) + identity_like(lu), upper_triangle(lu)
+    # Each triangle, packed with an identity, is a factorization of itself.
+    (left,) = ops.lu_solve(lower, pivots, tangents[0], trans=0)
+    f = ops.lu_solve(upper, indices_like(pivots), left.mT, trans=1)[0].mT
+    return results, [product(lower, lower_triangle(f)) + product(upper_triangle(f), upper)]
+
+
+def _lu_solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int) -> Jvp:
+    lu, pivots, b = primals
+    d_lu, _, d_b = tangents
+    (x,) = ops.lu_solve(lu, pivots, b, trans=trans)
+    terms = []
+    if d_b is not None:
+        terms += ops.lu_solve(lu, pivots, d_b, trans=trans)
+    if d_lu is not None:
+        terms.append(-_through_factors(lu, pivots, d_lu, x, trans))
+    return [x], [sum(terms[1:], terms[0]) if terms else None]
+
+
+def _through_factors(
+    lu: jax.Array, pivots: jax.Array, d_lu: jax.Array, x: jax.Array, trans: int
+) -> jax.Array:
+    """op(A)^-1 op(dA) x, for P A = L U."""
+    lower = oriented(lower_triangle(lu) + identity_like(lu), trans)
+    upper = oriented(upper_triangle(lu), trans)
+    d_lower, d_upper = oriented(lower_triangle(d_lu), trans), oriented(upper_triangle(d_lu), trans)
+    if trans == 0:
+        change = product(d_lower, product(upper, x)) + product(lower, product(d_upper, x))
+        return ops.lu_solve(lu, indices_like(pivots), change, trans=0)[0]
+    (y,) = ops.lu_solve(identity_like(lu), pivots, x, trans=0)  # P x
+    change = product(d_upper, product(lower, y)) + product(upper, product(d_lower, y))
+    return ops.lu_solve(lu, pivots, change, trans=trans)[0]
+
+
+def _solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int, status: bool) -> Jvp:
+    """Factors again, which takes less time than writing the factors and reading them twice."""
+    a, b = primals
+    d_a, change = tangents
+    results = ops.solve(a, b, trans=trans, status=status)
+    if d_a is not None:
+        from_a = product(oriented(d_a, trans), results[0])
+        change = -from_a if change is None else change - from_a
+    return results, ops.solve(a, change, trans=trans, status=False)
+
+
+def _transpose_solve(
+    operation: Operation, cotangents: Tangents, *operands: Any, trans: int, **params: Any
+) -> Tangents:
+    *matrix, b = operands
+    if not ad.is_undefined_primal(b) or any(map(ad.is_undefined_primal, matrix)):
+        raise TypeError(f"shoal.linalg.{operation.name} is linear in b alone")
+    cotangent = cotangents[0]
+    if isinstance(cotangent, ad.Zero):
+        return [None] * len(operands)
+    if trans == 2:
+        pulled = jnp.conj(operation(*matrix, jnp.conj(cotangent), trans=0, **params)[0])
+    else:
+        pulled = operation(*matrix, cotangent, trans=1 - trans, **params)[0]
+    return [*[None] * len(matrix), unbroadcast(pulled, b.aval)]
+
+
+def _inv_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:
+    results = ops.inv(*primals, status=status)
+    return results, [-product(product(results[0], tangents[0]), results[0])]
+
+
+def _slogdet_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    sign, log = ops.slogdet(*primals)
+    d_log = trace_of_product(ops.inv(*primals, status=False)[0], tangents[0])
+    if not jnp.iscomplexobj(sign):
+        return [sign, log], [None, d_log]
+    return [sign, log], [(d_log - d_log.real.astype(sign.dtype)) * sign, d_log.real]
+
+
+def _det_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    return ops.det(*primals), [trace_of_product(ops.adjugate(*primals)[0], tangents[0])]
+
+
+def _adjugate_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    (a,), (d_a,) = primals, tangents
+    (adjugate,) = ops.adjugate(a)
+    if a.shape[-1] in (0, 1):
+        return [adjugate], [None]
+    if a.shape[-1] in (2, 3):
+        return [adjugate], [jax.jvp(_adjugate_by_cofactors, (a,), (d_a,))[1]]
+    # The adjugate is affine in any one entry, so it is the mean of its values either side of A.
+    shift = _regularising_shift(lax.stop_gradient(a), lax.stop_gradient(adjugate))
+    either_side = (
+        _regular_adjugate_tangent(a + shift, d_a),
+        _regular_adjugate_tangent(a - shift, d_a),
+    )
+    return [adjugate], [(either_side[0] + either_side[1]) / 2]
+
+
+def _regular_adjugate_tangent(a: jax.Array, d_a: jax.Array) -> jax.Array:
+    (inverse,) = ops.inv(a, status=False)
+    adjugate = ops.det(a)[0][..., None, None] * inverse
+    d_det = trace_of_product(adjugate, d_a)[..., None, None]
+    return d_det * inverse - product(product(adjugate, d_a), inverse)
+
+
+def _regularising_shift(a: jax.Array, adjugate: jax.Array) -> jax.Array:
+    """For a nearly singular matrix, a large change of the entry with the largest cofactor."""
+    n = a.shape[-1]
+    sizes = jnp.abs(adjugate.mT).reshape(*a.shape[:-2], n * n)
+    scale = jnp.max(jnp.abs(a), axis=(-2, -1))
+    is_nearly_singular = 16 * jnp.abs(ops.det(a)[0]) < scale * jnp.max(sizes, axis=-1)
+    is_largest = indices_like(sizes) == lax.argmax(sizes, sizes.ndim - 1, jnp.int32)[..., None]
+    shift = jnp.where(is_largest & is_nearly_singular[..., None], scale[..., None], 0)
+    return shift.reshape(a.shape).astype(a.dtype)
+
+
+def _adjugate_by_cofactors(a: jax.Array) -> jax.Array:
+    """For n of 2 or 3, whose derivatives this gives exactly at any rank."""
+
+    def rolled(rows: int, columns: int) -> jax.Array:
+        return jnp.roll(a, (-rows, -columns), axis=(-2, -1))
+
+    if a.shape[-1] == 2:
+        return ((2 * identity_like(a) - 1) * rolled(1, 1)).mT
+    return (rolled(1, 1) * rolled(2, 2) - rolled(1, 2) * rolled(2, 1)).mT

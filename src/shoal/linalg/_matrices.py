@@ -1,0 +1,49 @@
+"""Small pieces of matrix algebra in JAX, for derivative rules and fallbacks."""
+
+import jax
+import jax.numpy as jnp
+
+# Up to this inner size XLA's fused loops beat its batched matrix product.
+_LARGEST_FUSED_PRODUCT = 8
+
+
+def product(a: jax.Array, b: jax.Array) -> jax.Array:
+    """a @ b in full precision, for arrays of equal rank."""
+    is_small = isinstance(a.shape[-1], int) and a.shape[-1] <= _LARGEST_FUSED_PRODUCT
+    if a.shape[:-2] == b.shape[:-2] and (is_small or b.shape[-1] == 1):
+        return jnp.sum(a[..., :, :, None] * b[..., None, :, :], axis=-2)
+    return jnp.matmul(a, b, precision="highest")
+
+
+def trace_of_product(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.sum(a.mT * b, axis=(-2, -1))
+
+
+def oriented(a: jax.Array, trans: int) -> jax.Array:
+    """The matrix, its transpose or its conjugate transpose, as SciPy's `trans` chooses."""
+    if trans == 0:
+        return a
+    return a.mT if trans == 1 else jnp.conj(a.mT)
+
+
+def identity_like(a: jax.Array) -> jax.Array:
+    """One identity matrix, with the rank of `a`."""
+    return jax.lax.expand_dims(jnp.eye(a.shape[-1], dtype=a.dtype), range(a.ndim - 2))
+
+
+def indices_like(a: jax.Array) -> jax.Array:
+    """0 to n - 1 as int32, with the rank of `a`: the pivots that exchange no rows."""
+    return jax.lax.expand_dims(jnp.arange(a.shape[-1], dtype=jnp.int32), range(a.ndim - 1))
+
+
+def lower_triangle(a: jax.Array) -> jax.Array:
+    """The part strictly below the diagonal."""
+    return jnp.where(_is_below_diagonal(a), a, 0)
+
+
+def upper_triangle(a: jax.Array) -> jax.Array:
+    return jnp.where(_is_below_diagonal(a), 0, a)
+
+
+def _is_below_diagonal(a: jax.Array) -> jax.Array:
+    return jax.lax.expand_dims(jnp.tri(a.shape[-1], k=-1, dtype=bool), range(a.ndim - 2))
