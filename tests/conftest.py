@@ -1,0 +1,48 @@
+import os
+
+import jax
+import pytest
+from hypothesis import settings
+
+from emulator import Emulator
+from support.backends import DefaultDevice
+
+# Several test processes share one GPU.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_enable_x64", True)
+# Shoal must work for users who have turned these on.
+jax.config.update("jax_numpy_dtype_promotion", "strict")
+jax.config.update("jax_numpy_rank_promotion", "raise")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_kernel_cache(tmp_path_factory):
+    os.environ.setdefault("SHOAL_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+
+
+@pytest.fixture(scope="session")
+def emulator_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("emulator")
+
+
+@pytest.fixture(
+    params=[
+        "device",
+        pytest.param("wave32", marks=pytest.mark.native),
+        pytest.param("wave64", marks=pytest.mark.native),
+    ]
+)
+def backend(request, emulator_folder):
+    if request.param == "device":
+        return DefaultDevice()
+    return Emulator(emulator_folder, wave_width=int(request.param.removeprefix("wave")))

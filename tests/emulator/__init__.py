@@ -1,0 +1,107 @@
+"""Runs the GPU kernels' own source on the CPU, under AddressSanitizer and UBSan."""
+
+import hashlib
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+
+from shoal import _native
+from support.processes import INCLUDE, compile_cpp
+
+HERE = Path(__file__).parent
+ARRAYS = ("a", "pivots", "b", "result", "result_pivots", "result_log", "status")
+
+
+class Emulator:
+    """A backend, as `support.backends` describes, that is a GPU of the given wave width."""
+
+    flushes_subnormals = False
+
+    def __init__(self, folder, wave_width, lanes_and_panel=None):
+        self.folder = folder
+        self.lanes_and_panel = lanes_and_panel
+        # A device with no room to fill gets the kernels that a real one uses for large batches.
+        self.device = _native.Device("emulator", wave_width, multiprocessors=0)
+        self.flags = [
+            "-fsanitize=address,undefined",
+            "-fno-sanitize-recover=all",
+            "-ffp-contract=off",
+            f"-I{INCLUDE}",
+            f"-DSHOAL_WAVE_WIDTH={wave_width}",
+            f'-DSHOAL_WAVE_HEADER="{HERE / "wave_emulator.h"}"',
+        ]
+
+    def lu_factor(self, a):
+        pivots = (a.shape[:-1], np.int32)
+        return self._run(
+            "lu_factor", {"a": a}, result=_like(a), result_pivots=pivots, status=_status(a)
+        )
+
+    def lu_solve(self, lu, pivots, b, trans):
+        return self._run("lu_solve", {"a": lu, "pivots": pivots, "b": b}, trans, result=_like(b))[0]
+
+    def solve(self, a, b, trans=0):
+        return self._run("solve", {"a": a, "b": b}, trans, result=_like(b), status=_status(a))
+
+    def inv(self, a):
+        return self._run("inv", {"a": a}, result=_like(a), status=_status(a))
+
+    def adjugate(self, a):
+        return self._run("adjugate", {"a": a}, result=_like(a))[0]
+
+    def det(self, a):
+        return self._run("det", {"a": a}, result=(len(a), a.dtype))[0]
+
+    def slogdet(self, a):
+        log = (len(a), a.real.dtype)
+        return self._run("slogdet", {"a": a}, result=(len(a), a.dtype), result_log=log)
+
+    def launch(self, text, name, waves, arrays, batch=0, columns=1, slices=1):
+        """Runs a kernel, and returns the arrays as it left them."""
+        paths = {key: self.folder / f"{key}.bin" for key in arrays}
+        for key, array in arrays.items():
+            array.tofile(paths[key])
+        program = self._build("emulator", HERE / "main.cc", HERE / "wave.cc", "-O1", "-rdynamic")
+        source = self.folder / "kernel.cc"
+        source.write_text(text)
+        library = self._build(text, source, "-shared", "-fPIC")
+        files = [paths.get(key, "-") for key in ARRAYS]
+        command = [program, library, name, waves, batch, columns, slices, *files]
+        # The leak check needs ptrace, which containers often deny.
+        environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+        done = subprocess.run(map(str, command), capture_output=True, text=True, env=environment)
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr)
+        return {key: np.fromfile(paths[key], x.dtype).reshape(x.shape) for key, x in arrays.items()}
+
+    def _run(self, operation, inputs, trans=0, **outputs):
+        batch, n, _ = inputs["a"].shape
+        columns = inputs["b"].shape[-1] if "b" in inputs else 1
+        dtype = inputs["a"].dtype.name
+        plan = _native.plan_for_gpu(
+            self.device, operation, dtype, n, batch, columns, trans, self.lanes_and_panel
+        )
+        waves = plan.blocks * plan.threads // self.device.wave_width
+        unwritten = {key: np.full(shape, -77, dtype) for key, (shape, dtype) in outputs.items()}
+        after = self.launch(
+            plan.text, plan.name, waves, inputs | unwritten, batch, columns, plan.slices
+        )
+        for key, array in inputs.items():
+            assert after[key].tobytes() == array.tobytes(), f"{operation} wrote to {key}"
+        return [after[key] for key in outputs]
+
+    def _build(self, identity, *arguments):
+        output = self.folder / hashlib.sha256(f"{identity}{self.flags}".encode()).hexdigest()
+        if not output.exists():
+            compile_cpp(*self.flags, *arguments, "-o", output)
+        return output
+
+
+def _like(array):
+    return array.shape, array.dtype
+
+
+def _status(a):
+    return len(a), np.int32

@@ -1,0 +1,73 @@
+// The wave interface of shoal/core/wave.h on a CPU, with a fiber for each lane.
+//
+// It checks a kernel's logic, and is as hostile as the interface allows: shared memory starts as
+// NaN, copies land only when they are awaited, and lanes run one at a time in varying order.
+#pragma once
+
+#include "shoal/core/config.h"
+
+#define SHOAL_KERNEL(threads) extern "C" void
+
+namespace shoal::emulator {
+
+// All the lanes of a wave must make the same kind of call next.
+enum class Call : unsigned char { kSync, kShuffle, kShuffleXor, kReduce, kReturn };
+
+int lane();
+Int64 wave_index();
+// Waits for all the lanes, and returns the words that they passed.
+const int* exchange(Call call, int word);
+void* shared_memory(const void* tag, Int64 bytes);
+void queue_copy(void* shared, const void* global, Int64 bytes);
+void land_copies();
+
+}  // namespace shoal::emulator
+
+namespace shoal::wave {
+
+constexpr int kWidth = SHOAL_WAVE_WIDTH;
+// As on the hardware of each width.
+constexpr bool kHasReductions = kWidth == 32;
+
+using emulator::lane;
+
+template <int kWavesPerBlock>
+Int64 index() {
+  return emulator::wave_index();
+}
+
+template <class Storage, int kWavesPerBlock>
+Storage& shared_memory() {
+  static const char tag = 0;
+  return *static_cast<Storage*>(emulator::shared_memory(&tag, sizeof(Storage)));
+}
+
+inline void sync() { emulator::exchange(emulator::Call::kSync, 0); }
+
+inline int shuffle(int word, int source, int width) {
+  return emulator::exchange(emulator::Call::kShuffle,
+                            word)[lane() / width * width + source % width];
+}
+
+inline int shuffle_xor(int word, int mask) {
+  return emulator::exchange(emulator::Call::kShuffleXor, word)[lane() ^ mask];
+}
+
+inline int reduce_max(int word) {
+  const int* words = emulator::exchange(emulator::Call::kReduce, word);
+  for (int i = 0; i < kWidth; ++i) word = words[i] > word ? words[i] : word;
+  return word;
+}
+
+template <class Chunk>
+void start_copy(Chunk* shared, const Chunk* global) {
+  static_assert(sizeof(Chunk) == 4 || sizeof(Chunk) == 8 || sizeof(Chunk) == 16);
+  emulator::queue_copy(shared, global, sizeof(Chunk));
+}
+
+inline void finish_copies() {
+  emulator::land_copies();
+  sync();
+}
+
+}  // namespace shoal::wave

@@ -1,0 +1,107 @@
+"""One table of the public functions, which the tests of each transformation go through."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+import numpy as np
+import pytest
+import scipy.linalg
+
+from shoal import linalg
+from support.matrices import normal, well_conditioned, widen
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    call: Callable
+    reference: Callable  # for one item, in NumPy
+    operands: str  # a letter for each: Matrix, Lu, Pivots or right-hand sides B
+
+    def arguments(self, batch, n, dtype="float64", columns=2):
+        a = well_conditioned((*batch, n, n), dtype)
+        lu, pivots = np.vectorize(scipy.linalg.lu_factor, signature="(n,n)->(n,n),(n)")(a)
+        arrays = {"M": a, "L": lu, "P": pivots, "B": normal((*batch, n, columns), dtype, seed=1)}
+        return [arrays[letter] for letter in self.operands]
+
+    def expected(self, *arguments):
+        """The reference, in double precision, over broadcast batch dimensions."""
+        ranks = [1 if letter == "P" else 2 for letter in self.operands]
+        arrays = [
+            np.asarray(x) if rank == 1 else widen(x)
+            for x, rank in zip(arguments, ranks, strict=True)
+        ]
+        batch = np.broadcast_shapes(*(x.shape[:-r] for x, r in zip(arrays, ranks, strict=True)))
+        arrays = [
+            np.broadcast_to(x, batch + x.shape[-r:]) for x, r in zip(arrays, ranks, strict=True)
+        ]
+        items = [self.reference(*(x[index].copy() for x in arrays)) for index in np.ndindex(batch)]
+        return jax.tree.map(lambda *xs: np.reshape(xs, batch + np.shape(xs[0])), *items)
+
+
+def _lu_solve(trans):
+    return Function(
+        f"lu_solve{trans}",
+        lambda lu, pivots, b: linalg.lu_solve((lu, pivots), b, trans),
+        lambda lu, pivots, b: scipy.linalg.lu_solve((lu, pivots), b, trans),
+        "LPB",
+    )
+
+
+FUNCTIONS = [
+    Function("lu_factor", linalg.lu_factor, scipy.linalg.lu_factor, "M"),
+    *map(_lu_solve, range(3)),
+    Function("solve", linalg.solve, np.linalg.solve, "MB"),
+    Function(
+        "solve_info",
+        partial(linalg.solve, return_info=True),
+        lambda a, b: (np.linalg.solve(a, b), 0),
+        "MB",
+    ),
+    Function("inv", linalg.inv, np.linalg.inv, "M"),
+    Function("det", linalg.det, np.linalg.det, "M"),
+    Function("slogdet", linalg.slogdet, np.linalg.slogdet, "M"),
+]
+
+every_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda each: each.name)
+every_solver = pytest.mark.parametrize(
+    "function", [each for each in FUNCTIONS if "B" in each.operands], ids=lambda each: each.name
+)
+# With a kernel, and left to JAX.
+both_routes = pytest.mark.parametrize("n", [5, 33])
+
+
+def assert_close(found, expected, tolerance=1e-9):
+    """Compares two trees of arrays, relative to the largest entry of each."""
+    for x, y in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
+        assert x.shape == np.shape(y)
+        np.testing.assert_allclose(
+            x, y, rtol=0, atol=tolerance * np.abs(y).max(initial=1e-300), equal_nan=False
+        )
+
+
+def is_inexact(array):
+    return jnp.issubdtype(array.dtype, jnp.inexact)
+
+
+def loss(function):
+    """A real scalar that depends on every differentiable result."""
+
+    def evaluate(*arguments):
+        results = filter(is_inexact, jax.tree.leaves(function(*arguments)))
+        return sum(jnp.sum(jnp.sin(x.real) + x.imag / 3) for x in results)
+
+    return evaluate
+
+
+def gradient(function, arguments):
+    """The gradient of `loss` in every argument that has one."""
+    return jax.grad(loss(function), [i for i, x in enumerate(arguments) if is_inexact(x)])
+
+
+def count_kernel_calls(function, *arguments):
+    return jax.jit(function).lower(*arguments).as_text().count("custom_call @shoal_")

@@ -1,0 +1,43 @@
+"""Other processes: the C++ compiler, and Python with a fresh copy of Shoal."""
+
+import os
+import shlex
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+INCLUDE = ROOT / "include"
+
+
+def compile_cpp(*arguments):
+    compiler = shlex.split(os.environ.get("CXX", "c++"))
+    command = [*compiler, "-std=c++20", *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def start_python(code, **variables):
+    return subprocess.Popen(
+        [sys.executable, "-c", textwrap.dedent(code)],
+        env={**os.environ, **{name: str(value) for name, value in variables.items()}},
+        cwd=ROOT / "tests",
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process):
+    """Returns the output of a process that succeeds in good time."""
+    try:
+        output, errors = process.communicate(timeout=500)
+    finally:
+        process.kill()
+    assert process.returncode == 0, output + errors
+    return output
+
+
+def run_python(code, **variables):
+    return finish(start_python(code, **variables))

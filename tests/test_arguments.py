@@ -1,0 +1,187 @@
+"""What the functions accept, what they refuse, and what they say."""
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+import numpy as np
+import pytest
+
+from shoal import linalg
+from support.functions import assert_close, every_function
+from support.matrices import DTYPES, normal, well_conditioned
+
+EYE = np.eye(3, dtype="float32")
+PIVOTS = np.arange(3, dtype="int32")
+
+
+def types_of(tree):
+    return jax.tree.map(lambda x: (x.shape, x.dtype, x.weak_type), tree)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "int8", "int32", "int64", "uint64", "bool"])
+@pytest.mark.parametrize("name", ["inv", "det", "slogdet", "lu_factor"])
+def test_types_are_jaxs(name, dtype):
+    a = np.eye(4, dtype=dtype)
+    theirs = getattr(jax.scipy.linalg if name == "lu_factor" else jnp.linalg, name)
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        expected = jax.eval_shape(theirs, a)
+    assert types_of(getattr(linalg, name)(a)) == types_of(expected)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("float32", "float64"),
+        ("int32", "float32"),
+        ("float64", "complex64"),
+        ("float16", "float32"),
+    ],
+)
+def test_mixed_types(left, right):
+    a, b = 2 * np.eye(3, dtype=left), np.ones(3, right)
+    with jax.numpy_dtype_promotion("standard"):
+        x = linalg.solve(a, b)
+        assert x.dtype == jnp.result_type(a, b)
+    np.testing.assert_array_equal(x, 0.5)
+    with pytest.raises(ValueError, match="strict"):
+        linalg.solve(a, b)
+
+
+def test_without_64_bit_types():
+    with jax.enable_x64(False):
+        x, info = linalg.solve(2 * np.eye(3), np.ones(3), return_info=True)
+    assert (x.dtype, info.dtype) == (np.float32, np.int32)
+
+
+def test_lists_as_in_jax():
+    factors = linalg.lu_factor([[0.0, 2.0], [4.0, 0.0]])
+    np.testing.assert_array_equal(linalg.lu_solve(factors, [2.0, 8.0]), [2, 1])
+    with pytest.raises(TypeError, match=r"shoal\.linalg\.det needs arrays, got list"):
+        linalg.det([[1.0]])
+
+
+def test_b_is_a_vector_only_in_one_dimension():
+    a, b = well_conditioned((3, 3, 3), "float64"), normal((3, 3), "float64")
+    for each in b, b[0]:
+        assert_close(linalg.solve(a, each), np.linalg.solve(a, each))
+        assert_close(linalg.lu_solve(linalg.lu_factor(a), each), np.linalg.solve(a, each))
+
+
+def test_slogdet_methods():
+    a = normal((4, 4), "float64")
+    for method in "lu", "qr":
+        result = linalg.slogdet(a, method=method)
+        assert_close((result.sign, result.logabsdet), np.linalg.slogdet(a))
+
+
+@every_function
+@pytest.mark.parametrize(("batch", "n", "columns"), [(0, 3, 2), (0, 40, 2), (2, 0, 2), (2, 3, 0)])
+def test_empty_dimensions(function, batch, n, columns):
+    sizes = {4: batch, 5: n, 6: columns}
+
+    def resized(x):
+        return tuple(sizes[size] for size in x.shape)
+
+    sample = function.arguments((4,), 5, columns=6)
+    found = function.call(*(np.zeros(resized(x), x.dtype) for x in sample))
+    expected = jax.eval_shape(function.call, *sample)
+    assert [x.shape for x in jax.tree.leaves(found)] == list(
+        map(resized, jax.tree.leaves(expected))
+    )
+
+
+def test_empty_matrix_has_determinant_one():
+    a = np.zeros((2, 0, 0))
+    np.testing.assert_array_equal(linalg.det(a), [1, 1])
+    np.testing.assert_array_equal(linalg.slogdet(a), [[1, 1], [0, 0]])
+    assert jax.grad(lambda a: linalg.det(a).sum())(a).shape == a.shape
+
+
+@pytest.mark.parametrize("n", [3, 35])
+@pytest.mark.parametrize("columns", [0, 2])
+def test_status_has_the_broadcast_shape(n, columns):
+    a = np.array([np.eye(n), np.diag(np.arange(n) != 1)])
+    _, info = linalg.solve(a, np.ones((4, 1, n, columns)), return_info=True)
+    np.testing.assert_array_equal(info, np.array([[0, 2]] * 4, np.int32), strict=True)
+
+
+@pytest.mark.parametrize("n", [3, 35])
+@pytest.mark.parametrize("pivot", [-1, 2**32 + 1, 99])
+def test_pivots_out_of_range(n, pivot):
+    pivots = np.array([pivot, *range(1, n)], "int64")
+    assert np.isnan(linalg.lu_solve((np.eye(n), pivots), np.ones(n))).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "exception", "message"),
+    [
+        (
+            lambda: linalg.inv(EYE.astype("float16")),
+            TypeError,
+            "inv needs one of float32.*got float16",
+        ),
+        (
+            lambda: linalg.lu_factor(EYE.astype(jnp.bfloat16)),
+            TypeError,
+            "lu_factor needs.*got bfloat16",
+        ),
+        (lambda: linalg.det("matrix"), TypeError, "det needs arrays, got str"),
+        (lambda: linalg.det(EYE[:2]), ValueError, r"det needs square.*got shape \(2, 3\)"),
+        (lambda: linalg.slogdet(EYE[0]), ValueError, r"slogdet needs square.*got shape \(3,\)"),
+        (lambda: linalg.slogdet(EYE, method="svd"), ValueError, "slogdet needs method.*got 'svd'"),
+        (lambda: linalg.lu_factor(1.0), ValueError, r"lu_factor needs matrices.*got shape \(\)"),
+        (
+            lambda: linalg.solve(EYE, EYE[0, :2]),
+            ValueError,
+            r"solve needs b of shape \(3,\).*got \(2,\)",
+        ),
+        (lambda: linalg.solve(EYE, 1.0), ValueError, r"solve needs b.*got \(\)"),
+        (lambda: linalg.solve(EYE, EYE[:2]), ValueError, r"solve needs b.*pass b\[..., None\]"),
+        (
+            lambda: linalg.solve(np.ones((2, 3, 3)), np.ones((4, 3, 1))),
+            ValueError,
+            r"solve needs batch dimensions that broadcast, got \(2,\) for a and \(4,\) for b",
+        ),
+        (lambda: linalg.lu_solve(EYE, EYE), TypeError, r"lu_solve needs the pair \(lu, pivots\)"),
+        (lambda: linalg.lu_solve((EYE, PIVOTS), EYE, 3), ValueError, "lu_solve needs trans.*got 3"),
+        (lambda: linalg.lu_solve((EYE, EYE[0]), EYE), TypeError, "lu_solve needs integer pivots"),
+        (
+            lambda: linalg.lu_solve((EYE, PIVOTS[:2]), EYE),
+            ValueError,
+            r"lu_solve needs pivots.*got \(2,\)",
+        ),
+    ],
+)
+def test_bad_input(call, exception, message):
+    with pytest.raises(exception, match=rf"shoal\.linalg\.{message}"):
+        jax.eval_shape(call)
+
+
+@pytest.mark.parametrize(
+    ("operands", "results", "attributes", "message"),
+    [
+        ([EYE], [EYE], {}, "got 1 operands and 1 results where it needs 2 and 1"),
+        ([EYE, EYE[:2]], [EYE], {"trans": 0}, r"got a buffer F32\[2,3\] where it needs F32\[3,3\]"),
+        (
+            [EYE, EYE],
+            [EYE.astype("f8")],
+            {"trans": 0},
+            r"got a buffer F64\[3,3\] where it needs F32",
+        ),
+        ([EYE, EYE], [EYE], {"trans": 3}, 'needs an int32 attribute "trans"'),
+        (
+            [np.eye(300)] * 2,
+            [np.eye(300)],
+            {"trans": 0},
+            "needs real or complex matrices of size 1 to",
+        ),
+    ],
+)
+def test_handler_checks_a_call_from_elsewhere(operands, results, attributes, message):
+    call = jax.ffi.ffi_call(
+        "shoal_solve_v1", [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in results]
+    )
+    with pytest.raises(jax.errors.JaxRuntimeError, match=f"shoal solve: {message}"):
+        jax.block_until_ready(
+            call(*operands, **{key: np.int32(x) for key, x in attributes.items()})
+        )

@@ -1,0 +1,141 @@
+"""Derivatives, against differences of SciPy's results."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from shoal import linalg
+from support.functions import assert_close, both_routes, every_function, every_solver, is_inexact
+from support.matrices import normal, well_conditioned
+
+real_and_complex = pytest.mark.parametrize("dtype", ["float64", "complex128"])
+
+
+def central_difference(function, arguments, directions, step=1e-6):
+    def at(sign):
+        return function(*(x + sign * step * d for x, d in zip(arguments, directions, strict=True)))
+
+    return jax.tree.map(lambda x, y: (np.asarray(x) - np.asarray(y)) / (2 * step), at(1), at(-1))
+
+
+def differentiable_part(call, arguments):
+    """`call` without its integer arguments and results, and the remaining arguments."""
+
+    def restricted(*values):
+        given = iter(values)
+        results = call(*(next(given) if is_inexact(x) else x for x in arguments))
+        return [x for x in jax.tree.leaves(results) if is_inexact(x)]
+
+    return restricted, tuple(filter(is_inexact, arguments))
+
+
+def random_like(arrays, seed):
+    return [normal(x.shape, x.dtype, seed + i) for i, x in enumerate(arrays)]
+
+
+def pairing(xs, ys):
+    return sum(np.sum(np.asarray(x) * y).real for x, y in zip(xs, ys, strict=True))
+
+
+def check_first_order(call, reference, primals):
+    directions = tuple(random_like(primals, 10))
+    tangents = jax.jit(lambda *xs: jax.jvp(call, xs, directions)[1])(*primals)
+    expected = central_difference(reference, primals, directions)
+    # A real sign does not move.
+    moving = [i for i, x in enumerate(expected) if x.any()]
+    assert_close([tangents[i] for i in moving], [expected[i] for i in moving], 1e-6)
+
+    cotangents = random_like(tangents, 20)
+    pulled = jax.jit(lambda *xs: jax.vjp(call, *xs)[1](cotangents))(*primals)
+    assert pairing(pulled, directions) == pytest.approx(pairing(tangents, cotangents), rel=1e-9)
+
+
+def check_function(function, arguments):
+    call, primals = differentiable_part(function.call, arguments)
+    check_first_order(call, differentiable_part(function.expected, arguments)[0], primals)
+
+
+@every_function
+@real_and_complex
+@pytest.mark.parametrize("n", [1, 3, 10, 33])
+def test_forward_and_reverse(function, n, dtype):
+    check_function(function, function.arguments((3,), n, dtype))
+
+
+@every_solver
+@both_routes
+@pytest.mark.parametrize(("matrices", "sides"), [((), (3,)), ((2, 1), (1, 3))], ids=str)
+def test_broadcast_operands(function, n, matrices, sides):
+    b = function.arguments(sides, n, columns=1)[-1]
+    check_function(function, [*function.arguments(matrices, n)[:-1], b])
+
+
+@every_function
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(2, "float64"), (3, "complex128"), (5, "complex128"), (33, "float64")]
+)
+def test_second_order(function, n, dtype):
+    call, primals = differentiable_part(function.call, function.arguments((2,), n, dtype))
+    cotangents = random_like(call(*primals), 30)
+    pull_back = jax.jit(lambda *xs: list(jax.vjp(call, *xs)[1](cotangents)))
+    check_first_order(pull_back, pull_back, primals)
+
+
+@both_routes
+def test_jacobians_in_b_alone(n):
+    a, b = well_conditioned((n, n), "float64"), normal((n,), "float64")
+    for jacobian in jax.jacfwd, jax.jacrev:
+        assert_close(jacobian(linalg.solve, 1)(a, b), np.linalg.inv(a))
+    (pulled,) = jax.linear_transpose(lambda b: linalg.solve(a, b), b)(b)
+    assert_close(pulled, np.linalg.solve(a.T, b))
+
+
+def test_rectangular_factors():
+    a = normal((2, 5, 3), "float64")
+    upper = jax.jit(lambda a: [linalg.lu_factor(a)[0]])
+    check_first_order(upper, upper, (a,))
+
+
+@pytest.mark.parametrize("n", [4, 12, 34])
+def test_gradient_of_det_wherever_the_zero_pivot_falls(n):
+    places = [0, 1, n // 2, n - 1]
+    a = np.array([np.diag(np.roll([0, 2, 3, 5, *[1] * (n - 4)], k)) for k in places], "float32")
+    expected = np.array([np.diag(30.0 * (np.arange(n) == k)) for k in places])
+    assert_close(jax.vmap(jax.grad(linalg.det))(a), expected, 1e-6)
+
+
+def singular_matrices(n):
+    dependent = np.random.default_rng(0).integers(-2, 3, (n, n)).astype(float)
+    dependent[1] = dependent[0]
+    return np.array([dependent, np.eye(n, k=1), np.diag(np.arange(n) > 0)])
+
+
+@pytest.mark.parametrize("n", [2, 3, 4, 7, 33])
+def test_two_derivatives_of_det_at_singular_matrices(n):
+    a = singular_matrices(n)
+    direction = normal(a.shape, "float64")
+    gradient = jax.jit(jax.vmap(jax.grad(linalg.det)))
+    expected = central_difference(np.linalg.det, [a], [direction])
+    found, curvature = jax.jvp(gradient, (a,), (direction,))
+    np.testing.assert_allclose(np.sum(found * direction, (1, 2)), expected, rtol=1e-5)
+    for x, y in zip(curvature, central_difference(gradient, [a], [direction]), strict=True):
+        assert_close(x, y, 1e-5)
+
+
+def test_hessian_of_det_at_zero():
+    hessian = jax.hessian(linalg.det)(jnp.zeros((2, 2))).reshape(4, 4)
+    np.testing.assert_array_equal(hessian, np.fliplr(np.diag([1, -1, -1, 1])))
+
+
+def test_gradient_through_scan_and_checkpoint():
+    def final(a, x):
+        step = jax.checkpoint(lambda x, _: (linalg.solve(a, x), None))
+        return [jax.lax.scan(step, x, length=3)[0]]
+
+    def reference(a, x):
+        return [np.linalg.matrix_power(a, -3) @ x]
+
+    check_first_order(
+        final, reference, (well_conditioned((4, 4), "float64"), normal((4,), "float64"))
+    )

@@ -1,0 +1,80 @@
+"""The GPU kernels' source, run on the CPU at both wave widths."""
+
+import numpy as np
+import pytest
+
+from emulator import Emulator
+from shoal import _native
+from support import ratios
+from support.matrices import assorted
+
+pytestmark = [pytest.mark.native, pytest.mark.parametrize("wave_width", [32, 64])]
+
+
+def batch_for(n, wave_width):
+    """At least two whole waves, which run their lanes in opposite orders, and part of a third."""
+    return 2 * wave_width // max(1, n // 4) + 3
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n", "columns"),
+    [
+        ("float32", 1, 9),
+        ("float32", 3, 3),
+        ("float32", 8, 8),
+        ("float32", 19, 40),
+        ("float32", 32, 2),
+        ("float64", 4, 2),
+        ("float64", 16, 5),
+        ("complex64", 2, 8),
+        ("complex64", 11, 3),
+        ("complex128", 3, 4),
+        ("complex128", 32, 2),
+    ],
+)
+def test_tuned_kernels(emulator_folder, wave_width, dtype, n, columns):
+    emulator = Emulator(emulator_folder, wave_width)
+    a = assorted(batch_for(n, wave_width), n, dtype)
+    factors = ratios.check_single_operand_kernels(emulator, a)
+    last = 2 if a.dtype.kind == "c" else 1
+    ratios.check_solvers(emulator, a, factors, 1, [0, last])
+    ratios.check_solvers(emulator, a, factors, columns, [0 if wave_width == 32 else last])
+
+
+@pytest.mark.parametrize("lanes_and_panel", [(1, 1), (2, 7), (4, 3), (32, 2)], ids=str)
+def test_any_tuning_gives_the_same_factors(emulator_folder, wave_width, lanes_and_panel):
+    emulator = Emulator(emulator_folder, wave_width, lanes_and_panel)
+    a = assorted(batch_for(7, wave_width), 7, "float32")
+    factors = emulator.lu_factor(a)[:2]
+    np.testing.assert_equal(factors, Emulator(emulator_folder, wave_width).lu_factor(a)[:2])
+    ratios.check_solvers(emulator, a, factors, 3, [1])
+
+
+def test_columns_split_among_waves(emulator_folder, wave_width):
+    emulator = Emulator(emulator_folder, wave_width)
+    emulator.device = _native.Device("emulator", wave_width, multiprocessors=1)
+    assert _native.plan_for_gpu(emulator.device, "solve", "float64", 5, 3, 700).slices > 1
+    a = assorted(3, 5, "float64")
+    ratios.check_solvers(emulator, a, emulator.lu_factor(a)[:2], 700, [0])
+
+
+@pytest.mark.parametrize(
+    ("fault", "report"),
+    [
+        ("args.status[wave::lane()] = 0;", "heap-buffer-overflow"),
+        ("wave::shared_memory<int[4], 1>()[wave::lane()] = 0;", "out of bounds"),
+        ("int x[4]; int* p = x; wave::sync(); p[wave::lane()] = 0;", "stack-buffer-overflow"),
+        ("if (wave::lane() > 0) wave::sync();", "lanes diverged"),
+    ],
+)
+def test_emulator_catches_planted_faults(emulator_folder, wave_width, fault, report):
+    text = f"""
+        #include "shoal/core/wave.h"
+        #include "shoal/kernels/arguments.h"
+        using namespace shoal;
+        SHOAL_KERNEL(32) faulty(const kernels::Arguments args) {{ {fault} }}
+    """
+    with pytest.raises(RuntimeError, match=report):
+        Emulator(emulator_folder, wave_width).launch(
+            text, "faulty", 1, {"status": np.zeros(4, "i4")}
+        )

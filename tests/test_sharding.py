@@ -1,0 +1,141 @@
+"""Batches split over four CPU devices, with no communication."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+from shoal import linalg
+from support.functions import assert_close, both_routes, every_function, every_solver, gradient
+from support.matrices import well_conditioned
+
+both_axis_types = pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
+
+
+def make_mesh(axis_type, shape=(4,)):
+    names = ("x", "y")[: len(shape)]
+    return jax.make_mesh(shape, names, (axis_type,) * len(shape), devices=jax.devices("cpu"))
+
+
+def place(mesh, arrays, *axes):
+    return [jax.device_put(x, NamedSharding(mesh, P(*axes))) for x in arrays]
+
+
+def run_without_gathering(function, arguments, allowed=()):
+    compiled = jax.jit(function).lower(*arguments).compile()
+    collectives = re.findall(
+        r"all-gather|all-reduce|all-to-all|collective-permute", compiled.as_text()
+    )
+    assert set(collectives) <= set(allowed)
+    return compiled(*arguments)
+
+
+def assert_sharded(results, mesh, *axes):
+    for x in jax.tree.leaves(results):
+        assert x.sharding.is_equivalent_to(NamedSharding(mesh, P(*axes)), x.ndim)
+
+
+@every_function
+@both_axis_types
+@both_routes
+def test_batch(function, axis_type, n):
+    mesh, arguments = make_mesh(axis_type, (2, 2)), function.arguments((4, 6), n)
+    with jax.set_mesh(mesh):
+        for call in function.call, jax.vmap(function.call):
+            found = run_without_gathering(call, place(mesh, arguments, "y", "x"))
+            assert_sharded(found, mesh, "y", "x")
+            assert_close(found, function.expected(*arguments))
+
+
+@every_function
+@both_axis_types
+@pytest.mark.parametrize("n", [3, 5])
+def test_gradient(function, axis_type, n):
+    mesh, arguments = make_mesh(axis_type), function.arguments((8,), n, "complex128")
+    derivative = gradient(function.call, arguments)
+    expected = jax.jit(derivative)(*arguments)
+    with jax.set_mesh(mesh):
+        found = run_without_gathering(derivative, place(mesh, arguments, "x"))
+    assert_sharded(found, mesh, "x")
+    assert_close(found, expected)
+
+
+@pytest.mark.parametrize("n", [3, 5])
+def test_second_derivative_of_det(n):
+    def curvature(a):
+        return jax.jvp(jax.vmap(jax.grad(linalg.det)), (a,), (a,))[1]
+
+    mesh, a = make_mesh(AxisType.Explicit), well_conditioned((8, n, n), "float64")
+    with jax.set_mesh(mesh):
+        found = run_without_gathering(curvature, place(mesh, [a], "x"))
+    assert_close(found, (n - 1) * np.linalg.det(a)[:, None, None] * np.linalg.inv(a).mT)
+
+
+@every_solver
+@both_axis_types
+@both_routes
+@pytest.mark.parametrize("shared", ["matrix", "b"])
+def test_shared_operand(function, axis_type, n, shared):
+    mesh = make_mesh(axis_type)
+    one, many = function.arguments((), n), function.arguments((12,), n)
+    plain = [*one[:-1], many[-1]] if shared == "matrix" else [*many[:-1], one[-1]]
+    derivative = gradient(function.call, plain)
+    expected = jax.jit(derivative)(*plain)
+    with jax.set_mesh(mesh):
+        one, many = place(mesh, one), place(mesh, many, "x")
+        placed = [*one[:-1], many[-1]] if shared == "matrix" else [*many[:-1], one[-1]]
+        found = run_without_gathering(function.call, placed)
+        # The shared operand's gradient is a sum over the devices.
+        assert_close(run_without_gathering(derivative, placed, ["all-reduce"]), expected)
+    assert_close(found, function.expected(*plain))
+    assert_sharded(jax.tree.leaves(found)[0], mesh, "x")
+
+
+@every_function
+@both_routes
+def test_scan_inside_shard_map(function, n):
+    mesh, arguments = make_mesh(AxisType.Auto), function.arguments((8,), n)
+
+    def local(*shards):
+        first = function.call(*shards)
+        return jax.lax.scan(lambda *_: (function.call(*shards), None), first, length=2)[0]
+
+    mapped = jax.shard_map(local, mesh=mesh, in_specs=P("x"), out_specs=P("x"))
+    placed = place(mesh, arguments, "x")
+    assert_close(run_without_gathering(mapped, placed), function.expected(*arguments))
+    expected = jax.jit(gradient(function.call, arguments))(*arguments)
+    assert_close(run_without_gathering(gradient(mapped, arguments), placed), expected)
+
+
+@both_routes
+def test_shard_map_with_one_varying_operand(n):
+    mesh = make_mesh(AxisType.Auto)
+    a, b = well_conditioned((n, n), "float64"), well_conditioned((8, n, n), "float64")
+    placed = *place(mesh, [a]), *place(mesh, [b], "x")
+
+    def mapped(out_specs):
+        return jax.shard_map(linalg.solve, mesh=mesh, in_specs=(P(), P("x")), out_specs=out_specs)
+
+    assert_close(jax.jit(mapped(P("x")))(*placed), np.linalg.solve(a, b))
+    expected = gradient(linalg.solve, (a, b))(a, b)
+    assert_close(jax.jit(gradient(mapped(P("x")), (a, b)))(*placed), expected)
+    with pytest.raises(ValueError, match="out_specs"):
+        jax.jit(mapped(P()))(*placed)
+
+
+def test_matrix_split_on_an_automatic_axis():
+    mesh, a = make_mesh(AxisType.Auto), well_conditioned((3, 8, 8), "float64")
+    assert_close(linalg.inv(*place(mesh, [a], None, "x")), np.linalg.inv(a))
+
+
+def test_explicit_shardings_that_cannot_work():
+    mesh = make_mesh(AxisType.Explicit, (2, 2))
+    a = jnp.ones((4, 4, 4))
+    with pytest.raises(TypeError, match=r"inv needs each matrix whole.*4@x"):
+        linalg.inv(*place(mesh, [a], None, "x"))
+    with pytest.raises(TypeError, match=r"solve needs batch dimensions sharded alike.*@x.*@y"):
+        linalg.solve(*place(mesh, [a], "x"), *place(mesh, [a], "y"))
