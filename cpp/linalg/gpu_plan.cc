@@ -56,12 +56,13 @@ gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int wav
   std::string name = concatenate("shoal_", operation, "_", info(problem.type).name, "_", problem.n);
   // clang-format off
   std::string text = concatenate(
+      "#define SHOAL_VARIANT ", tuning.panel / 100, "\n",
       "#include \"shoal/kernels/", by_thread ? "thread" : "group", "_lu.h\"\n"
       "SHOAL_KERNEL(", threads, ") ", name, "(const shoal::kernels::Arguments args) {\n"
       "  using namespace shoal;\n"
       "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
       columns, ", Transpose::", kTransposes[static_cast<std::size_t>(problem.transpose)], ", ",
-      tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
+      tuning.lanes, ", ", waves, ", ", tuning.panel % 100, ">;\n"
       "  const kernels::Assignment<Spec> work(args);\n"
       "  if (work.is_empty()) return;\n"
       "  kernels::", by_thread ? "Thread" : "Group", "Lu<Spec>(args, work).", operation, "();\n"

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-_DTYPES = ("float32", "float64", "complex64", "complex128")
+DTYPES = ("float32", "float64", "complex64", "complex128")
 
 
 def require_arrays(function: str, *arguments: object) -> None:
@@ -25,8 +25,8 @@ def promote(function: str, *arguments: Any) -> list[jax.Array]:
     dtype = jnp.result_type(*arrays)
     if jnp.issubdtype(dtype, jnp.integer) or dtype == jnp.bool:
         dtype = np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
-    if dtype.name not in _DTYPES:
-        raise TypeError(f"shoal.linalg.{function} needs one of {', '.join(_DTYPES)}, got {dtype}")
+    if dtype.name not in DTYPES:
+        raise TypeError(f"shoal.linalg.{function} needs one of {', '.join(DTYPES)}, got {dtype}")
     return [array.astype(dtype) for array in arrays]
 
 

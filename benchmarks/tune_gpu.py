@@ -1,0 +1,128 @@
+"""Times every plausible tuning of the GPU kernels, and writes the fastest as a table.
+
+    python benchmarks/tune_gpu.py measure timings.json    # needs an NVIDIA GPU
+    python benchmarks/tune_gpu.py table timings.json > cpp/linalg/gpu_tuning_table.inc
+"""
+
+import argparse
+import ctypes
+import itertools
+import json
+import multiprocessing
+import struct
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from shoal import _native
+from shoal.linalg._arguments import DTYPES
+
+OPERATIONS = ("lu_factor", "lu_solve", "solve", "inv", "slogdet")
+BATCH_BYTES = 2**28
+# Beyond these a lane's share of the matrix leaves it idle, or spills.
+FEWEST_LANE_BYTES, MOST_LANE_BYTES = 48, 600
+
+
+class Variant(NamedTuple):
+    operation: str
+    dtype: str
+    n: int
+    lanes: int
+    panel: int
+
+    @property
+    def batch(self) -> int:
+        return BATCH_BYTES // (self.n * (self.n + 1) * np.dtype(self.dtype).itemsize)
+
+    def plan(self, device: _native.Device) -> _native.GpuPlan:
+        tuning = (self.lanes, self.panel)
+        return _native.plan_for_gpu(device, self.operation, self.dtype, self.n, self.batch, lanes_and_panel=tuning)
+
+
+def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
+    for lanes in (1, 2, 4, 8, 16, 32):
+        lane_bytes = -(-n // lanes) * n * np.dtype(dtype).itemsize
+        if lane_bytes > MOST_LANE_BYTES or (lanes > 1 and (lane_bytes < FEWEST_LANE_BYTES or lanes >= 2 * n)):
+            continue
+        has_panels = lanes > 1 and operation not in ("lu_solve", "inv")
+        panels = [1] if not has_panels else [1, 2, 4] if n <= 16 else [2, 4, 8] #TEMP
+        for panel in panels:
+            yield Variant(operation, dtype, n, lanes, panel)
+            if lanes > 1 and operation != "lu_solve": #TEMP
+                yield Variant(operation, dtype, n, lanes, panel + 100)
+
+
+def compile_into_cache(job: tuple[str, str]) -> float:
+    start = time.perf_counter()
+    _native.cuda_binary(*job)
+    return time.perf_counter() - start
+
+
+class Stopwatch:
+    """Launches kernels on random matrices without going through XLA."""
+
+    def __init__(self) -> None:
+        self.driver = ctypes.CDLL("libcuda.so.1")
+        context = ctypes.c_void_p()
+        self.driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), 0)
+        self.driver.cuCtxSetCurrent(context)
+        jax.config.update("jax_enable_x64", True)
+        self.inputs = {
+            bits: jax.random.normal(jax.random.key(0), (2 * BATCH_BYTES * 8 // bits,), f"float{bits}")
+            for bits in (32, 64)
+        }
+        self.outputs = [jnp.full(BATCH_BYTES, i, np.uint8) for i in range(4)]
+        jax.block_until_ready([self.inputs, self.outputs])
+
+    def nanoseconds(self, variant: Variant, plan: _native.GpuPlan) -> float:
+        a = self.inputs[np.finfo(variant.dtype).bits].unsafe_buffer_pointer()
+        result, log, pivots, result_pivots = (x.unsafe_buffer_pointer() for x in self.outputs)
+        # kernels::Arguments. No kernel's time depends on the values of the pivots.
+        fields = (a, pivots, a + BATCH_BYTES, result, result_pivots, log, 0, variant.batch, 1, 1)
+        arguments = struct.pack("7P3q", *fields)
+
+        def seconds(launches: int) -> float:
+            start = time.perf_counter()
+            for _ in range(launches):
+                _native.cuda_launch(plan, 0, 0, arguments)
+            if code := self.driver.cuCtxSynchronize():
+                raise RuntimeError(f"{variant} failed with CUDA error {code}")
+            return (time.perf_counter() - start) / launches
+
+        seconds(1)
+        return min(seconds(5) for _ in range(2)) / variant.batch * 1e9
+
+
+def measure(arguments: argparse.Namespace) -> None:
+    device = _native.cuda_device(0)
+    cases = itertools.product(arguments.dtypes, OPERATIONS, arguments.sizes)
+    plans = {each: each.plan(device) for dtype, operation, n in cases for each in variants(operation, dtype, n)}
+    jobs = [(plan.text, device.architecture) for plan in plans.values()]
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        compile_seconds = list(tqdm(pool.imap(compile_into_cache, jobs), total=len(jobs), disable=None))
+    stopwatch = Stopwatch()
+    rows = [
+        {**variant._asdict(), "compile_seconds": seconds, "ns": stopwatch.nanoseconds(variant, plan)}
+        for (variant, plan), seconds in zip(plans.items(), compile_seconds, strict=True)
+    ]
+    arguments.timings.write_text(json.dumps({"device": jax.devices()[0].device_kind, "rows": rows}))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["measure", "table"])
+    parser.add_argument("timings", type=Path)
+    parser.add_argument("--dtypes", nargs="+", default=DTYPES)
+    parser.add_argument("--sizes", nargs="+", type=int, default=range(1, _native.LARGEST_SIZE + 1))
+    arguments = parser.parse_args()
+    measure(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""`shoal bench`: Shoal beside JAX and PyTorch on this machine."""

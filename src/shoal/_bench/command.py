@@ -1,0 +1,95 @@
+"""The command's arguments, its table and its JSON report."""
+
+import argparse
+import dataclasses
+import itertools
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import jax
+from tqdm import tqdm
+
+from shoal import _native
+from shoal._bench.measure import Bench, Measurement
+from shoal._bench.workloads import FUNCTIONS, WORKLOADS
+from shoal.linalg._arguments import DTYPES
+
+_ROW = "{:<17}{:<11}{:>4}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
+_HEADINGS = ("workload", "dtype", "n", "batch", "Shoal ns", "JAX ns", "PyTorch ns", "vs JAX", "vs Torch", "floor")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--workloads",
+        nargs="+",
+        choices=list(WORKLOADS),
+        default=list(FUNCTIONS),
+        metavar="NAME",
+        help=f"any of {', '.join(WORKLOADS)} (default: the first {len(FUNCTIONS)})",
+    )
+    parser.add_argument("--sizes", nargs="+", type=_positive, default=[3, 4, 8, 16, 32], metavar="N", help="matrix sizes (default: 3 4 8 16 32)")
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=["float32"], help="default: float32")
+    parser.add_argument("--batches", nargs="+", type=_positive, default=[None], metavar="COUNT", help="matrices in a call (default: enough to fill the device)")
+    parser.add_argument("--repeats", type=_positive, default=7, help="timings of which the median is taken (default: 7)")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """Returns 1 if any of Shoal's results disagrees with JAX's."""
+    if arguments.json:
+        arguments.json.touch()  # A bad path should fail before the measurements, not after.
+    bench = Bench(arguments.repeats)
+    machine = _describe_machine(bench)
+    print(f"{machine['device']}, JAX {jax.__version__}, copying at {bench.bytes_per_second / 1e9:.0f} GB/s")
+    print("Times are for one matrix. The floor is the share of Shoal's time that copying needs.\n")
+    print(_ROW.format(*_HEADINGS))
+
+    measurements: list[Measurement] = []
+    cases = list(itertools.product(arguments.workloads, arguments.dtypes, arguments.sizes, arguments.batches))
+    for case in tqdm(cases, unit="case", leave=False, disable=None):
+        measurements.append(bench.measure(*case))
+        tqdm.write(_format_row(measurements[-1]), file=sys.stdout)
+        if arguments.json:
+            report = {**machine, "measurements": list(map(dataclasses.asdict, measurements))}
+            arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+    return int(any("shoal" in each.disagreeing for each in measurements))
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a positive integer, got {text!r}")
+    return int(text)
+
+
+def _describe_machine(bench: Bench) -> dict[str, Any]:
+    device = jax.devices()[0].device_kind
+    if bench.platform == "cpu":
+        device = f"{len(os.sched_getaffinity(0))} CPU cores with {_native.active_isa()}"
+    return {
+        "device": device,
+        "jax": jax.__version__,
+        "torch": bench.torch.__version__ if bench.torch else None,
+        "copy_bytes_per_second": bench.bytes_per_second,
+    }
+
+
+def _format_row(measurement: Measurement) -> str:
+    times = measurement.nanoseconds
+    peers = [times["jax"], times.get("torch")]
+    row = _ROW.format(
+        measurement.workload,
+        measurement.dtype,
+        measurement.n,
+        measurement.batch,
+        *("-" if time is None else _three_digits(time) for time in [times["shoal"], *peers]),
+        *("-" if time is None else f"{time / times['shoal']:.1f}x" for time in peers),
+        f"{measurement.floor_nanoseconds / times['shoal']:.0%}",
+    )
+    return row + "".join(f"  {name} DISAGREES with JAX" for name in measurement.disagreeing)
+
+
+def _three_digits(value: float) -> str:
+    return f"{value:.3g}" if value < 100 else f"{value:.0f}"

@@ -1,0 +1,157 @@
+"""Times each library in turn on the same input, and checks that they agree."""
+
+import importlib
+import math
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from shoal import linalg
+from shoal._bench.workloads import JAX, WORKLOADS, Workload, torch_library
+
+_ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
+# Calls are queued back to back for about this long, so that waiting for the last is not timed.
+_SAMPLE_SECONDS = 0.005
+_SHORTEST_GPU_CALL_SECONDS = 100e-6
+_CHECKED_MATRICES = 64
+
+
+@dataclass(frozen=True)
+class Measurement:
+    workload: str
+    dtype: str
+    n: int
+    batch: int
+    nanoseconds: dict[str, float]
+    """The median time for one matrix, by library."""
+    floor_nanoseconds: float
+    """The time to read the operands and write the results once, at the measured copy rate."""
+    disagreeing: list[str]
+    """The libraries whose results differ from JAX's by more than rounding allows."""
+
+
+@dataclass(frozen=True)
+class _Contender:
+    call: Callable[[], Any]
+    wait: Callable[[Any], object]
+
+    def seconds_per_call(self, calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls - 1):
+            self.call()
+        self.wait(self.call())
+        return (time.perf_counter() - start) / calls
+
+
+class Bench:
+    """Measures on JAX's default device."""
+
+    def __init__(self, repeats: int) -> None:
+        self.repeats = repeats
+        self.platform = jax.default_backend()
+        self.elements = _ELEMENTS.get(self.platform, _ELEMENTS["cpu"])
+        self.torch = _import_torch(self.platform)
+        self.bytes_per_second = self._measure_copy_rate()
+
+    def measure(self, name: str, dtype: str, n: int, batch: int | None) -> Measurement:
+        workload = WORKLOADS[name]
+        with jax.enable_x64(np.finfo(dtype).bits == 64):
+            batch = batch or self._default_batch(workload, dtype, n)
+            operands = workload.make_operands(batch, n, dtype)
+            contenders = self._contenders(workload, operands)
+            sample = np.unique(np.linspace(0, batch - 1, _CHECKED_MATRICES).astype(np.int32))
+            samples = {key: _take(each.call(), sample) for key, each in contenders.items()}
+            seconds = self._time_in_turn(contenders)
+            floor = _bytes_moved(workload, operands) / self.bytes_per_second
+            matrices = _take(operands[0], sample)[0]
+        tolerance = 30 * workload.steps * np.finfo(dtype).eps * np.linalg.cond(matrices, 1).real
+        scale = 1e9 / (batch * workload.steps)
+        return Measurement(
+            workload=name,
+            dtype=dtype,
+            n=n,
+            batch=batch,
+            nanoseconds={key: value * scale for key, value in seconds.items()},
+            floor_nanoseconds=floor * 1e9 / batch,
+            disagreeing=[key for key in samples if not agree(samples[key], samples["jax"], tolerance)],
+        )
+
+    def _default_batch(self, workload: Workload, dtype: str, n: int) -> int:
+        batch = max(1, self.elements // (n * n * workload.steps))
+        if self.platform == "gpu" and workload.steps == 1:
+            operands = jax.eval_shape(partial(workload.make_operands, batch, n, dtype))
+            floor = _bytes_moved(workload, operands) / self.bytes_per_second
+            batch *= math.ceil(_SHORTEST_GPU_CALL_SECONDS / floor)
+        return batch
+
+    def _contenders(self, workload: Workload, operands: list[jax.Array]) -> dict[str, _Contender]:
+        contenders = {
+            key: _Contender(
+                partial(jax.jit(partial(workload.run, library)), *operands), jax.block_until_ready
+            )
+            for key, library in {"shoal": linalg, "jax": JAX}.items()
+        }
+        if (torch := self.torch) and workload.in_torch:
+            # PyTorch counts pivots from 1.
+            shifted = [x + 1 if x.dtype == np.int32 else x for x in operands]
+            tensors = [torch.from_dlpack(x) for x in jax.block_until_ready(shifted)]
+            contenders["torch"] = _Contender(
+                partial(workload.run, torch_library(torch), *tensors),
+                lambda _: torch.cuda.synchronize() if self.platform == "gpu" else None,
+            )
+        return contenders
+
+    def _time_in_turn(self, contenders: Mapping[str, _Contender]) -> dict[str, float]:
+        calls = {
+            key: math.ceil(_SAMPLE_SECONDS / each.seconds_per_call(1))
+            for key, each in contenders.items()
+        }
+        rounds = [
+            {key: each.seconds_per_call(calls[key]) for key, each in contenders.items()}
+            for _ in range(self.repeats)
+        ]
+        return {key: statistics.median(times[key] for times in rounds) for key in contenders}
+
+    def _measure_copy_rate(self) -> float:
+        array = jnp.ones(self.elements * (4 if self.platform == "gpu" else 1), np.float32)
+        copy = _Contender(partial(jax.jit(jnp.negative), array), jax.block_until_ready)
+        copy.seconds_per_call(1)
+        return 2 * array.nbytes / min(copy.seconds_per_call(8) for _ in range(5))
+
+
+def agree(found: Sequence[Any], expected: Sequence[Any], tolerance: Any) -> bool:
+    """Compares each matrix's results relative to their size, apart from pivots."""
+    for x, y in zip(found, expected, strict=True):
+        if np.issubdtype(y.dtype, np.inexact):
+            error = np.abs(x - y).reshape(len(y), -1).max(axis=1)
+            size = np.abs(y).reshape(len(y), -1).max(axis=1, initial=1)
+            # Where JAX overflows there is nothing to compare with.
+            if not np.all((error <= tolerance * size) | ~np.isfinite(size)):
+                return False
+    return True
+
+
+def _take(results: Any, sample: Any) -> list[Any]:
+    arrays = results if isinstance(results, tuple | list) else [results]
+    return [np.asarray(x[sample] if isinstance(x, jax.Array) else x[sample].cpu()) for x in arrays]
+
+
+def _bytes_moved(workload: Workload, operands: Sequence[Any]) -> int:
+    results = jax.eval_shape(partial(workload.run, linalg), *operands)
+    return sum(x.size * x.dtype.itemsize for x in jax.tree.leaves([operands, results]))
+
+
+def _import_torch(platform: str) -> Any:
+    """PyTorch, if it is installed and can use the same device."""
+    try:
+        torch = importlib.import_module("torch")
+    except ImportError:
+        return None
+    return torch if platform == "cpu" or torch.cuda.is_available() else None

@@ -1,0 +1,99 @@
+"""What is timed, written once for each library."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+
+Library = Any  # anything with the functions of `shoal.linalg`
+
+JAX = SimpleNamespace(
+    lu_factor=jax.scipy.linalg.lu_factor,
+    lu_solve=jax.scipy.linalg.lu_solve,
+    solve=jnp.linalg.solve,
+    inv=jnp.linalg.inv,
+    det=jnp.linalg.det,
+    slogdet=jnp.linalg.slogdet,
+)
+
+SCAN_STEPS = 100
+
+
+def torch_library(torch: Any) -> Library:
+    """The `_ex` forms do not wait for the device in order to raise errors."""
+    return SimpleNamespace(
+        lu_factor=lambda a: torch.linalg.lu_factor_ex(a)[:2],
+        lu_solve=lambda factors, b: torch.linalg.lu_solve(*factors, b),
+        solve=lambda a, b: torch.linalg.solve_ex(a, b)[0],
+        inv=lambda a: torch.linalg.inv_ex(a)[0],
+        det=torch.linalg.det,
+        slogdet=torch.linalg.slogdet,
+    )
+
+
+@dataclass(frozen=True)
+class Workload:
+    run: Callable[..., Any]
+    """Takes a library, then the operands."""
+    operands: tuple[str, ...]
+    steps: int = 1
+    """How many times one run goes over the batch."""
+    in_torch: bool = True
+
+    def make_operands(self, batch: int, n: int, dtype: str) -> list[jax.Array]:
+        left, right = jax.random.split(jax.random.key(n))
+        a = jax.random.normal(left, (batch, n, n), dtype)
+        makers: dict[str, Callable[[], list[jax.Array]]] = {
+            "matrix": lambda: [a],
+            # Repeated solves with these neither overflow nor vanish.
+            "near identity": lambda: [jnp.eye(n, dtype=dtype)[None] + a / (SCAN_STEPS * n)],
+            "factors": lambda: list(JAX.lu_factor(a)),
+            "vector": lambda: [jax.random.normal(right, (batch, n, 1), dtype)],
+            "columns": lambda: [jax.random.normal(right, (batch, n, n), dtype)],
+        }
+        return [array for kind in self.operands for array in makers[kind]()]
+
+
+def _gradient_of(workload: Workload) -> Workload:
+    def loss(library: Library, *operands: jax.Array) -> jax.Array:
+        results = jax.tree.leaves(workload.run(library, *operands))
+        inexact = [x for x in results if jnp.issubdtype(x.dtype, jnp.inexact)]
+        return jnp.sum(inexact[-1].real ** 2)
+
+    def run(library: Library, *operands: jax.Array) -> Any:
+        places = [i + 1 for i, x in enumerate(operands) if jnp.issubdtype(x.dtype, jnp.inexact)]
+        return jax.grad(loss, places)(library, *operands)
+
+    return replace(workload, run=run, in_torch=False)
+
+
+def _solve_in_scan(library: Library, a: jax.Array, b: jax.Array) -> jax.Array:
+    # The matrix depends on the state, so that its factorization cannot leave the loop.
+    def step(x: jax.Array, _: None) -> tuple[jax.Array, None]:
+        return library.solve(a + x * 1e-6, x), None
+
+    return jax.lax.scan(step, b, length=SCAN_STEPS)[0]
+
+
+FUNCTIONS = {
+    "lu_factor": Workload(lambda library, a: library.lu_factor(a), ("matrix",)),
+    "lu_solve": Workload(
+        lambda library, lu, pivots, b: library.lu_solve((lu, pivots), b), ("factors", "vector")
+    ),
+    "solve": Workload(lambda library, a, b: library.solve(a, b), ("matrix", "vector")),
+    "inv": Workload(lambda library, a: library.inv(a), ("matrix",)),
+    "det": Workload(lambda library, a: library.det(a), ("matrix",)),
+    "slogdet": Workload(lambda library, a: library.slogdet(a), ("matrix",)),
+}
+
+WORKLOADS = {
+    **FUNCTIONS,
+    "lu_solve_columns": replace(FUNCTIONS["lu_solve"], operands=("factors", "columns")),
+    "solve_columns": replace(FUNCTIONS["solve"], operands=("matrix", "columns")),
+    **{f"grad_{name}": _gradient_of(workload) for name, workload in FUNCTIONS.items()},
+    "scan_solve": Workload(_solve_in_scan, ("near identity", "vector"), SCAN_STEPS, in_torch=False),
+}
