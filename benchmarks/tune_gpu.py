@@ -1,7 +1,7 @@
 """Times every plausible tuning of the GPU kernels, and writes the fastest as a table.
 
-    python benchmarks/tune_gpu.py measure timings.json    # needs an NVIDIA GPU
-    python benchmarks/tune_gpu.py table timings.json > cpp/linalg/gpu_tuning_table.inc
+python benchmarks/tune_gpu.py measure timings.json    # needs an NVIDIA GPU
+python benchmarks/tune_gpu.py table timings.json > cpp/linalg/gpu_tuning_table.inc
 """
 
 import argparse
@@ -25,8 +25,11 @@ from shoal.linalg._arguments import DTYPES
 
 OPERATIONS = ("lu_factor", "lu_solve", "solve", "inv", "slogdet")
 BATCH_BYTES = 2**28
-# Beyond these a lane's share of the matrix leaves it idle, or spills.
-FEWEST_LANE_BYTES, MOST_LANE_BYTES = 48, 600
+# A lane's share of a matrix. Below the first a thread always wins, and above the last it spills.
+THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
+# A tuning stays in use for larger sizes while it is this close to their best.
+SLACK = 1.03
+LONGEST_COMPILE_SECONDS = 2
 
 
 class Variant(NamedTuple):
@@ -42,20 +45,20 @@ class Variant(NamedTuple):
 
     def plan(self, device: _native.Device) -> _native.GpuPlan:
         tuning = (self.lanes, self.panel)
-        return _native.plan_for_gpu(device, self.operation, self.dtype, self.n, self.batch, lanes_and_panel=tuning)
+        return _native.plan_for_gpu(
+            device, self.operation, self.dtype, self.n, self.batch, lanes_and_panel=tuning
+        )
 
 
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
-    for lanes in (1, 2, 4, 8, 16, 32):
-        lane_bytes = -(-n // lanes) * n * np.dtype(dtype).itemsize
-        if lane_bytes > MOST_LANE_BYTES or (lanes > 1 and (lane_bytes < FEWEST_LANE_BYTES or lanes >= 2 * n)):
-            continue
-        has_panels = lanes > 1 and operation not in ("lu_solve", "inv")
-        panels = [1] if not has_panels else [1, 2, 4] if n <= 16 else [2, 4, 8] #TEMP
-        for panel in panels:
-            yield Variant(operation, dtype, n, lanes, panel)
-            if lanes > 1 and operation != "lu_solve": #TEMP
-                yield Variant(operation, dtype, n, lanes, panel + 100)
+    row_bytes = n * np.dtype(dtype).itemsize
+    for lanes in [1] if n * row_bytes <= THREAD_BYTES else [1, 2, 4, 8, 16, 32]:
+        lane_bytes = -(-n // lanes) * row_bytes
+        if lanes == 1 and lane_bytes <= MOST_LANE_BYTES:
+            yield Variant(operation, dtype, n, lanes, 1)
+        elif FEWEST_LANE_BYTES <= lane_bytes <= MOST_LANE_BYTES and lanes < 2 * n:
+            panels = [1] if operation in ("lu_solve", "inv") else [1, 2] if n <= 16 else [2, 4]
+            yield from (Variant(operation, dtype, n, lanes, panel) for panel in panels)
 
 
 def compile_into_cache(job: tuple[str, str]) -> float:
@@ -74,7 +77,9 @@ class Stopwatch:
         self.driver.cuCtxSetCurrent(context)
         jax.config.update("jax_enable_x64", True)
         self.inputs = {
-            bits: jax.random.normal(jax.random.key(0), (2 * BATCH_BYTES * 8 // bits,), f"float{bits}")
+            bits: jax.random.normal(
+                jax.random.key(0), (2 * BATCH_BYTES * 8 // bits,), f"float{bits}"
+            )
             for bits in (32, 64)
         }
         self.outputs = [jnp.full(BATCH_BYTES, i, np.uint8) for i in range(4)]
@@ -102,16 +107,61 @@ class Stopwatch:
 def measure(arguments: argparse.Namespace) -> None:
     device = _native.cuda_device(0)
     cases = itertools.product(arguments.dtypes, OPERATIONS, arguments.sizes)
-    plans = {each: each.plan(device) for dtype, operation, n in cases for each in variants(operation, dtype, n)}
+    plans = {
+        each: each.plan(device)
+        for dtype, operation, n in cases
+        for each in variants(operation, dtype, n)
+    }
     jobs = [(plan.text, device.architecture) for plan in plans.values()]
     with multiprocessing.get_context("spawn").Pool() as pool:
-        compile_seconds = list(tqdm(pool.imap(compile_into_cache, jobs), total=len(jobs), disable=None))
+        compile_seconds = list(
+            tqdm(pool.imap(compile_into_cache, jobs), total=len(jobs), disable=None)
+        )
     stopwatch = Stopwatch()
     rows = [
-        {**variant._asdict(), "compile_seconds": seconds, "ns": stopwatch.nanoseconds(variant, plan)}
+        {
+            **variant._asdict(),
+            "compile_seconds": seconds,
+            "ns": stopwatch.nanoseconds(variant, plan),
+        }
         for (variant, plan), seconds in zip(plans.items(), compile_seconds, strict=True)
     ]
     arguments.timings.write_text(json.dumps({"device": jax.devices()[0].device_kind, "rows": rows}))
+
+
+def good_tunings(rows: list[dict[str, Any]]) -> dict[tuple[int, int], float]:
+    """Those of one kernel that are nearly the fastest, with their times."""
+    quick = [row for row in rows if row["compile_seconds"] < LONGEST_COMPILE_SECONDS]
+    quick = quick or [min(rows, key=lambda row: row["compile_seconds"])]
+    limit = SLACK * min(row["ns"] for row in quick)
+    return {(row["lanes"], row["panel"]): row["ns"] for row in quick if row["ns"] <= limit}
+
+
+def choose_steps(rows: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
+    """Yields (largest n, lanes, panel) for each run of sizes that one tuning serves."""
+    sizes = itertools.groupby(rows, lambda row: row["n"])
+    runs: list[tuple[int, dict[tuple[int, int], float]]] = []
+    for n, group in sizes:
+        good = good_tunings(list(group))
+        if runs and (common := {key: good[key] for key in good if key in runs[-1][1]}):
+            runs[-1] = n, common
+        else:
+            runs.append((n, good))
+    for n, good in runs:
+        yield n, *min(good, key=good.__getitem__)
+
+
+def print_table(arguments: argparse.Namespace) -> None:
+    timings = json.loads(arguments.timings.read_text())
+    print(f"// Written by benchmarks/tune_gpu.py from timings on an {timings['device']}.")
+    for (dtype, operation), rows in itertools.groupby(
+        timings["rows"], lambda row: (row["dtype"], row["operation"])
+    ):
+        print(f"{{k{operation.title().replace('_', '')}, k{dtype.title()}, {{")
+        steps = [f"{{{n}, {lanes}, {panel}}}," for n, lanes, panel in choose_steps(list(rows))]
+        for start in range(0, len(steps), 7):
+            print("   ", *steps[start : start + 7])
+        print("}},")
 
 
 def main() -> None:
@@ -121,7 +171,7 @@ def main() -> None:
     parser.add_argument("--dtypes", nargs="+", default=DTYPES)
     parser.add_argument("--sizes", nargs="+", type=int, default=range(1, _native.LARGEST_SIZE + 1))
     arguments = parser.parse_args()
-    measure(arguments)
+    (measure if arguments.action == "measure" else print_table)(arguments)
 
 
 if __name__ == "__main__":

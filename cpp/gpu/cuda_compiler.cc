@@ -70,6 +70,7 @@ class Nvrtc final : public Compiler {
     int minor = 0;
     api_.version(&major, &minor);
     version_ = concatenate(major, ".", minor);
+    has_own_cache_ = std::pair(major, minor) >= std::pair(12, 9);
     // NVRTC does not tell its patch level. The size of its file does.
     std::error_code ignored;
     file_size_ = fs::file_size(file, ignored);
@@ -91,8 +92,12 @@ class Nvrtc final : public Compiler {
     const Result<std::string> target = nearest_target(architecture);
     if (!target) return target.error();
     // Kernels say which operations to fuse, so that results do not depend on the compiler.
-    return std::vector<std::string>{"--gpu-architecture=" + *target, "--std=c++20", "--fmad=false",
-                                    "--device-as-default-execution-space", "--ptxas-options=-v"};
+    std::vector<std::string> flags = {"--gpu-architecture=" + *target, "--std=c++20",
+                                      "--fmad=false", "--device-as-default-execution-space",
+                                      "--ptxas-options=-v"};
+    // NVRTC's own cache would start the driver, and keep a second copy of every kernel.
+    if (has_own_cache_) flags.emplace_back("--no-cache");
+    return flags;
   }
 
   Result<Compilation> compile(const std::string& source, std::span<const Header> headers,
@@ -144,6 +149,7 @@ class Nvrtc final : public Compiler {
 
   Api api_;
   std::string version_;
+  bool has_own_cache_ = false;
   std::uintmax_t file_size_ = 0;
   std::vector<int> architectures_;
 };

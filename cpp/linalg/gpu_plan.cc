@@ -56,13 +56,12 @@ gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int wav
   std::string name = concatenate("shoal_", operation, "_", info(problem.type).name, "_", problem.n);
   // clang-format off
   std::string text = concatenate(
-      "#define SHOAL_VARIANT ", tuning.panel / 100, "\n",
       "#include \"shoal/kernels/", by_thread ? "thread" : "group", "_lu.h\"\n"
       "SHOAL_KERNEL(", threads, ") ", name, "(const shoal::kernels::Arguments args) {\n"
       "  using namespace shoal;\n"
       "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
       columns, ", Transpose::", kTransposes[static_cast<std::size_t>(problem.transpose)], ", ",
-      tuning.lanes, ", ", waves, ", ", tuning.panel % 100, ">;\n"
+      tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
       "  const kernels::Assignment<Spec> work(args);\n"
       "  if (work.is_empty()) return;\n"
       "  kernels::", by_thread ? "Thread" : "Group", "Lu<Spec>(args, work).", operation, "();\n"
@@ -77,6 +76,8 @@ Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
   Tuning tuning = measured_tuning(problem);
   if (problem.columns > 1 && (tuning.lanes > 1 || !fits_one_thread(problem))) {
     tuning.lanes = std::max(tuning.lanes, lanes_to_cover(problem.columns));
+    // Substitution is unrolled by panels too, and more than this many are slow to compile.
+    tuning.panel = std::max(tuning.panel, static_cast<int>(divide_up(problem.n, 8)));
   }
   // The table is for batches that fill the device. A smaller one ends sooner on more lanes.
   const auto leaves_device_idle = [&] {

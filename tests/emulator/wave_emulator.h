@@ -59,6 +59,8 @@ inline int reduce_max(int word) {
   return word;
 }
 
+inline bool any(bool condition) { return reduce_max(static_cast<int>(condition)) != 0; }
+
 template <class Chunk>
 void start_copy(Chunk* shared, const Chunk* global) {
   static_assert(sizeof(Chunk) == 4 || sizeof(Chunk) == 8 || sizeof(Chunk) == 16);

@@ -4,12 +4,14 @@
 
 #ifdef __CUDACC__
 #define SHOAL_INLINE __device__ __forceinline__
+#define SHOAL_NO_INLINE __device__ __noinline__
 // Registers cannot be indexed at run time, so every loop over them is unrolled. Give such loops a
 // counter: a long range-for is unrolled too late, and leaves its array in local memory.
 #define SHOAL_UNROLL _Pragma("unroll")
 #define SHOAL_NO_UNROLL _Pragma("unroll 1")
 #else
 #define SHOAL_INLINE inline
+#define SHOAL_NO_INLINE
 #define SHOAL_UNROLL
 #define SHOAL_NO_UNROLL
 #endif

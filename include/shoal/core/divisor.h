@@ -20,31 +20,35 @@ class Divisor {
   R divisor_;
 };
 
-// A GPU divides in software, with a slow path that a zero numerator takes. This shares the
-// reciprocal between numerators, and corrects each quotient with its exact remainder.
-template <class S>
-class RefiningDivisor {
- public:
-  RefiningDivisor() = default;
+// Whether x and its reciprocal are both normal numbers.
+template <class V>
+SHOAL_INLINE bool is_moderate(V x) {
+  const RealOf<V> size = pivot_size(x);
+  return size >= power_of_two<V>(-kExponentLimit<V>) && size <= power_of_two<V>(kExponentLimit<V>);
+}
 
-  SHOAL_INLINE explicit RefiningDivisor(S divisor)
-      : scale_(power_of_two<S>(-exponent_of(divisor))),
-        // The remainder of x / inf must be x, not NaN.
-        scaled_(select(is_infinite(divisor), S(0), divisor * scale_)),
-        reciprocal_(estimate_reciprocal(divisor * scale_)) {
+// A GPU divides in software, with a slow path that a zero numerator takes. For a moderate divisor,
+// this shares the reciprocal between numerators, and corrects each quotient with its remainder.
+template <class S>
+class ModerateDivisor {
+ public:
+  ModerateDivisor() = default;
+
+  SHOAL_INLINE explicit ModerateDivisor(S divisor)
+      : ModerateDivisor(divisor, estimate_reciprocal(divisor)) {}
+
+  SHOAL_INLINE ModerateDivisor(S divisor, S estimate) : divisor_(divisor), reciprocal_(estimate) {
     if constexpr (sizeof(S) == 8) {
-      const S error = subtract_product(S(1), scaled_, reciprocal_);
-      reciprocal_ = multiply_add(multiply_add(error, error, error), reciprocal_, reciprocal_);
+      const S error = subtract_product(S(1), divisor_, estimate);
+      reciprocal_ = multiply_add(multiply_add(error, error, error), estimate, estimate);
     }
   }
 
   SHOAL_INLINE S divide(S x) const {
-    const S numerator = x * scale_;
-    const S quotient = numerator * reciprocal_;
-    return multiply_add(subtract_product(numerator, quotient, scaled_), reciprocal_, quotient);
+    const S quotient = x * reciprocal_;
+    return multiply_add(subtract_product(x, quotient, divisor_), reciprocal_, quotient);
   }
 
- private:
   // Good to about 20 bits.
   static SHOAL_INLINE S estimate_reciprocal(S x) {
 #ifdef __CUDA_ARCH__
@@ -59,19 +63,38 @@ class RefiningDivisor {
 #endif
   }
 
-  S scale_;
-  S scaled_;
+ private:
+  S divisor_;
   S reciprocal_;
 };
 
-template <>
-class Divisor<float> : public RefiningDivisor<float> {
-  using RefiningDivisor::RefiningDivisor;
+// Scales any divisor to a moderate one.
+template <class S>
+class ScalingDivisor {
+ public:
+  ScalingDivisor() = default;
+
+  SHOAL_INLINE explicit ScalingDivisor(S divisor)
+      : scale_(power_of_two<S>(-exponent_of(divisor))),
+        // The remainder of x / inf must be x, not NaN.
+        scaled_(select(is_infinite(divisor), S(0), divisor * scale_),
+                ModerateDivisor<S>::estimate_reciprocal(divisor * scale_)) {}
+
+  SHOAL_INLINE S divide(S x) const { return scaled_.divide(x * scale_); }
+
+ private:
+  S scale_;
+  ModerateDivisor<S> scaled_;
 };
 
 template <>
-class Divisor<double> : public RefiningDivisor<double> {
-  using RefiningDivisor::RefiningDivisor;
+class Divisor<float> : public ScalingDivisor<float> {
+  using ScalingDivisor::ScalingDivisor;
+};
+
+template <>
+class Divisor<double> : public ScalingDivisor<double> {
+  using ScalingDivisor::ScalingDivisor;
 };
 
 // x / z = x conj(z) / |z|^2, with both scaled so that |z| is about 1.
@@ -98,10 +121,19 @@ class Divisor<Complex<R>> {
   Divisor<R> squared_modulus_;
 };
 
-// Below a zero pivot the column is already zero, and LAPACK leaves it so.
-template <class V>
-SHOAL_INLINE Divisor<V> divisor_unless_zero(V pivot) {
-  return Divisor<V>(select(is_zero(pivot), V(1), pivot));
+// Squaring needs the scaling even so.
+template <class S>
+class ModerateDivisor<Complex<S>> : public Divisor<Complex<S>> {
+  using Divisor<Complex<S>>::Divisor;
+};
+
+// Below a zero pivot the column is already zero, and a factorization keeps it so. Dividing by the
+// pivot instead makes every row non-finite.
+enum class ZeroPivot : unsigned char { kKeep, kDivide };
+
+template <ZeroPivot kZeroPivot, class V>
+SHOAL_INLINE Divisor<V> pivot_divisor(V pivot) {
+  return Divisor<V>(kZeroPivot == ZeroPivot::kKeep ? select(is_zero(pivot), V(1), pivot) : pivot);
 }
 
 }  // namespace shoal

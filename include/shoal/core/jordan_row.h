@@ -1,18 +1,18 @@
 // What one row does in an in-place Gauss-Jordan elimination, whoever holds the matrix.
 //
 // At each pivot a row is combined with the pivot row so that its entry in the pivot column, its
-// lead, vanishes. Rows are normalised only at the end. The two rules below give the inverse and
-// the adjugate.
+// lead, vanishes; the quotient is the lead over the pivot. Rows are normalised only at the end. The
+// two rules below give the inverse and the adjugate.
 #pragma once
 
 #include "shoal/core/divisor.h"
 
 namespace shoal {
 
-// Where a row stands relative to the pivot row. Neither: it is the pivot row.
+// Where a row stands relative to the pivot row. Neither: it is above.
 struct Standing {
-  bool above;
-  bool below;
+  bool is_pivot_row;
+  bool is_below;
 };
 
 template <class V>
@@ -23,14 +23,11 @@ class InverseRow {
     SHOAL_INLINE V operator()(V own, V other) const { return subtract_product(own, take, other); }
   };
 
-  // A zero pivot makes every row non-finite.
-  static SHOAL_INLINE Divisor<V> divisor(V pivot) { return Divisor<V>(pivot); }
+  static constexpr ZeroPivot kZeroPivot = ZeroPivot::kDivide;
 
-  SHOAL_INLINE Combination meet(Standing standing, V lead, V pivot, const Divisor<V>& by_pivot) {
-    const bool is_pivot_row = !standing.above && !standing.below;
-    const V multiplier = by_pivot.divide(lead);
-    pivot_ = is_pivot_row ? pivot : pivot_;
-    return {is_pivot_row ? V(0) : multiplier};
+  SHOAL_INLINE Combination meet(Standing standing, V /*lead*/, V pivot, V quotient) {
+    pivot_ = standing.is_pivot_row ? pivot : pivot_;
+    return {standing.is_pivot_row ? V(0) : quotient};
   }
 
   // The function that turns this row's entries into the result's.
@@ -56,14 +53,14 @@ class AdjugateRow {
     }
   };
 
-  static SHOAL_INLINE Divisor<V> divisor(V pivot) { return divisor_unless_zero(pivot); }
+  static constexpr ZeroPivot kZeroPivot = ZeroPivot::kKeep;
 
-  SHOAL_INLINE Combination meet(Standing standing, V lead, V pivot, const Divisor<V>& by_pivot) {
-    if (standing.below) {
+  SHOAL_INLINE Combination meet(Standing standing, V lead, V pivot, V quotient) {
+    if (standing.is_below) {
       weight_ = weight_.times(pivot);
-      return {V(1), by_pivot.divide(lead)};
+      return {V(1), quotient};
     }
-    if (standing.above) {
+    if (!standing.is_pivot_row) {
       const auto exponent = exponent_of(larger(largest_part(lead), largest_part(pivot)));
       const auto scale = power_of_two<V>(-exponent);
       weight_.exponent = weight_.exponent + exponent;

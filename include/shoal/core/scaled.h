@@ -46,8 +46,9 @@ struct Scaled {
     return {x * power_of_two<V>(-exponent), exponent};
   }
 
-  SHOAL_INLINE Scaled times(V x) const {
-    const Scaled factor = split(x);
+  SHOAL_INLINE Scaled times(V x) const { return times(split(x)); }
+
+  SHOAL_INLINE Scaled times(Scaled factor) const {
     const Scaled product = split(mantissa * factor.mantissa);
     return {product.mantissa, exponent + factor.exponent + product.exponent};
   }

@@ -31,6 +31,8 @@ SHOAL_INLINE int shuffle(int word, int source, int width) {
 
 SHOAL_INLINE int shuffle_xor(int word, int mask) { return __shfl_xor_sync(kAllLanes, word, mask); }
 
+SHOAL_INLINE bool any(bool condition) { return __any_sync(kAllLanes, condition); }
+
 #if __CUDA_ARCH__ >= 800
 constexpr bool kHasReductions = true;
 SHOAL_INLINE int reduce_max(int word) { return __reduce_max_sync(kAllLanes, word); }

@@ -1,9 +1,9 @@
 // The inverse and the adjugate, by a group of lanes.
 #pragma once
 
-#include "shoal/core/determinant.h"
 #include "shoal/core/jordan_row.h"
 #include "shoal/group/permutation.h"
+#include "shoal/group/pivoting.h"
 
 namespace shoal::group {
 
@@ -20,22 +20,24 @@ SHOAL_INLINE int gauss_jordan(Tile<T, N, N, kLanes>& tile, Permutation<N, kLanes
   // needs no unrolling.
   SHOAL_NO_UNROLL
   for (int k = 0; k < N; ++k) {
-    const Pivot choice = a.choose_pivot(k, 0);
-    odd_permutation = odd_permutation != (choice.position != k);
-    T pivot_row[N];
-    a.template share_row<0>(k, choice.lane, pivot_row, tile);
-    const T pivot = pivot_row[0];
-    status = extend_status(status, pivot, k);
-
-    const auto by_pivot = Row::divisor(pivot);
+    const PivotStep<Row::kZeroPivot, T, N, kLanes> step(a, k, 0, status);
+    odd_permutation = odd_permutation != (step.origin() != k);
+    typename Row::Combination combine[Slot::kCount];
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) {
-      const Standing standing{.above = a.position[s]<k, .below = a.position[s]> k};
-      const auto combine = rows[s].meet(standing, a.entry[s][0], pivot, by_pivot);
+      const Standing standing{.is_pivot_row = step.is_chosen(s), .is_below = step.is_below(s)};
+      combine[s] = rows[s].meet(standing, a.entry[s][0], step.pivot(), step.quotient(s));
+    }
+    SHOAL_UNROLL
+    for (int j = 1; j < N; ++j) {
+      const T other = step.pivot_row(j);
       SHOAL_UNROLL
-      for (int j = 1; j < N; ++j) a.entry[s][j - 1] = combine(a.entry[s][j], pivot_row[j]);
-      // Column k is spent, and takes over the identity's column k.
-      a.entry[s][N - 1] = select(a.position[s] == k, T(1), -combine.take);
+      for (int s = 0; s < Slot::kCount; ++s) a.entry[s][j - 1] = combine[s](a.entry[s][j], other);
+    }
+    // Column k is spent, and takes over the identity's column k.
+    SHOAL_UNROLL
+    for (int s = 0; s < Slot::kCount; ++s) {
+      a.entry[s][N - 1] = select(step.is_chosen(s), T(1), -combine[s].take);
     }
   }
 

@@ -31,15 +31,24 @@ struct Group {
     return bit_cast<T>(words);
   }
 
+  // Combines the values of all the lanes. The order is fixed, and differs from lane to lane.
+  template <class T, class Combine>
+  static SHOAL_INLINE T reduce(T value, Combine combine) {
+    SHOAL_UNROLL
+    for (int mask = kLanes / 2; mask > 0; mask /= 2) {
+      auto words = bit_cast<Words<T>>(value);
+      SHOAL_UNROLL
+      for (int& word : words.word) word = wave::shuffle_xor(word, mask);
+      value = combine(value, bit_cast<T>(words));
+    }
+    return value;
+  }
+
   static SHOAL_INLINE int max(int value) {
     if constexpr (kLanes == wave::kWidth && wave::kHasReductions) {
       return wave::reduce_max(value);
     } else {
-      SHOAL_UNROLL
-      for (int mask = kLanes / 2; mask > 0; mask /= 2) {
-        value = larger(value, wave::shuffle_xor(value, mask));
-      }
-      return value;
+      return reduce(value, [](int a, int b) { return larger(a, b); });
     }
   }
 };

@@ -5,43 +5,39 @@
 // finds its pivot column in the same registers.
 #pragma once
 
-#include "shoal/core/divisor.h"
-#include "shoal/group/rows.h"
+#include "shoal/group/pivoting.h"
 
 namespace shoal::group {
 
 // Steps kFirst to kFirst + kSteps - 1.
 template <int kFirst, int kSteps, class T, int N, int kLanes, class Observe>
-SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, Tile<T, N, N, kLanes>& tile,
-                                  Observe& observe) {
+SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, int& status, Observe& observe) {
   constexpr int kSlots = Slots<N, kLanes>::kCount;
   SHOAL_NO_UNROLL
-  for (int step = 0; step < kSteps; ++step) {
-    const int k = kFirst + step;
-    const Pivot pivot = a.choose_pivot(k, kFirst);
-    T pivot_row[N];
-    a.template share_row<kFirst>(k, pivot.lane, pivot_row, tile);
-    observe(k, pivot.position, pivot_row[kFirst]);
+  for (int k = kFirst; k < kFirst + kSteps; ++k) {
+    const PivotStep<ZeroPivot::kKeep, T, N, kLanes> step(a, k, kFirst, status);
+    observe(k, step);
 
-    // Finished columns wait at the far end, and finished rows in their lanes. Subtracting zero
+    // Finished rows wait in their lanes, and finished columns at the far end. Subtracting zero
     // from them costs less than a branch.
-    SHOAL_UNROLL
-    for (int j = N - kSteps + 1; j < N; ++j)
-      pivot_row[j] = select(j < N - step, pivot_row[j], T(0));
-
-    const auto by_pivot = divisor_unless_zero(pivot_row[kFirst]);
+    T multiplier[kSlots];
+    T finished[kSlots];
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      T(&row)[N] = a.entry[s];
-      const bool below = a.position[s] > k;
-      const T multiplier = select(below, by_pivot.divide(row[kFirst]), T(0));
-      const T finished = select(below, multiplier, row[kFirst]);
-      SHOAL_UNROLL
-      for (int j = kFirst + 1; j < N; ++j) {
-        row[j - 1] = subtract_product(row[j], multiplier, pivot_row[j]);
-      }
-      row[N - 1] = finished;
+      multiplier[s] = select(step.is_below(s), step.quotient(s), T(0));
+      finished[s] = select(step.is_below(s), step.quotient(s), a.entry[s][kFirst]);
     }
+    SHOAL_UNROLL
+    for (int j = kFirst + 1; j < N; ++j) {
+      const bool is_unfinished = j + kSteps <= N || j + k - kFirst < N;
+      const T above = select(is_unfinished, step.pivot_row(j), T(0));
+      SHOAL_UNROLL
+      for (int s = 0; s < kSlots; ++s) {
+        a.entry[s][j - 1] = subtract_product(a.entry[s][j], multiplier[s], above);
+      }
+    }
+    SHOAL_UNROLL
+    for (int s = 0; s < kSlots; ++s) a.entry[s][N - 1] = finished[s];
   }
 
   // Undoing the rotation only renames registers.
@@ -58,13 +54,36 @@ SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, Tile<T, N, N, kLanes>& 
   }
 }
 
-// Overwrites `a` with its LU factors, in panels of `kPanel` columns. At each step, every lane
-// calls `observe(k, position the pivot came from, pivot)`.
+// Overwrites `a` with its LU factors, in panels of `kPanel` columns, and returns the status. Every
+// lane calls `observe(k, step)` with each PivotStep.
 template <int kPanel, class T, int N, int kLanes, class Observe>
-SHOAL_INLINE void lu_factor(Rows<T, N, kLanes>& a, Tile<T, N, N, kLanes>& tile, Observe observe) {
+SHOAL_INLINE int lu_factor(Rows<T, N, kLanes>& a, Observe observe) {
+  int status = 0;
   for_each_panel<N, kPanel>(
-      [&]<int kFirst, int kSteps>() { eliminate_panel<kFirst, kSteps>(a, tile, observe); });
-  wave::sync();
+      [&]<int kFirst, int kSteps>() { eliminate_panel<kFirst, kSteps>(a, status, observe); });
+  return status;
+}
+
+// Destroys `a`.
+template <int kPanel, class T, int N, int kLanes>
+SHOAL_INLINE Scaled<T> determinant(Rows<T, N, kLanes>& a) {
+  constexpr int kSlots = Slots<N, kLanes>::kCount;
+  T pivots[kSlots];
+  SHOAL_UNROLL
+  for (int s = 0; s < kSlots; ++s) pivots[s] = T(1);
+  bool odd_permutation = false;
+  lu_factor<kPanel>(a, [&](int k, const auto& step) {
+    odd_permutation = odd_permutation != (step.origin() != k);
+    SHOAL_UNROLL
+    for (int s = 0; s < kSlots; ++s) pivots[s] = select(step.is_chosen(s), step.pivot(), pivots[s]);
+  });
+
+  Scaled<T> product = Scaled<T>::split(pivots[0]);
+  SHOAL_UNROLL
+  for (int s = 1; s < kSlots; ++s) product = product.times(pivots[s]);
+  product = Group<kLanes>::reduce(product, [](Scaled<T> x, Scaled<T> y) { return x.times(y); });
+  product.mantissa = select(odd_permutation, -product.mantissa, product.mantissa);
+  return product;
 }
 
 }  // namespace shoal::group

@@ -1,7 +1,8 @@
 // A factorization's row order, in shared memory.
 #pragma once
 
-#include "shoal/group/rows.h"
+#include "shoal/group/positions.h"
+#include "shoal/group/tile.h"
 
 namespace shoal::group {
 

@@ -36,26 +36,25 @@ class Tile {
   static constexpr int kRowStride = (kColumns / kRowChunk | 1) * kRowChunk;
 
   // The next group's rows carry on in the banks where this group's lanes end.
-  static constexpr int kMatrixStride =
-      kRows * kRowStride + (kPadded && kLanes < kBankCycle / kWidestAccess
-                                ? ((kLanes - kRows) * kRowStride) & (kCycle - 1)
-                                : 0);
+  static constexpr bool kSharesCycle = kPadded && kLanes < kBankCycle / kWidestAccess;
+  static constexpr int kMatrixPadding =
+      kSharesCycle ? ((kLanes - kRows) * kRowStride) & (kCycle - 1) : 0;
+  static constexpr int kMatrixStride = kRows * kRowStride + kMatrixPadding;
   static constexpr int kCopyChunk = kChunkLength<T, kMatrices * kSize>;
 
  public:
   // Starts to read `count` consecutive matrices. They are there after wave::finish_copies().
   SHOAL_INLINE void fetch(const T* global, int count) {
-    for_each_chunk(count, [&]<class C>(C* shared, int offset) {
-      wave::start_copy(shared, reinterpret_cast<const C*>(global + offset));
+    for_each_chunk(global, count, []<class C>(C* shared, const T* source) {
+      wave::start_copy(shared, reinterpret_cast<const C*>(source));
     });
   }
 
   // Writes `count` consecutive matrices, once every lane has finished with the tile.
   SHOAL_INLINE void flush(T* global, int count) {
     wave::sync();
-    for_each_chunk(count, [&]<class C>(C* shared, int offset) {
-      *reinterpret_cast<C*>(global + offset) = *shared;
-    });
+    for_each_chunk(global, count,
+                   []<class C>(C* shared, T* target) { *reinterpret_cast<C*>(target) = *shared; });
   }
 
   // Row i of the calling lane's matrix.
@@ -75,12 +74,10 @@ class Tile {
     }
   }
 
-  // Writes at least the columns from kFirst on.
-  template <int kFirst = 0>
   SHOAL_INLINE void write_row(int i, const T (&values)[kColumns]) {
     auto* chunks = reinterpret_cast<Chunk<T, kRowChunk>*>(row(i));
     SHOAL_UNROLL
-    for (int c = kFirst / kRowChunk; c < kColumns / kRowChunk; ++c) {
+    for (int c = 0; c < kColumns / kRowChunk; ++c) {
       Chunk<T, kRowChunk> chunk;
       SHOAL_UNROLL
       for (int j = 0; j < kRowChunk; ++j) chunk.value[j] = values[c * kRowChunk + j];
@@ -90,27 +87,31 @@ class Tile {
 
  private:
   // Where the value at `offset` from the first matrix's start is kept.
-  SHOAL_INLINE T* locate(unsigned offset) {
-    if constexpr (!kPadded) return data_ + offset;
-    return data_ + offset + offset / kColumns * (kRowStride - kColumns) +
-           offset / kSize * (kMatrixStride - kRows * kRowStride);
+  static constexpr unsigned locate(unsigned offset) {
+    if constexpr (!kPadded) return offset;
+    return offset + offset / kColumns * (kRowStride - kColumns) + offset / kSize * kMatrixPadding;
   }
 
-  template <class Visit>
-  SHOAL_INLINE void for_each_chunk(int count, Visit visit) {
+  template <class Global, class Visit>
+  SHOAL_INLINE void for_each_chunk(Global* global, int count, Visit visit) {
     if (count == kMatrices) {
+      // If every round of chunks meets the same padding, one address serves a lane for all.
+      constexpr int kRound = wave::kWidth * kCopyChunk;
+      constexpr bool kRepeats = kRound % kColumns == 0 &&
+                                (kMatrixPadding == 0 || kRound % kSize == 0 || kSize % kRound == 0);
+      const int own = wave::lane() * kCopyChunk;
       SHOAL_UNROLL
-      for (int start = 0; start < kMatrices * kSize; start += wave::kWidth * kCopyChunk) {
-        const int offset = start + wave::lane() * kCopyChunk;
-        if (offset < kMatrices * kSize) {
-          visit(reinterpret_cast<Chunk<T, kCopyChunk>*>(locate(offset)), offset);
+      for (int start = 0; start < kMatrices * kSize; start += kRound) {
+        if (start + own < kMatrices * kSize) {
+          T* shared = kRepeats ? data_ + locate(own) + locate(start) : data_ + locate(start + own);
+          visit(reinterpret_cast<Chunk<T, kCopyChunk>*>(shared), global + own + start);
         }
       }
     } else {
       // The batch's last wave, whose data may end inside a chunk.
       SHOAL_NO_UNROLL
       for (int offset = wave::lane(); offset < count * kSize; offset += wave::kWidth) {
-        visit(locate(offset), offset);
+        visit(data_ + locate(offset), global + offset);
       }
     }
   }

@@ -3,7 +3,8 @@
 
 #include "shoal/core/divisor.h"
 #include "shoal/core/options.h"
-#include "shoal/group/rows.h"
+#include "shoal/group/positions.h"
+#include "shoal/group/tile.h"
 
 namespace shoal::group {
 

@@ -24,10 +24,8 @@ class GroupLu {
   SHOAL_INLINE void lu_factor() {
     load_matrix();
     Rows a(a_tile());
-    int status = 0;
-    group::lu_factor<Spec::kPanel>(a, a_tile(), [&](int k, int position, T pivot) {
-      if (group::Group<kLanes>::lane() == 0) pivot_tile().row(0)[k] = position;
-      status = extend_status(status, pivot, k);
+    const int status = group::lu_factor<Spec::kPanel>(a, [&](int k, const auto& step) {
+      if (group::Group<kLanes>::lane() == 0) pivot_tile().row(0)[k] = step.origin();
     });
     a.store(a_tile());
     work_.flush(a_tile(), args_.result);
@@ -44,7 +42,7 @@ class GroupLu {
     int pivots[N];
     pivot_tile().read_row(0, pivots);
     SHOAL_UNROLL
-    for (int k = 0; k < N; ++k) positions.exchange(k, pivots[k]);
+    for (int k = 0; k < N; ++k) positions.exchange(k, positions.tag_for(pivots[k]));
     Solver::solve(args_, work_, a_tile(), positions);
   }
 
@@ -52,10 +50,7 @@ class GroupLu {
     Solver::prefetch(args_, work_);
     load_matrix();
     Rows a(a_tile());
-    int status = 0;
-    group::lu_factor<Spec::kPanel>(a, a_tile(), [&](int k, int /*position*/, T pivot) {
-      status = extend_status(status, pivot, k);
-    });
+    const int status = group::lu_factor<Spec::kPanel>(a, [](int /*k*/, const auto& /*step*/) {});
     a.store(a_tile());
     work_.store_scalar(args_.status, status);
     Solver::solve(args_, work_, a_tile(), a.position);
@@ -107,11 +102,7 @@ class GroupLu {
   SHOAL_INLINE Scaled<T> determinant() {
     load_matrix();
     Rows a(a_tile());
-    Scaled<T> product;
-    group::lu_factor<Spec::kPanel>(a, a_tile(), [&](int k, int position, T pivot) {
-      product = extend_determinant(product, pivot, position != k);
-    });
-    return product;
+    return group::determinant<Spec::kPanel>(a);
   }
 
   template <class Row>

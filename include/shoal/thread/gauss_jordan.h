@@ -28,11 +28,12 @@ SHOAL_INLINE Index gauss_jordan(M a, Row* rows, Index* pivots) {
     status = extend_status(status, pivot, k);
 
     // Column k is spent, and takes over the identity's column k.
-    const auto by_pivot = Row::divisor(pivot);
+    const auto by_pivot = pivot_divisor<Row::kZeroPivot>(pivot);
     a(k, k) = V(1);
     SHOAL_UNROLL
     for (int i = 0; i < n; ++i) {
-      const auto combine = rows[i].meet({.above = i<k, .below = i> k}, a(i, k), pivot, by_pivot);
+      const auto combine = rows[i].meet({.is_pivot_row = i == k, .is_below = i > k}, a(i, k), pivot,
+                                        by_pivot.divide(a(i, k)));
       if (i == k) continue;
       a(i, k) = V(0);
       SHOAL_UNROLL

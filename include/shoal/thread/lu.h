@@ -10,7 +10,7 @@ namespace shoal::thread {
 // Clears column k below the diagonal, and stores the multipliers there.
 template <class M>
 SHOAL_INLINE void eliminate_column(M a, int k) {
-  const auto by_pivot = divisor_unless_zero(a(k, k));
+  const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(a(k, k));
   SHOAL_UNROLL
   for (int i = k + 1; i < a.rows; ++i) a(i, k) = by_pivot.divide(a(i, k));
   SHOAL_UNROLL

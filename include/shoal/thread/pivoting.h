@@ -25,7 +25,10 @@ SHOAL_INLINE auto find_pivot(M a, int k) {
 template <class Index, int N, class Visit>
 SHOAL_INLINE void for_each_candidate(Index choice, int k, Fixed<N> /*n*/, Visit visit) {
   SHOAL_UNROLL
-  for (int i = k + 1; i < N; ++i) visit(i, choice == Index(i));
+  for (int i = 0; i < N; ++i) {
+    // Starting the loop at k + 1 keeps some versions of NVRTC from unrolling it.
+    if (i > k) visit(i, choice == Index(i));
+  }
 }
 
 template <class Mask, class V>

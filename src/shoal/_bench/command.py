@@ -18,7 +18,18 @@ from shoal._bench.workloads import FUNCTIONS, WORKLOADS
 from shoal.linalg._arguments import DTYPES
 
 _ROW = "{:<17}{:<11}{:>4}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
-_HEADINGS = ("workload", "dtype", "n", "batch", "Shoal ns", "JAX ns", "PyTorch ns", "vs JAX", "vs Torch", "floor")
+_HEADINGS = (
+    "workload",
+    "dtype",
+    "n",
+    "batch",
+    "Shoal ns",
+    "JAX ns",
+    "PyTorch ns",
+    "vs JAX",
+    "vs Torch",
+    "floor",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +41,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"any of {', '.join(WORKLOADS)} (default: the first {len(FUNCTIONS)})",
     )
-    parser.add_argument("--sizes", nargs="+", type=_positive, default=[3, 4, 8, 16, 32], metavar="N", help="matrix sizes (default: 3 4 8 16 32)")
-    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=["float32"], help="default: float32")
-    parser.add_argument("--batches", nargs="+", type=_positive, default=[None], metavar="COUNT", help="matrices in a call (default: enough to fill the device)")
-    parser.add_argument("--repeats", type=_positive, default=7, help="timings of which the median is taken (default: 7)")
+    parser.add_argument(
+        "--sizes",
+        nargs="+",
+        type=_positive,
+        default=[3, 4, 8, 16, 32],
+        metavar="N",
+        help="matrix sizes (default: 3 4 8 16 32)",
+    )
+    parser.add_argument(
+        "--dtypes", nargs="+", choices=DTYPES, default=["float32"], help="default: float32"
+    )
+    parser.add_argument(
+        "--batches",
+        nargs="+",
+        type=_positive,
+        default=[None],
+        metavar="COUNT",
+        help="matrices in a call (default: enough to fill the device)",
+    )
+    parser.add_argument(
+        "--repeats",
+        type=_positive,
+        default=7,
+        help="timings of which the median is taken (default: 7)",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
 
 
@@ -43,12 +75,15 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.json.touch()  # A bad path should fail before the measurements, not after.
     bench = Bench(arguments.repeats)
     machine = _describe_machine(bench)
-    print(f"{machine['device']}, JAX {jax.__version__}, copying at {bench.bytes_per_second / 1e9:.0f} GB/s")
+    copy_rate = f"{bench.bytes_per_second / 1e9:.0f} GB/s"
+    print(f"{machine['device']}, JAX {jax.__version__}, copying at {copy_rate}")
     print("Times are for one matrix. The floor is the share of Shoal's time that copying needs.\n")
     print(_ROW.format(*_HEADINGS))
 
     measurements: list[Measurement] = []
-    cases = list(itertools.product(arguments.workloads, arguments.dtypes, arguments.sizes, arguments.batches))
+    cases = list(
+        itertools.product(arguments.workloads, arguments.dtypes, arguments.sizes, arguments.batches)
+    )
     for case in tqdm(cases, unit="case", leave=False, disable=None):
         measurements.append(bench.measure(*case))
         tqdm.write(_format_row(measurements[-1]), file=sys.stdout)

@@ -19,7 +19,7 @@ from shoal._bench.workloads import JAX, WORKLOADS, Workload, torch_library
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
 # Calls are queued back to back for about this long, so that waiting for the last is not timed.
 _SAMPLE_SECONDS = 0.005
-_SHORTEST_GPU_CALL_SECONDS = 100e-6
+_SHORTEST_GPU_CALL_SECONDS = 300e-6
 _CHECKED_MATRICES = 64
 
 
@@ -80,16 +80,25 @@ class Bench:
             batch=batch,
             nanoseconds={key: value * scale for key, value in seconds.items()},
             floor_nanoseconds=floor * 1e9 / batch,
-            disagreeing=[key for key in samples if not agree(samples[key], samples["jax"], tolerance)],
+            disagreeing=[
+                key for key in samples if not agree(samples[key], samples["jax"], tolerance)
+            ],
         )
 
     def _default_batch(self, workload: Workload, dtype: str, n: int) -> int:
         batch = max(1, self.elements // (n * n * workload.steps))
-        if self.platform == "gpu" and workload.steps == 1:
-            operands = jax.eval_shape(partial(workload.make_operands, batch, n, dtype))
-            floor = _bytes_moved(workload, operands) / self.bytes_per_second
-            batch *= math.ceil(_SHORTEST_GPU_CALL_SECONDS / floor)
-        return batch
+        if self.platform != "gpu" or workload.steps > 1:
+            return batch
+        # A GPU can finish a call before the next is dispatched, which would time the dispatch.
+        call = jax.jit(partial(workload.run, linalg))
+        while True:
+            shoal = _Contender(
+                partial(call, *workload.make_operands(batch, n, dtype)), jax.block_until_ready
+            )
+            shoal.seconds_per_call(1)
+            if shoal.seconds_per_call(8) > _SHORTEST_GPU_CALL_SECONDS:
+                return batch
+            batch *= 2
 
     def _contenders(self, workload: Workload, operands: list[jax.Array]) -> dict[str, _Contender]:
         contenders = {

@@ -1,0 +1,50 @@
+"""Times how long a new process waits for a GPU kernel: compiled afresh, then from the disk cache.
+
+Needs an NVIDIA GPU.
+"""
+
+import itertools
+import multiprocessing
+import os
+import tempfile
+import time
+
+from shoal import _native
+from shoal.linalg._arguments import DTYPES
+
+KERNELS = [("lu_factor", 1), ("solve", 1), ("solve", 32), ("inv", 1), ("slogdet", 1)]
+SIZES = (8, 12, 32)
+
+
+def seconds_to_load() -> list[float]:
+    device = _native.cuda_device(0)
+
+    def load(operation: str, dtype: str, n: int, columns: int) -> float:
+        start = time.perf_counter()
+        plan = _native.plan_for_gpu(device, operation, dtype, n, 10**6, columns)
+        # With a batch of zero among its arguments, the kernel returns at once.
+        _native.cuda_launch(plan, 0, 0, bytes(80))
+        return time.perf_counter() - start
+
+    load("det", "float32", 1, 1)  # JAX would have opened the libraries and the context.
+    return [load(operation, dtype, n, columns) for (operation, columns), dtype, n in cases()]
+
+
+def cases() -> list[tuple[tuple[str, int], str, int]]:
+    return list(itertools.product(KERNELS, DTYPES, SIZES))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(SHOAL_CACHE_DIR=folder, CUDA_CACHE_DISABLE="1")
+        for state in "cold", "cached":
+            with multiprocessing.get_context("spawn").Pool(1) as process:
+                ranked = sorted(zip(process.apply(seconds_to_load), cases(), strict=True))
+            (median, _), (longest, case) = ranked[len(ranked) // 2], ranked[-1]
+            print(
+                f"{state}: median {median * 1e3:.1f} ms, longest {longest * 1e3:.1f} ms for {case}"
+            )
+
+
+if __name__ == "__main__":
+    main()

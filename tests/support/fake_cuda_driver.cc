@@ -1,0 +1,88 @@
+// A stand-in for libcuda.so.1 with two different devices. It prints what it is asked to do, and
+// refuses what the real driver would: work without a context, or a kernel in another's context.
+#include <array>
+#include <iostream>
+#include <vector>
+
+namespace {
+
+constexpr int kInvalidDevice = 101;
+constexpr int kInvalidContext = 201;
+
+// A context is the address of its device's architecture. So are its modules and functions.
+std::array<int, 2> architectures = {80, 90};
+thread_local std::vector<void*> contexts;
+
+}  // namespace
+
+// NOLINTBEGIN(readability-identifier-naming)
+extern "C" {
+
+int cuInit(unsigned /*flags*/) { return 0; }
+
+int cuDriverGetVersion(int* version) {
+  *version = 13000;
+  return 0;
+}
+
+int cuGetErrorName(int code, const char** name) {
+  *name = code == kInvalidDevice ? "CUDA_ERROR_INVALID_DEVICE" : "CUDA_ERROR_INVALID_CONTEXT";
+  return 0;
+}
+
+int cuGetErrorString(int /*code*/, const char** text) {
+  *text = "refused";
+  return 0;
+}
+
+int cuDeviceGet(int* device, int ordinal) {
+  *device = ordinal;
+  return ordinal == 0 || ordinal == 1 ? 0 : kInvalidDevice;
+}
+
+int cuDeviceGetAttribute(int* value, int attribute, int device) {
+  *value = 32;
+  if (attribute == 75) *value = architectures.at(device) / 10;
+  if (attribute == 76) *value = architectures.at(device) % 10;
+  return 0;
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int device) {
+  *context = &architectures.at(device);
+  return 0;
+}
+
+int cuCtxPushCurrent_v2(void* context) {
+  contexts.push_back(context);
+  return 0;
+}
+
+int cuCtxPopCurrent_v2(void** context) {
+  *context = contexts.back();
+  contexts.pop_back();
+  return 0;
+}
+
+int cuModuleLoadData(void** module, const void* /*image*/) {
+  if (contexts.size() != 1) return kInvalidContext;
+  *module = contexts.back();
+  std::cout << "load on sm_" << *static_cast<int*>(*module) << "\n" << std::flush;
+  return 0;
+}
+
+int cuModuleGetFunction(void** function, void* module, const char* /*name*/) {
+  *function = module;
+  return 0;
+}
+
+int cuLaunchKernel(void* function, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/,
+                   unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
+                   unsigned /*shared_bytes*/, void* stream, void** /*parameters*/,
+                   void** /*extra*/) {
+  if (contexts.size() != 1 || contexts.back() != function) return kInvalidContext;
+  std::cout << "launch on sm_" << *static_cast<int*>(function) << " in stream " << stream << "\n"
+            << std::flush;
+  return 0;
+}
+}
+// NOLINTEND(readability-identifier-naming)
