@@ -127,7 +127,12 @@ Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
 
 // Overloads thread::for_each_candidate for a run-time n of at most 64.
 template <class S, int W, class Visit>
-void for_each_candidate(Pack<S, W> choice, int k, int /*n*/, Visit visit) {
+void for_each_candidate(Pack<S, W> choice, int k, int n, Visit visit) {
+  // Among few rows, skipping one saves less than the mispredicted branch costs.
+  if (n - k <= W) {
+    for (int i = k + 1; i < n; ++i) visit(i, choice == Pack<S, W>(i));
+    return;
+  }
   std::uint64_t chosen = 0;
   for (int lane = 0; lane < W; ++lane) chosen |= std::uint64_t{1} << choice[lane];
   for (chosen &= ~(std::uint64_t{1} << k); chosen != 0; chosen &= chosen - 1) {

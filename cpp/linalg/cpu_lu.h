@@ -21,8 +21,17 @@ constexpr int kCapacity = linalg::kLargestSize;
 template <int N>
 constexpr int kCapacity<Fixed<N>> = N;
 
+constexpr int kCacheLineBytes = 64;
+
 // Right-hand sides that are solved together, to share the loads of the factors.
 constexpr int kColumnBlock = 4;
+
+// Calls `move(row, length)` for each row, or once for them all if they lie end to end.
+template <class Move>
+void for_each_run(int rows, int columns, bool is_contiguous, Move move) {
+  const int runs = is_contiguous ? 1 : rows;
+  for (int row = 0; row < runs; ++row) move(row, is_contiguous ? rows * columns : columns);
+}
 
 // `Size` is `int`, or `Fixed` for matrices that live in registers and have one right-hand side.
 template <class T, int W, class Size>
@@ -38,15 +47,15 @@ class PackLu {
   PackLu(const kernels::Arguments& args, Size n, Int64 first) : args_(args), n_(n), first_(first) {}
 
   void lu_factor() {
-    load(args_.a, n_ * n_, a_);
+    load_matrix();
     store_status(thread::lu_factor(matrix(), pivots_));
-    store<T>(a_, n_ * n_, args_.result);
+    store_matrix();
     store<int>(pivots_, n_, args_.result_pivots);
   }
 
   // Also `lu_solve`, if the call has pivots.
   void solve(Transpose transpose, Range columns) {
-    load(args_.a, n_ * n_, a_);
+    load_matrix();
     if (args_.pivots == nullptr) {
       const Index status = thread::lu_factor(matrix(), pivots_);
       if (columns.begin == 0) store_status(status);
@@ -72,15 +81,15 @@ class PackLu {
 
   template <template <class> class Row>
   void gauss_jordan() {
-    load(args_.a, n_ * n_, a_);
+    load_matrix();
     Row<V> rows[kRoom];
     store_status(thread::gauss_jordan(matrix(), rows, pivots_));
-    store<T>(a_, n_ * n_, args_.result);
+    store_matrix();
   }
 
   // Also `slogdet`, if the call has room for a logarithm.
   void det() {
-    load(args_.a, n_ * n_, a_);
+    load_matrix();
     const Scaled<V> determinant = thread::determinant(matrix());
     if (args_.result_log == nullptr) {
       const V value = determinant.value();
@@ -93,9 +102,38 @@ class PackLu {
   }
 
  private:
-  auto matrix() { return thread::view(a_, n_, n_); }
+  // Rows a power of two apart would compete for a few of the cache's sets.
+  Size stride() const {
+    if constexpr (std::is_same_v<Size, int>) {
+      return n_ % 16 == 0 ? n_ + 1 : n_;
+    } else {
+      return n_;
+    }
+  }
 
-  template <class Stored = T, class Value>
+  auto matrix() { return thread::view(a_, n_, n_, stride()); }
+
+  void load_matrix() {
+    const T* source = static_cast<const T*>(args_.a) + first_ * n_ * n_;
+    for_each_run(n_, n_, stride() == n_, [&](int row, int length) {
+      gather(source + row * n_, n_ * n_, length, &matrix()(row, 0));
+    });
+    // The hardware does not foresee the next pack, whose lanes are read in turn.
+    if (first_ + Int64{2} * W > args_.batch) return;
+    const int length = W * n_ * n_;
+    for (int i = length; i < 2 * length; i += kCacheLineBytes / sizeof(T)) {
+      __builtin_prefetch(source + i, /*for writing*/ 0, /*locality*/ 2);
+    }
+  }
+
+  void store_matrix() {
+    T* target = static_cast<T*>(args_.result) + first_ * n_ * n_;
+    for_each_run(n_, n_, stride() == n_, [&](int row, int length) {
+      scatter(&matrix()(row, 0), length, target + row * n_, n_ * n_);
+    });
+  }
+
+  template <class Stored, class Value>
   void load(const void* array, int length, Value* packs) const {
     gather(static_cast<const Stored*>(array) + first_ * length, length, length, packs);
   }
@@ -113,19 +151,17 @@ class PackLu {
   template <int kCount>
   void solve_block(Transpose transpose, Int64 column, Int64 row_stride, Int64 lane_stride) {
     const Int64 start = first_ * n_ * row_stride + column;
-    const bool is_contiguous = row_stride == kCount;
-    const int runs = is_contiguous ? 1 : n_;
-    const int length = is_contiguous ? n_ * kCount : kCount;
-    V b[kRoom * kCount];
-    for (int i = 0; i < runs; ++i) {
-      gather(static_cast<const T*>(args_.b) + start + i * row_stride, lane_stride, length,
-             &b[i * kCount]);
-    }
-    thread::lu_solve(matrix(), pivots_, thread::view(b, n_, Fixed<kCount>()), transpose);
-    for (int i = 0; i < runs; ++i) {
-      scatter(&b[i * kCount], length, static_cast<T*>(args_.result) + start + i * row_stride,
-              lane_stride);
-    }
+    const T* source = static_cast<const T*>(args_.b) + start;
+    T* target = static_cast<T*>(args_.result) + start;
+    V values[kRoom * kCount];
+    const auto b = thread::view(values, n_, Fixed<kCount>());
+    for_each_run(n_, kCount, row_stride == kCount, [&](int row, int length) {
+      gather(source + row * row_stride, lane_stride, length, &b(row, 0));
+    });
+    thread::lu_solve(matrix(), pivots_, b, transpose);
+    for_each_run(n_, kCount, row_stride == kCount, [&](int row, int length) {
+      scatter(&b(row, 0), length, target + row * row_stride, lane_stride);
+    });
   }
 
   // A lone matrix fills the lanes with its right-hand sides. Returns the first column left over.
@@ -135,8 +171,10 @@ class PackLu {
     if (column + kWide > columns.end) return column;
 
     PackLu<T, kWide, Size> wide(args_, n_, first_);
-    for (int i = 0; i < n_ * n_; ++i) wide.a_[i] = spread(a_[i]);
-    for (int i = 0; i < n_; ++i) wide.pivots_[i] = spread(pivots_[i]);
+    for (int i = 0; i < n_; ++i) {
+      for (int j = 0; j < n_; ++j) wide.matrix()(i, j) = spread(matrix()(i, j));
+      wide.pivots_[i] = spread(pivots_[i]);
+    }
     for (; column + Int64{kWide} * kColumnBlock <= columns.end;
          column += Int64{kWide} * kColumnBlock) {
       wide.template solve_block<kColumnBlock>(transpose, column, args_.columns, kColumnBlock);
@@ -160,7 +198,7 @@ class PackLu {
   const kernels::Arguments& args_;
   Size n_;
   Int64 first_;
-  V a_[kRoom * kRoom];
+  V a_[kRoom * (kRoom + 1)];
   Index pivots_[kRoom];
 };
 

@@ -21,7 +21,7 @@ SHOAL_INLINE int gauss_jordan(Tile<T, N, N, kLanes>& tile, Permutation<N, kLanes
   SHOAL_NO_UNROLL
   for (int k = 0; k < N; ++k) {
     const PivotStep<Row::kZeroPivot, T, N, kLanes> step(a, k, 0, status);
-    odd_permutation = odd_permutation != (step.origin() != k);
+    odd_permutation = odd_permutation != step.has_exchanged();
     typename Row::Combination combine[Slot::kCount];
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) {

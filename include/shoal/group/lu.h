@@ -16,7 +16,7 @@ SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, int& status, Observe& o
   SHOAL_NO_UNROLL
   for (int k = kFirst; k < kFirst + kSteps; ++k) {
     const PivotStep<ZeroPivot::kKeep, T, N, kLanes> step(a, k, kFirst, status);
-    observe(k, step);
+    observe(step);
 
     // Finished rows wait in their lanes, and finished columns at the far end. Subtracting zero
     // from them costs less than a branch.
@@ -55,7 +55,7 @@ SHOAL_INLINE void eliminate_panel(Rows<T, N, kLanes>& a, int& status, Observe& o
 }
 
 // Overwrites `a` with its LU factors, in panels of `kPanel` columns, and returns the status. Every
-// lane calls `observe(k, step)` with each PivotStep.
+// lane calls `observe(step)` with each PivotStep.
 template <int kPanel, class T, int N, int kLanes, class Observe>
 SHOAL_INLINE int lu_factor(Rows<T, N, kLanes>& a, Observe observe) {
   int status = 0;
@@ -72,8 +72,8 @@ SHOAL_INLINE Scaled<T> determinant(Rows<T, N, kLanes>& a) {
   SHOAL_UNROLL
   for (int s = 0; s < kSlots; ++s) pivots[s] = T(1);
   bool odd_permutation = false;
-  lu_factor<kPanel>(a, [&](int k, const auto& step) {
-    odd_permutation = odd_permutation != (step.origin() != k);
+  lu_factor<kPanel>(a, [&](const auto& step) {
+    odd_permutation = odd_permutation != step.has_exchanged();
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) pivots[s] = select(step.is_chosen(s), step.pivot(), pivots[s]);
   });

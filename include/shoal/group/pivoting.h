@@ -38,13 +38,13 @@ class PivotColumn {
       is_doubtful |= !tags.is_above(s, k) && pivot_size(entry[s]) > pivot_size(pivot);
     }
 
+    const PivotColumn undivided = *this;
+    const ModerateDivisor<T> by_pivot(pivot);
+    SHOAL_UNROLL
+    for (int s = 0; s < kSlots; ++s) entry[s] = by_pivot.divide(entry[s]);
     if (wave::any(is_doubtful)) [[unlikely]] {
-      *this = reduce_exactly<kZeroPivot>(*this, tags, k);
+      *this = reduce_exactly<kZeroPivot>(undivided, tags, k);
       status = extend_status(status, pivot, k);
-    } else {
-      const ModerateDivisor<T> by_pivot(pivot);
-      SHOAL_UNROLL
-      for (int s = 0; s < kSlots; ++s) entry[s] = by_pivot.divide(entry[s]);
     }
   }
 
@@ -123,8 +123,9 @@ class PivotStep {
   SHOAL_INLINE T pivot_row(int column) const {
     return before_.share(column_.key, [&](int s) { return a_.entry[s][column]; });
   }
-  // Where the pivot row stood before the exchange.
-  SHOAL_INLINE int origin() const { return before_.position_of(column_.key & before_.kTagMask); }
+  // Names where the pivot row stood before the exchange.
+  SHOAL_INLINE int key() const { return column_.key; }
+  SHOAL_INLINE bool has_exchanged() const { return before_.position_of(key()) != k_; }
 
   SHOAL_INLINE bool is_chosen(int slot) const { return before_.is_named(slot, column_.key); }
   SHOAL_INLINE bool is_below(int slot) const { return a_.position.is_below(slot, k_); }

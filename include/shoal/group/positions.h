@@ -32,9 +32,8 @@ class Positions {
   static SHOAL_INLINE int tag_for(int position) {
     return (N - 1 - position) * kLanes + Group<kLanes>::lane();
   }
-  static SHOAL_INLINE int position_of(int tag) {
-    return N - 1 - static_cast<int>(static_cast<unsigned>(tag) / kLanes);
-  }
+  // A key is any lane's tag, with anything in the bits above it.
+  static SHOAL_INLINE int position_of(int key) { return N - 1 - (key & kTagMask) / kLanes; }
 
   // A slot that holds no row stands before the first.
   SHOAL_INLINE Positions() {
@@ -42,6 +41,7 @@ class Positions {
     for (int s = 0; s < Slot::kCount; ++s) tags_[s] = tag_for(Slot::exists(s) ? Slot::row(s) : -1);
   }
 
+  // For a slot that holds a row.
   SHOAL_INLINE int operator[](int slot) const { return position_of(tags_[slot]); }
   SHOAL_INLINE int tag(int slot) const { return tags_[slot]; }
   SHOAL_INLINE bool is_above(int slot, int position) const {
@@ -52,7 +52,6 @@ class Positions {
     return tags_[slot] < tag_for(position);
   }
 
-  // A key is any lane's tag, with anything in the bits above it.
   SHOAL_INLINE bool is_named(int slot, int key) const { return tags_[slot] == own_tag(key); }
 
   // Gives every lane `value(slot)` for the slot that `key` names, in the lane that it names.

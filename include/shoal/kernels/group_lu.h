@@ -24,9 +24,16 @@ class GroupLu {
   SHOAL_INLINE void lu_factor() {
     load_matrix();
     Rows a(a_tile());
-    const int status = group::lu_factor<Spec::kPanel>(a, [&](int k, const auto& step) {
-      if (group::Group<kLanes>::lane() == 0) pivot_tile().row(0)[k] = step.origin();
+    int keys[Slot::kCount] = {};
+    const int status = group::lu_factor<Spec::kPanel>(a, [&](const auto& step) {
+      SHOAL_UNROLL
+      for (int s = 0; s < Slot::kCount; ++s)
+        keys[s] = select(step.is_chosen(s), step.key(), keys[s]);
     });
+    SHOAL_UNROLL
+    for (int s = 0; s < Slot::kCount; ++s) {
+      if (Slot::exists(s)) pivot_tile().row(0)[a.position[s]] = a.position.position_of(keys[s]);
+    }
     a.store(a_tile());
     work_.flush(a_tile(), args_.result);
     work_.flush(pivot_tile(), args_.result_pivots);
@@ -50,7 +57,7 @@ class GroupLu {
     Solver::prefetch(args_, work_);
     load_matrix();
     Rows a(a_tile());
-    const int status = group::lu_factor<Spec::kPanel>(a, [](int /*k*/, const auto& /*step*/) {});
+    const int status = group::lu_factor<Spec::kPanel>(a, [](const auto& /*step*/) {});
     a.store(a_tile());
     work_.store_scalar(args_.status, status);
     Solver::solve(args_, work_, a_tile(), a.position);

@@ -34,13 +34,12 @@ class Operation:
 
     name: str
     signature: Signature
-    target: str
     result_dtypes: Callable[..., Sequence[DTypeLike]]
     """From the operands' dtypes. Returning fewer than the signature has drops the last results."""
-    has_kernel: Callable[[Mapping[str, Any]], bool]
-    """From the sizes of the core dimensions."""
     fallback: Callable[..., Arrays]
     """The operation in JAX, for where there is no kernel. Its operands' batches are equal."""
+    find_target: Callable[[Mapping[str, Any]], str | None] = lambda _: None
+    """The kernel's custom-call target, if it has one for these sizes of the core dimensions."""
     attributes: Sequence[str] = ()
     """The keyword arguments that the kernel gets, as int32."""
     has_columns: bool = False
@@ -155,11 +154,12 @@ class Operation:
         self, is_native: bool, batch: Shape, operands: Arrays, params: Mapping[str, Any]
     ) -> Arrays:
         operands = [_broadcast(x, batch) for x in operands]
-        if not (is_native and self.has_kernel(self.signature.sizes([x.shape for x in operands]))):
+        target = self.find_target(self.signature.sizes([x.shape for x in operands]))
+        if target is None or not is_native:
             return self.fallback(*operands, **params)
         results = [ShapedArray(*kind) for kind in self._result_types(operands, **params)]
         attributes = {name: np.int32(params[name]) for name in self.attributes}
-        return custom_call(self.target, self.signature, operands, results, attributes)
+        return custom_call(target, self.signature, operands, results, attributes)
 
 
 def _broadcast(array: jax.Array, batch: Shape) -> jax.Array:

@@ -12,7 +12,7 @@ from shoal._compat import SlogdetResult, vary_alike
 from shoal.linalg import _arguments as check
 from shoal.linalg import _lu_operations as ops
 from shoal.linalg._lu_fallbacks import status_of
-from shoal.linalg._matrices import product
+from shoal.linalg._product import product
 
 
 @overload

@@ -17,10 +17,10 @@ from shoal.linalg._matrices import (
     indices_like,
     lower_triangle,
     oriented,
-    product,
     trace_of_product,
     upper_triangle,
 )
+from shoal.linalg._product import product
 
 Arrays = Sequence[jax.Array]
 Tangents = Sequence[Any]  # None stands for zero

@@ -20,16 +20,15 @@ def _define(
     def dtypes(dtype: np.dtype[Any], *_: object, status: bool = False, **__: object) -> list[Any]:
         return [*result_dtypes(dtype), *([np.int32] if status else [])]
 
-    def sizes_have_kernel(sizes: Mapping[str, Any]) -> bool:
-        return has_kernel(sizes["n"]) and sizes.get("k") != 0
+    def find_target(sizes: Mapping[str, Any]) -> str | None:
+        return f"shoal_{name}_v1" if has_kernel(sizes["n"]) and sizes.get("k") != 0 else None
 
     has_columns = "k" in signature
     return Operation(
         name=name,
         signature=Signature.parse(signature),
-        target=f"shoal_{name}_v1",
         result_dtypes=dtypes,
-        has_kernel=sizes_have_kernel,
+        find_target=find_target,
         fallback=getattr(fallbacks, name),
         attributes=["trans"] if has_columns else [],
         has_columns=has_columns,

@@ -3,17 +3,6 @@
 import jax
 import jax.numpy as jnp
 
-# Up to this inner size XLA's fused loops beat its batched matrix product.
-_LARGEST_FUSED_PRODUCT = 8
-
-
-def product(a: jax.Array, b: jax.Array) -> jax.Array:
-    """a @ b in full precision, for arrays of equal rank."""
-    is_small = isinstance(a.shape[-1], int) and a.shape[-1] <= _LARGEST_FUSED_PRODUCT
-    if a.shape[:-2] == b.shape[:-2] and (is_small or b.shape[-1] == 1):
-        return jnp.sum(a[..., :, :, None] * b[..., None, :, :], axis=-2)
-    return jnp.matmul(a, b, precision="highest")
-
 
 def trace_of_product(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.sum(a.mT * b, axis=(-2, -1))
