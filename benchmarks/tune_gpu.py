@@ -27,9 +27,12 @@ OPERATIONS = ("lu_factor", "lu_solve", "solve", "inv", "slogdet")
 BATCH_BYTES = 2**28
 # A lane's share of a matrix. Below the first a thread always wins, and above the last it spills.
 THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
+MOST_ROWS = 6
+MOST_UNROLLED_ENTRIES = 1024
 # A tuning stays in use for larger sizes while it is this close to their best.
 SLACK = 1.03
-LONGEST_COMPILE_SECONDS = 2
+# With every core compiling, which about doubles the time.
+LONGEST_COMPILE_SECONDS = 3
 
 
 class Variant(NamedTuple):
@@ -53,12 +56,18 @@ class Variant(NamedTuple):
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
     row_bytes = n * np.dtype(dtype).itemsize
     for lanes in [1] if n * row_bytes <= THREAD_BYTES else [1, 2, 4, 8, 16, 32]:
-        lane_bytes = -(-n // lanes) * row_bytes
-        if lanes == 1 and lane_bytes <= MOST_LANE_BYTES:
+        rows = -(-n // lanes)
+        if rows * row_bytes > MOST_LANE_BYTES:
+            continue
+        if lanes == 1:
             yield Variant(operation, dtype, n, lanes, 1)
-        elif FEWEST_LANE_BYTES <= lane_bytes <= MOST_LANE_BYTES and lanes < 2 * n:
-            panels = [1] if operation in ("lu_solve", "inv") else [1, 2] if n <= 16 else [2, 4]
-            yield from (Variant(operation, dtype, n, lanes, panel) for panel in panels)
+        elif rows * row_bytes >= FEWEST_LANE_BYTES and rows <= MOST_ROWS and lanes < 2 * n:
+            # The narrowest panel whose code is not too long, and the next.
+            narrowest = next(p for p in (1, 2, 4) if rows * n * n / p <= MOST_UNROLLED_ENTRIES)
+            panels = [1] if operation in ("lu_solve", "inv") else [narrowest, 2 * narrowest]
+            yield from (
+                Variant(operation, dtype, n, lanes, panel) for panel in panels if panel <= 4
+            )
 
 
 def compile_into_cache(job: tuple[str, str]) -> float:

@@ -1,7 +1,7 @@
 """Batched products of small matrices in full precision, for derivative rules.
 
-XLA's own product is slow for them, and a sum of elementwise products is not. That sum is a primitive
-so that its transposes are such sums too, and not reductions.
+XLA's own product is slow for them, and a sum of elementwise products is not. That sum is a
+primitive so that its transposes are such sums too, and not reductions.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ from shoal._ops.sharding import unbroadcast
 _LARGEST_SMALL_SIZE = 32
 # The most terms for which the sum wins, in a product with a matrix and with a vector.
 _MOST_MATRIX_TERMS = 8
-_MOST_VECTOR_TERMS = 16
+_MOST_VECTOR_TERMS = 4
 
 
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
