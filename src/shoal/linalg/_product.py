@@ -1,7 +1,7 @@
 """Batched products of small matrices in full precision, for derivative rules.
 
-XLA's own product is slow for them, and a sum of elementwise products is not. That sum is a
-primitive so that its transposes are such sums too, and not reductions.
+XLA's own product is slow for them, and which other form is fast depends on the sizes and the
+device. This is a primitive so that its transposes get to choose too.
 """
 
 from collections.abc import Sequence
@@ -16,9 +16,6 @@ from shoal._ops import Operation, Signature
 from shoal._ops.sharding import unbroadcast
 
 _LARGEST_SMALL_SIZE = 32
-# The most terms for which the sum wins, in a product with a matrix and with a vector.
-_MOST_MATRIX_TERMS = 8
-_MOST_VECTOR_TERMS = 4
 
 
 def product(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -27,14 +24,29 @@ def product(a: jax.Array, b: jax.Array) -> jax.Array:
     is_small = all(isinstance(size, int) and 0 < size <= _LARGEST_SMALL_SIZE for size in sizes)
     if is_small and a.shape[:-2] == b.shape[:-2]:
         return _product(a, b)[0]
-    return jnp.matmul(a, b, precision="highest")
+    return _dot(a, b)
 
 
 def _evaluate(a: jax.Array, b: jax.Array) -> list[jax.Array]:
-    terms = a.shape[-1]
-    if terms > (_MOST_VECTOR_TERMS if b.shape[-1] == 1 else _MOST_MATRIX_TERMS):
-        return [jnp.matmul(a, b, precision="highest")]
-    return [reduce(jnp.add, [a[..., :, k : k + 1] * b[..., k : k + 1, :] for k in range(terms)])]
+    """Chooses the form that measured fastest."""
+    terms, is_vector = a.shape[-1], b.shape[-1] == 1
+    if terms <= 4:
+        return [_unrolled(a, b)]
+    on_cpu = _unrolled if terms <= 8 and not is_vector else _dot
+    on_gpu = _reduced if terms <= 16 or is_vector else _dot
+    return [jax.lax.platform_dependent(a, b, cpu=on_cpu, default=on_gpu)]
+
+
+def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.matmul(a, b, precision="highest")
+
+
+def _reduced(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.sum(a[..., :, :, None] * b[..., None, :, :], axis=-2)
+
+
+def _unrolled(a: jax.Array, b: jax.Array) -> jax.Array:
+    return reduce(jnp.add, [a[..., :, k, None] * b[..., k, None, :] for k in range(a.shape[-1])])
 
 
 def _jvp(primals: Sequence[jax.Array], tangents: Sequence[Any]) -> tuple[Any, Any]:
