@@ -10,8 +10,8 @@ from support.processes import run_python
 
 
 @pytest.mark.native
-@pytest.mark.parametrize("isa", _native.supported_isas())
-def test_kernels_of_each_instruction_set(isa):
+@pytest.mark.parametrize("isa", _native.supported_isas()[:-1])
+def test_instruction_sets_below_the_best(isa):
     code = f"""
         import sys, pytest
         from shoal import _native

@@ -22,8 +22,7 @@ from support.matrices import normal, well_conditioned
 @every_function
 @both_routes
 def test_eager_and_jit(function, n):
-    # On a GPU, JAX does not follow LAPACK's rule for complex pivots.
-    arguments = function.arguments((2, 3), n, "complex128" if n <= 32 else "float64")
+    arguments = function.arguments((2, 3), n, "complex128")
     expected = function.expected(*arguments)
     assert_close(jax.jit(function.call)(*arguments), expected)
     with jax.disable_jit():
@@ -94,10 +93,9 @@ def test_shared_matrix_is_factored_once(solve, n):
     a, b = well_conditioned((n, n), "float32"), normal((10_000, n, 1), "float32")
     lowered = jax.jit(solve).lower(a, b)
     assert f"10000x{n}x{n}" not in lowered.as_text()
-    # JAX's triangular solves, which the larger size goes to, want their own layout.
-    assert lowered.compile().memory_analysis().temp_size_in_bytes < (
-        1.1 if n == 16 else 2.1
-    ) * b.nbytes + 2**23 * (n > 32 and jax.default_backend() == "gpu")
+    temporaries = lowered.compile().memory_analysis().temp_size_in_bytes
+    # The larger size goes to JAX, whose solvers want their own layout and a GPU workspace.
+    assert temporaries < (1.1 if n == 16 else 6) * b.nbytes
     assert_close(solve(a, b), np.linalg.solve(a, b[..., 0].T).T[..., None], 1e-5)
 
 

@@ -31,8 +31,10 @@ template <class T>
 class [[nodiscard]] Result {
  public:
   Result() = default;
+  // NOLINTBEGIN(misc-explicit-constructor): a function returns either as it is.
   Result(T value) : state_(std::move(value)) {}
   Result(Error error) : state_(std::move(error)) {}
+  // NOLINTEND(misc-explicit-constructor)
 
   explicit operator bool() const { return state_.index() == 0; }
   T& operator*() { return std::get<T>(state_); }

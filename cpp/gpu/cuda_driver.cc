@@ -85,7 +85,7 @@ class CudaDriver final : public Driver {
     if (!status) return status.error();
     status = in_context(kernel.context, [&] {
       void* module = nullptr;
-      const Status loaded = check(api_.load_module(&module, binary.c_str()), "cuModuleLoadData");
+      Status loaded = check(api_.load_module(&module, binary.c_str()), "cuModuleLoadData");
       if (!loaded) return loaded;
       return check(api_.function(&kernel.function, module, name.c_str()), "cuModuleGetFunction");
     });

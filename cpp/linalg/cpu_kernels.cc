@@ -24,19 +24,24 @@ void run_packs(const linalg::Problem& problem, const kernels::Arguments& args, S
   const auto run = [&](auto work) { for_each_pack<T, W>(args, n, share.matrices, work); };
   switch (problem.operation) {
     case Operation::kLuFactor:
-      return run([](auto& pack) { pack.lu_factor(); });
+      run([](auto& pack) { pack.lu_factor(); });
+      break;
     case Operation::kLuSolve:
     case Operation::kSolve:
-      return run([transpose = problem.transpose, share](auto& pack) {
+      run([transpose = problem.transpose, share](auto& pack) {
         pack.solve(transpose, share.columns);
       });
+      break;
     case Operation::kInv:
-      return run([](auto& pack) { pack.template gauss_jordan<InverseRow>(); });
+      run([](auto& pack) { pack.template gauss_jordan<InverseRow>(); });
+      break;
     case Operation::kAdjugate:
-      return run([](auto& pack) { pack.template gauss_jordan<AdjugateRow>(); });
+      run([](auto& pack) { pack.template gauss_jordan<AdjugateRow>(); });
+      break;
     case Operation::kDet:
     case Operation::kSlogdet:
-      return run([](auto& pack) { pack.det(); });
+      run([](auto& pack) { pack.det(); });
+      break;
   }
 }
 
@@ -68,13 +73,17 @@ void run_type(const linalg::Problem& problem, const kernels::Arguments& args, Sh
 void run_kernels(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
   switch (problem.type) {
     case linalg::Type::kFloat32:
-      return run_type<float>(problem, args, share);
+      run_type<float>(problem, args, share);
+      break;
     case linalg::Type::kFloat64:
-      return run_type<double>(problem, args, share);
+      run_type<double>(problem, args, share);
+      break;
     case linalg::Type::kComplex64:
-      return run_type<Complex<float>>(problem, args, share);
+      run_type<Complex<float>>(problem, args, share);
+      break;
     case linalg::Type::kComplex128:
-      return run_type<Complex<double>>(problem, args, share);
+      run_type<Complex<double>>(problem, args, share);
+      break;
   }
 }
 

@@ -29,13 +29,15 @@ bool fits_one_thread(const Problem& problem) {
          problem.n * (problem.n + problem.columns) * info(problem.type).bytes <= kMostThreadBytes;
 }
 
-// An upper bound. A row of a tile gains at most one chunk of padding, and a matrix a bank cycle.
+// An upper bound, which follows the padding of group::Tile.
 Int64 shared_bytes_per_wave(const Problem& problem, const gpu::Device& device, int lanes) {
+  constexpr int kChunk = 16;
+  constexpr int kBankCycle = 128;
+  const bool shares_cycle = lanes > 1 && lanes < kBankCycle / kChunk;
   const auto tile = [&](Int64 rows, Int64 row_bytes) {
-    const bool is_padded = row_bytes % 16 == 0;
-    const Int64 matrix =
-        rows * (row_bytes + (is_padded ? 16 : 0)) + (is_padded && lanes > 1 && lanes < 8 ? 112 : 0);
-    return matrix * (device.wave_width / lanes) + 16;
+    const Int64 padding = rows * kChunk + (shares_cycle ? kBankCycle - kChunk : 0);
+    const Int64 matrix = rows * row_bytes + (row_bytes % kChunk == 0 ? padding : 0);
+    return matrix * (device.wave_width / lanes) + kChunk;
   };
   const Int64 n = problem.n;
   const Int64 vector = n * info(problem.type).bytes;

@@ -51,7 +51,7 @@ Wave* current = nullptr;
 }
 
 // AddressSanitizer has to be told of each change of stack.
-void switch_fiber(Fiber& from, Fiber& to) {
+void switch_fiber(Fiber& from, const Fiber& to) {
   void* fake_stack = nullptr;
   __sanitizer_start_switch_fiber(&fake_stack, to.stack, to.stack_bytes);
   swapcontext(&from.context, &to.context);

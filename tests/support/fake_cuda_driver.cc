@@ -77,7 +77,7 @@ int cuModuleGetFunction(void** function, void* module, const char* /*name*/) {
 
 int cuLaunchKernel(void* function, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/,
                    unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
-                   unsigned /*shared_bytes*/, void* stream, void** /*parameters*/,
+                   unsigned /*shared_bytes*/, const void* stream, void** /*parameters*/,
                    void** /*extra*/) {
   if (contexts.size() != 1 || contexts.back() != function) return kInvalidContext;
   std::cout << "launch on sm_" << *static_cast<int*>(function) << " in stream " << stream << "\n"

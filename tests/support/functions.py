@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from shoal import linalg
+from shoal import _native, linalg
 from support.matrices import normal, well_conditioned, widen
 
 
@@ -24,6 +24,9 @@ class Function:
 
     def arguments(self, batch, n, dtype="float64", columns=2):
         a = well_conditioned((*batch, n, n), dtype)
+        if n > _native.LARGEST_SIZE:
+            # On a GPU, JAX has its own rule for complex pivots. Here every rule picks the same.
+            a = a / 4 + np.roll(np.eye(n, dtype=dtype), 1, axis=0)
         lu, pivots = np.vectorize(scipy.linalg.lu_factor, signature="(n,n)->(n,n),(n)")(a)
         arrays = {"M": a, "L": lu, "P": pivots, "B": normal((*batch, n, columns), dtype, seed=1)}
         return [arrays[letter] for letter in self.operands]

@@ -24,6 +24,7 @@ static_assert(sizeof(int) == 4 && sizeof(Int64) == 8);
 // A size known at compile time, usable wherever an algorithm takes an `int` size.
 template <int N>
 struct Fixed {
+  // NOLINTNEXTLINE(misc-explicit-constructor)
   SHOAL_INLINE constexpr operator int() const { return N; }
 };
 

@@ -19,9 +19,6 @@ SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
   constexpr bool kForward = kLower == (kTranspose == Transpose::kNone);
   constexpr int kLeft = kLower ? 0 : kFirst;
   constexpr int kRight = kLower ? kEnd : N;
-  const auto oriented = [](T value) {
-    return kTranspose == Transpose::kConjugate ? conj(value) : value;
-  };
 
   SHOAL_NO_UNROLL
   for (int step = 0; step < kEnd - kFirst; ++step) {
@@ -43,12 +40,13 @@ SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
       }
     }
     if constexpr (kDiagonal == Diagonal::kStored) {
-      unknown = Divisor<T>(oriented(tile.row(i)[i])).divide(unknown);
+      unknown = Divisor<T>(oriented<kTranspose>(tile.row(i)[i])).divide(unknown);
     }
     if constexpr (kTranspose != Transpose::kNone) {
       SHOAL_UNROLL
       for (int j = kLeft; j < kRight; ++j) {
-        x[j] = select(is_off_diagonal(j), subtract_product(x[j], oriented(row[j]), unknown), x[j]);
+        x[j] = select(is_off_diagonal(j),
+                      subtract_product(x[j], oriented<kTranspose>(row[j]), unknown), x[j]);
       }
     }
     SHOAL_UNROLL

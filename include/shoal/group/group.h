@@ -8,7 +8,7 @@ namespace shoal::group {
 
 template <class T>
 struct Words {
-  static constexpr int kCount = sizeof(T) / sizeof(int);
+  static constexpr int kCount = sizeof(T) / 4;
   int word[kCount];
 };
 

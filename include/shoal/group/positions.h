@@ -16,7 +16,11 @@ struct Slots {
   static SHOAL_INLINE int row_or_last(int slot) { return exists(slot) ? row(slot) : N - 1; }
 };
 
-constexpr int next_power_of_two(int n) { return n <= 1 ? 1 : 2 * next_power_of_two((n + 1) / 2); }
+constexpr int next_power_of_two(int n) {
+  int power = 1;
+  while (power < n) power *= 2;
+  return power;
+}
 
 // Rows never move between lanes. An exchange changes only the positions they stand for.
 //

@@ -20,16 +20,13 @@ SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes
   SHOAL_UNROLL
   for (int s = 0; s < Slot::kCount; ++s) {
     const int i = Slot::row_or_last(s);
-    const auto oriented = [](T value) {
-      return kTranspose == Transpose::kConjugate ? conj(value) : value;
-    };
     if constexpr (kTranspose == Transpose::kNone) {
       tile.read_row(i, entry[s]);
     } else {
       SHOAL_UNROLL
-      for (int j = 0; j < N; ++j) entry[s][j] = oriented(tile.row(j)[i]);
+      for (int j = 0; j < N; ++j) entry[s][j] = oriented<kTranspose>(tile.row(j)[i]);
     }
-    by_diagonal[s] = Divisor<T>(oriented(tile.row(i)[i]));
+    by_diagonal[s] = Divisor<T>(oriented<kTranspose>(tile.row(i)[i]));
   }
   const auto solution = [&](int s) {
     return kDiagonal == Diagonal::kUnit ? x[s] : by_diagonal[s].divide(x[s]);

@@ -18,7 +18,7 @@ from shoal._bench.workloads import JAX, WORKLOADS, Workload, torch_library
 
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
 # Calls are queued back to back for about this long, so that waiting for the last is not timed.
-_SAMPLE_SECONDS = 0.005
+_SAMPLE_SECONDS = 0.03
 _SHORTEST_GPU_CALL_SECONDS = 300e-6
 _CHECKED_MATRICES = 64
 

@@ -36,7 +36,7 @@ def custom_call(
 
 def _lower(
     context: LoweringRuleContext,
-    *operands: mlir.ir.Value,
+    *operands: Any,
     target: str,
     signature: Signature,
     results: Sequence[ShapedArray],

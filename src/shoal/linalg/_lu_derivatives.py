@@ -54,7 +54,7 @@ def _lu_solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int) -> Jvp:
     lu, pivots, b = primals
     d_lu, _, d_b = tangents
     (x,) = ops.lu_solve(lu, pivots, b, trans=trans)
-    terms = []
+    terms: list[jax.Array] = []
     if d_b is not None:
         terms += ops.lu_solve(lu, pivots, d_b, trans=trans)
     if d_lu is not None:

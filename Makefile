@@ -1,0 +1,75 @@
+# `make demo` and `make test` set up all they need, in $(VENV) and build/.
+
+PYTHON ?= python3
+VENV ?= .venv
+JAX_VERSION ?=
+PYTEST_ARGS ?=
+
+WORK := build/$(notdir $(VENV))
+BUILDER := $(WORK)/builder
+SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake cpp include src -type f ! -name '*.pyc')
+CPP_FILES := $(shell find cpp include tests -name '*.cc' -o -name '*.h')
+
+# CUDA 13 needs driver 580. Without a GPU, the tests still need NVRTC.
+DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -om1 '^[0-9]\+')
+JAX_EXTRA := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo '[cuda13]' || echo '[cuda12]'))
+NVRTC := $(if $(DRIVER),,nvidia-cuda-nvrtc)
+
+.PHONY: demo test lint format sanitize clean
+
+demo: $(VENV)/.shoal
+	$(VENV)/bin/python examples/hires.py
+
+test: $(VENV)/.shoal $(VENV)/.test
+	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n auto --maxprocesses 16 --dist worksteal $(PYTEST_ARGS)
+
+lint: $(VENV)/.shoal $(VENV)/.test $(VENV)/.lint
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/mypy
+	$(VENV)/bin/clang-format --dry-run --Werror $(CPP_FILES)
+	.ci/clang-tidy $(VENV)/bin/clang-tidy $(WORK)/cmake
+	.ci/check-isa-symbols $(WORK)/cmake
+
+format: $(VENV)/.lint
+	$(VENV)/bin/ruff format
+	$(VENV)/bin/clang-format -i $(CPP_FILES)
+
+# Needs a GPU and the CUDA toolkit. XLA's own allocator would hide where each array ends.
+sanitize: $(VENV)/.shoal $(VENV)/.test
+	for tool in memcheck racecheck; do \
+	  XLA_PYTHON_CLIENT_ALLOCATOR=platform compute-sanitizer --tool $$tool --error-exitcode 1 \
+	    --kernel-name kns=shoal_ --report-api-errors no \
+	    $(VENV)/bin/pytest -q -m "not native" tests/test_hard_cases.py tests/test_accuracy.py \
+	    -k "hard_cases or fills or test_many_right" || exit; \
+	done
+
+clean:
+	rm -rf $(VENV) $(WORK)
+
+$(VENV)/.jax: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install -q "pip>=25.1" "jax$(JAX_EXTRA)$(if $(JAX_VERSION),==$(JAX_VERSION))" tqdm
+	touch $@
+
+$(VENV)/.test: $(VENV)/.jax
+	$(VENV)/bin/pip install -q --group test $(NVRTC)
+	touch $@
+
+$(VENV)/.lint: $(VENV)/.jax
+	$(VENV)/bin/pip install -q --group lint
+	touch $@
+
+# The build has an environment of its own, with the oldest jaxlib. Keeping it makes rebuilds quick.
+$(BUILDER)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(BUILDER)
+	$(BUILDER)/bin/pip install -q "pip>=25.1" cmake ninja $$($(BUILDER)/bin/python -c \
+	  'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])')
+	touch $@
+
+$(VENV)/.shoal: $(VENV)/.jax $(BUILDER)/.ready $(SOURCES)
+	rm -rf $(WORK)/wheel
+	PATH="$(abspath $(BUILDER))/bin:$$PATH" $(BUILDER)/bin/pip wheel -q --no-deps --no-build-isolation \
+	  --config-settings build-dir=$(WORK)/cmake --wheel-dir $(WORK)/wheel .
+	$(VENV)/bin/pip install -q --no-deps --force-reinstall $(WORK)/wheel/*.whl
+	touch $@
