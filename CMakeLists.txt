@@ -54,6 +54,7 @@ add_library(shoal_core STATIC
   cpp/linalg/gpu.cc
   cpp/linalg/gpu_plan.cc
   cpp/linalg/gpu_tuning.cc
+  cpp/linalg/problem.cc
   "${PROJECT_BINARY_DIR}/kernel_headers.cc")
 target_include_directories(shoal_core SYSTEM PUBLIC "${jaxlib_root}/include")
 target_link_libraries(shoal_core PUBLIC shoal_settings ${CMAKE_DL_LIBS})

@@ -40,8 +40,8 @@ sanitize: $(VENV)/.shoal $(VENV)/.test
 	for tool in memcheck racecheck; do \
 	  XLA_PYTHON_CLIENT_ALLOCATOR=platform compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=shoal_ --report-api-errors no \
-	    $(VENV)/bin/pytest -q -m "not native" tests/test_hard_cases.py tests/test_accuracy.py \
-	    -k "hard_cases or fills or test_many_right" || exit; \
+	    $(VENV)/bin/pytest -q -m "not native" tests/test_hard_*.py tests/test_accuracy.py \
+	    -k "test_hard or fills or test_many_right or option or permutation" || exit; \
 	done
 
 clean:

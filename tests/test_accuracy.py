@@ -7,7 +7,7 @@ import scipy.linalg
 from shoal import linalg
 from support import ratios
 from support.backends import DefaultDevice
-from support.matrices import DTYPES, assorted, normal, widen
+from support.matrices import DTYPES, assorted, assorted_positive, normal, widen
 
 DEVICE = DefaultDevice()
 # Two of the widest packs, or a whole wave, and some left over.
@@ -20,6 +20,24 @@ def test_every_size(n, dtype):
     a = assorted(BATCH, n, dtype)
     factors = ratios.check_single_operand_kernels(DEVICE, a)
     ratios.check_solvers(DEVICE, a, factors, 1, [0, 1 + n % 2])
+    variant = n + 11 * DTYPES.index(dtype)
+    ratios.check_cholesky_family(DEVICE, assorted_positive(BATCH, n, dtype), 1, variant)
+    ratios.check_triangular_solve(DEVICE, BATCH, n, dtype, 1, variant)
+
+
+@pytest.mark.parametrize(("n", "columns"), [(3, 1), (3, 5), (14, 1), (14, 21)])
+def test_every_option(n, columns):
+    for variant in range(6):
+        ratios.check_cholesky_family(
+            DEVICE, assorted_positive(BATCH, n, "complex64"), columns, variant
+        )
+    for variant in [*range(16), 16, 21, 26, 31]:
+        ratios.check_triangular_solve(DEVICE, BATCH, n, "complex64", columns, variant)
+
+
+@pytest.mark.parametrize("n", [1, 2, 5, 16, 31, 32])
+def test_pivots_to_permutation(n):
+    ratios.check_permutations(DEVICE, 300, n)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -29,6 +47,9 @@ def test_every_size(n, dtype):
 def test_many_right_hand_sides(n, columns, dtype):
     a = assorted(BATCH, n, dtype)
     ratios.check_solvers(DEVICE, a, DEVICE.lu_factor(a)[:2], columns, [0, 1 + columns % 2])
+    variant = n + 5 * DTYPES.index(dtype)
+    ratios.check_cholesky_family(DEVICE, assorted_positive(BATCH, n, dtype), columns, variant)
+    ratios.check_triangular_solve(DEVICE, BATCH, n, dtype, columns, variant)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -37,6 +58,8 @@ def test_batch_that_fills_the_device(n, dtype):
     a = np.tile(assorted(BATCH, n, dtype), (2**20 // (BATCH * n * n), 1, 1))
     ratios.check_solvers(DEVICE, a, DEVICE.lu_factor(a)[:2], 1, [0])
     ratios.assert_inverts(a, DEVICE.inv(a)[0])
+    positive = np.tile(assorted_positive(BATCH, n, dtype), (len(a) // BATCH, 1, 1))
+    ratios.check_cholesky_family(DEVICE, positive, 1, n)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -68,3 +91,4 @@ def test_batches_around_grid_limits(n, batch):
 def test_very_many_right_hand_sides(batch, n, columns):
     a = assorted(batch, n, "float32")
     ratios.check_solvers(DEVICE, a, DEVICE.lu_factor(a)[:2], columns, [0, 1])
+    ratios.check_triangular_solve(DEVICE, batch, n, "float32", columns, variant=2)

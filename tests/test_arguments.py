@@ -19,7 +19,7 @@ def types_of(tree):
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "int8", "int32", "int64", "uint64", "bool"])
-@pytest.mark.parametrize("name", ["inv", "det", "slogdet", "lu_factor"])
+@pytest.mark.parametrize("name", ["inv", "det", "slogdet", "lu_factor", "cholesky"])
 def test_types_are_jaxs(name, dtype):
     a = np.eye(4, dtype=dtype)
     theirs = getattr(jax.scipy.linalg if name == "lu_factor" else jnp.linalg, name)
@@ -150,6 +150,25 @@ def test_pivots_out_of_range(n, pivot):
             ValueError,
             r"lu_solve needs pivots.*got \(2,\)",
         ),
+        (lambda: linalg.solve(EYE, EYE, assume_a="sym"), ValueError, "solve needs assume_a.*'sym'"),
+        (lambda: linalg.cholesky(EYE[:2]), ValueError, r"cholesky needs square.*\(2, 3\)"),
+        (lambda: linalg.cho_factor(EYE.astype("float16")), TypeError, "cho_factor needs.*float16"),
+        (
+            lambda: linalg.cho_solve(EYE, EYE),
+            TypeError,
+            r"cho_solve needs the pair \(factor, lower",
+        ),
+        (
+            lambda: linalg.cho_solve(jax.jit(linalg.cho_factor)(EYE), EYE),
+            TypeError,
+            "cho_solve needs lower to be a bool that is known",
+        ),
+        (
+            lambda: linalg.solve_triangular(EYE, EYE, "H"),
+            ValueError,
+            "solve_triangular needs trans",
+        ),
+        (lambda: linalg.solve_triangular(EYE, EYE[:2]), ValueError, "solve_triangular needs b"),
     ],
 )
 def test_bad_input(call, exception, message):
@@ -168,7 +187,7 @@ def test_bad_input(call, exception, message):
             {"trans": 0},
             r"got a buffer F64\[3,3\] where it needs F32",
         ),
-        ([EYE, EYE], [EYE], {"trans": 3}, 'needs an int32 attribute "trans"'),
+        ([EYE, EYE], [EYE], {"trans": 4}, 'needs an int32 attribute "trans" from 0 to 3'),
         (
             [np.eye(300)] * 2,
             [np.eye(300)],

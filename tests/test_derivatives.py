@@ -7,7 +7,7 @@ import pytest
 
 from shoal import linalg
 from support.functions import assert_close, both_routes, every_function, every_solver, is_inexact
-from support.matrices import normal, well_conditioned
+from support.matrices import normal, positive_definite, well_conditioned
 
 real_and_complex = pytest.mark.parametrize("dtype", ["float64", "complex128"])
 
@@ -52,6 +52,7 @@ def check_first_order(call, reference, primals):
 
 
 def check_function(function, arguments):
+    function = function.for_any_tangent()
     call, primals = differentiable_part(function.call, arguments)
     check_first_order(call, differentiable_part(function.expected, arguments)[0], primals)
 
@@ -76,6 +77,7 @@ def test_broadcast_operands(function, n, matrices, sides):
     ("n", "dtype"), [(2, "float64"), (3, "complex128"), (5, "complex128"), (33, "float64")]
 )
 def test_second_order(function, n, dtype):
+    function = function.for_any_tangent()
     call, primals = differentiable_part(function.call, function.arguments((2,), n, dtype))
     cotangents = random_like(call(*primals), 30)
     pull_back = jax.jit(lambda *xs: list(jax.vjp(call, *xs)[1](cotangents)))
@@ -89,6 +91,18 @@ def test_jacobians_in_b_alone(n):
         assert_close(jacobian(linalg.solve, 1)(a, b), np.linalg.inv(a))
     (pulled,) = jax.linear_transpose(lambda b: linalg.solve(a, b), b)(b)
     assert_close(pulled, np.linalg.solve(a.T, b))
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_cholesky_of_one_triangle(upper):
+    call = jax.jit(lambda a: [linalg.cholesky(a, upper=upper, symmetrize_input=False)])
+    check_first_order(call, call, (positive_definite((2, 5, 5), "complex128"),))
+
+
+@pytest.mark.parametrize("trans", ["N", "T"])
+def test_unit_triangle(trans):
+    call = jax.jit(lambda a, b: [linalg.solve_triangular(a, b, trans, unit_diagonal=True)])
+    check_first_order(call, call, (normal((2, 5, 5), "complex128"), normal((5,), "complex128")))
 
 
 def test_rectangular_factors():

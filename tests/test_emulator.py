@@ -6,7 +6,7 @@ import pytest
 from emulator import Emulator
 from shoal import _native
 from support import ratios
-from support.matrices import assorted
+from support.matrices import assorted, assorted_positive
 
 pytestmark = [pytest.mark.native, pytest.mark.parametrize("wave_width", [32, 64])]
 
@@ -39,6 +39,31 @@ def test_tuned_kernels(emulator_folder, wave_width, dtype, n, columns):
     last = 2 if a.dtype.kind == "c" else 1
     ratios.check_solvers(emulator, a, factors, 1, [0, last])
     ratios.check_solvers(emulator, a, factors, columns, [0 if wave_width == 32 else last])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n", "columns", "variant"),
+    [
+        ("float32", 1, 1, 0),
+        ("float32", 19, 1, 5),
+        ("float32", 32, 40, 2),
+        ("float64", 4, 3, 19),
+        ("complex64", 3, 1, 8),
+        ("complex64", 10, 1, 13),
+        ("complex128", 13, 5, 14),
+        ("complex128", 32, 2, 27),
+    ],
+)
+def test_cholesky_family(emulator_folder, wave_width, dtype, n, columns, variant):
+    emulator, batch = Emulator(emulator_folder, wave_width), batch_for(n, wave_width)
+    variant ^= wave_width == 64
+    ratios.check_cholesky_family(emulator, assorted_positive(batch, n, dtype), columns, variant)
+    ratios.check_triangular_solve(emulator, batch, n, dtype, columns, variant)
+
+
+@pytest.mark.parametrize("n", [3, 32])
+def test_pivots_to_permutation(emulator_folder, wave_width, n):
+    ratios.check_permutations(Emulator(emulator_folder, wave_width), 2 * wave_width + 3, n)
 
 
 @pytest.mark.parametrize("lanes_and_panel", [(1, 1), (2, 7), (4, 3), (32, 2)], ids=str)

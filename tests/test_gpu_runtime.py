@@ -14,7 +14,7 @@ from support.processes import compile_cpp, finish, run_python, start_python
 
 pytestmark = pytest.mark.native
 
-OPERATIONS = ("lu_factor", "lu_solve", "solve", "inv", "adjugate", "det", "slogdet")
+OPERATIONS = sorted({name[len("shoal_") : -len("_v1")] for name, _, _ in _native.targets()})
 ARCHITECTURES = ("sm_80", "sm_90", "sm_100")
 KERNEL = 'extern "C" __global__ void one(int* x) { *x = 1; }'
 
@@ -26,8 +26,8 @@ def test_kernels_compile_and_stay_in_registers(operation, architecture):
     turn = OPERATIONS.index(operation) + ARCHITECTURES.index(architecture)
     for i, n in enumerate([3, 8, 19, 32], turn):
         columns = 40 if "solve" in operation and i % 3 == 0 else 1
-        trans = i % 3 if "solve" in operation else 0
-        plan = _native.plan_for_gpu(device, operation, DTYPES[i % 4], n, 10**6, columns, trans)
+        options = {"trans": i % 4, "upper": i % 2, "source": i % 3, "by_rows": i // 2 % 2}
+        plan = _native.plan_for_gpu(device, operation, DTYPES[i % 4], n, 10**6, columns, options)
         log = _native.cuda_compile_log(plan.text, architecture)
         assert "warning" not in log
         assert f"for '{architecture}'" in log

@@ -34,17 +34,25 @@ std::string describe(const AnyBuffer& buffer) {
   return describe(buffer.element_type(), dimensions(buffer));
 }
 
+std::size_t core_rank(Item item) {
+  if (item == Item::kMatrix || item == Item::kColumns) return 2;
+  return item == Item::kPivots ? 1 : 0;
+}
+
+// Which of b's two core dimensions counts the right-hand sides.
+std::size_t column_axis(const linalg::Problem& problem) {
+  return problem.options.layout == Layout::kRows ? 0 : 1;
+}
+
 Status check(const AnyBuffer& buffer, Item item, const linalg::Problem& problem,
              std::span<const std::int64_t> batch) {
   DataType type = data_type(problem.type);
   if (item == Item::kPivots || item == Item::kStatus) type = DataType::S32;
   if (item == Item::kRealScalar) type = data_type(info(problem.type).real);
 
-  const std::array<std::int64_t, 2> extents = {
-      problem.n, item == Item::kColumns ? problem.columns : problem.n};
-  const bool is_table = item == Item::kMatrix || item == Item::kColumns;
-  const auto core =
-      std::span(extents).first(is_table ? 2 : static_cast<std::size_t>(item == Item::kPivots));
+  std::array<std::int64_t, 2> extents = {problem.n, problem.n};
+  if (item == Item::kColumns) extents[column_axis(problem)] = problem.columns;
+  const auto core = std::span(extents).first(core_rank(item));
 
   const auto found = dimensions(buffer);
   if (buffer.element_type() == type && found.size() == batch.size() + core.size() &&
@@ -57,32 +65,39 @@ Status check(const AnyBuffer& buffer, Item item, const linalg::Problem& problem,
   return error("got a buffer ", describe(buffer), " where it needs ", describe(type, needed));
 }
 
-Result<linalg::Problem> read_problem(linalg::Operation operation, const AnyBuffer& matrix,
+Result<linalg::Problem> read_problem(linalg::Operation operation, const AnyBuffer& first_operand,
                                      const AnyBuffer& last_operand,
                                      xla::ffi::Dictionary attributes) {
-  const auto* type = std::ranges::find(kDataTypes, matrix.element_type());
-  const auto shape = dimensions(matrix);
-  if (type == kDataTypes.end() || shape.size() < 2 || shape.back() < 1 ||
+  const Item first = info(operation).operands[0];
+  const auto* type = first == Item::kMatrix
+                         ? std::ranges::find(kDataTypes, first_operand.element_type())
+                         : kDataTypes.begin();
+  const auto shape = dimensions(first_operand);
+  if (type == kDataTypes.end() || shape.size() < core_rank(first) || shape.back() < 1 ||
       shape.back() > linalg::kLargestSize) {
-    return error("needs real or complex matrices of size 1 to ", linalg::kLargestSize, ", got ",
-                 describe(matrix));
+    return error("needs ", first == Item::kMatrix ? "real or complex matrices" : "pivots",
+                 " of size 1 to ", linalg::kLargestSize, ", got ", describe(first_operand));
   }
+  const auto batch = shape.first(shape.size() - core_rank(first));
   linalg::Problem problem{
       .operation = operation,
       .type = static_cast<linalg::Type>(type - kDataTypes.begin()),
       .n = static_cast<int>(shape.back()),
-      .batch = std::accumulate(shape.begin(), shape.end() - 2, Int64{1}, std::multiplies<>())};
+      .batch = std::accumulate(batch.begin(), batch.end(), Int64{1}, std::multiplies<>())};
+
+  const auto options = read_options(operation, problem.type, [&](std::string_view name) {
+    const auto value = attributes.get<std::int32_t>(name);
+    return value.has_value() ? std::optional(*value) : std::nullopt;
+  });
+  if (!options) return options.error();
+  problem.options = *options;
   if (!info(operation).has_columns()) return problem;
 
-  if (dimensions(last_operand).empty() || dimensions(last_operand).back() < 1) {
+  const auto sides = dimensions(last_operand);
+  problem.columns = sides.size() < 2 ? 0 : sides.last(2)[column_axis(problem)];
+  if (problem.columns < 1) {
     return error("needs at least one right-hand side, got ", describe(last_operand));
   }
-  problem.columns = dimensions(last_operand).back();
-  const auto transpose = attributes.get<std::int32_t>("trans");
-  if (!transpose.has_value() || *transpose < 0 || *transpose > 2) {
-    return error("needs an int32 attribute \"trans\" of 0, 1 or 2");
-  }
-  problem.transpose = static_cast<Transpose>(*transpose);
   return problem;
 }
 
@@ -127,12 +142,14 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
                  " results where it needs ", operand_count, " and ", result_count);
   }
 
-  const auto matrix = operands.get<AnyBuffer>(0);
+  const auto first_operand = operands.get<AnyBuffer>(0);
   const auto last_operand = operands.get<AnyBuffer>(operand_count - 1);
-  if (!matrix.has_value() || !last_operand.has_value()) return error("needs arrays as operands");
-  const auto problem = read_problem(operation, *matrix, *last_operand, attributes);
+  if (!first_operand.has_value() || !last_operand.has_value())
+    return error("needs arrays as operands");
+  const auto problem = read_problem(operation, *first_operand, *last_operand, attributes);
   if (!problem) return problem.error();
-  const auto batch = dimensions(*matrix).first(dimensions(*matrix).size() - 2);
+  const auto shape = dimensions(*first_operand);
+  const auto batch = shape.first(shape.size() - core_rank(signature.operands[0]));
 
   kernels::Arguments arguments{};
   arguments.batch = problem->batch;

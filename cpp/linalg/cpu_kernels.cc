@@ -1,6 +1,7 @@
 #include "linalg/cpu_kernels.h"
 
-#include "linalg/cpu_lu.h"
+#include "linalg/cpu_operations.h"
+#include "shoal/thread/permutation.h"
 
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
@@ -12,8 +13,8 @@ template <class T, int W, class Size, class Work>
 [[gnu::flatten, gnu::noinline]] void for_each_pack(const kernels::Arguments args, Size n,
                                                    Range matrices, Work work) {
   for (Int64 first = matrices.begin; first < matrices.end; first += W) {
-    PackLu<T, W, Size> pack(args, n, first);
-    work(pack);
+    PackArrays<T, W, Size> arrays(args, n, first);
+    work(arrays);
   }
 }
 
@@ -24,24 +25,29 @@ void run_packs(const linalg::Problem& problem, const kernels::Arguments& args, S
   const auto run = [&](auto work) { for_each_pack<T, W>(args, n, share.matrices, work); };
   switch (problem.operation) {
     case Operation::kLuFactor:
-      run([](auto& pack) { pack.lu_factor(); });
-      break;
-    case Operation::kLuSolve:
-    case Operation::kSolve:
-      run([transpose = problem.transpose, share](auto& pack) {
-        pack.solve(transpose, share.columns);
-      });
+      run([](auto& arrays) { lu_factor(arrays); });
       break;
     case Operation::kInv:
-      run([](auto& pack) { pack.template gauss_jordan<InverseRow>(); });
+      run([](auto& arrays) { gauss_jordan<InverseRow>(arrays); });
       break;
     case Operation::kAdjugate:
-      run([](auto& pack) { pack.template gauss_jordan<AdjugateRow>(); });
+      run([](auto& arrays) { gauss_jordan<AdjugateRow>(arrays); });
       break;
     case Operation::kDet:
     case Operation::kSlogdet:
-      run([](auto& pack) { pack.det(); });
+      run([](auto& arrays) { det(arrays); });
       break;
+    case Operation::kCholesky:
+      run([options = problem.options](auto& arrays) { cholesky(arrays, options); });
+      break;
+    default:
+      run(Solve(problem, share.columns));
+  }
+}
+
+[[gnu::flatten]] void pivots_to_permutation(const kernels::Arguments& args, int n, Range matrices) {
+  for (Int64 i = matrices.begin; i < matrices.end; ++i) {
+    thread::pivots_to_permutation(args.pivots + i * n, args.result_pivots + i * n, n);
   }
 }
 
@@ -71,6 +77,10 @@ void run_type(const linalg::Problem& problem, const kernels::Arguments& args, Sh
 }  // namespace
 
 void run_kernels(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+  if (problem.operation == Operation::kPivotsToPermutation) {
+    pivots_to_permutation(args, problem.n, share.matrices);
+    return;
+  }
   switch (problem.type) {
     case linalg::Type::kFloat32:
       run_type<float>(problem, args, share);

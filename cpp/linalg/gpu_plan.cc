@@ -42,6 +42,7 @@ Int64 shared_bytes_per_wave(const Problem& problem, const gpu::Device& device, i
   const Int64 n = problem.n;
   const Int64 vector = n * info(problem.type).bytes;
   const Int64 indices = tile(1, n * 4);
+  if (problem.operation == Operation::kPivotsToPermutation) return 2 * indices;
   if (lanes == 1) return tile(1, n * vector) + tile(1, problem.columns * vector) + indices;
   return tile(n, vector) + tile(1, vector) + indices;
 }
@@ -50,23 +51,37 @@ Int64 matrix_waves(const Problem& problem, const gpu::Device& device, int lanes)
   return divide_up(problem.batch, device.wave_width / lanes);
 }
 
+std::string spell(Options options) {
+  const auto member = [](std::string_view type, auto value) {
+    return concatenate(type, "{", static_cast<int>(value), "}");
+  };
+  return concatenate("Options{", member("Transpose", options.transpose), ", ",
+                     member("Triangle", options.triangle), ", ",
+                     member("Diagonal", options.diagonal), ", ", member("Source", options.source),
+                     ", ", member("Layout", options.layout), "}");
+}
+
+std::string capitalised(std::string_view word) {
+  return concatenate(static_cast<char>(word[0] - 'a' + 'A'), word.substr(1));
+}
+
 gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int waves, int threads) {
-  constexpr std::array kTransposes = {"kNone", "kPlain", "kConjugate"};
   const bool by_thread = tuning.lanes == 1;
   const Int64 columns = by_thread || problem.columns == 1 ? problem.columns : 0;
+  const std::string_view tier = by_thread ? "thread" : "group";
+  const std::string_view family = info(problem.operation).family;
   const std::string_view operation = info(problem.operation).name;
   std::string name = concatenate("shoal_", operation, "_", info(problem.type).name, "_", problem.n);
   // clang-format off
   std::string text = concatenate(
-      "#include \"shoal/kernels/", by_thread ? "thread" : "group", "_lu.h\"\n"
+      "#include \"shoal/kernels/", tier, "_", family, ".h\"\n"
       "SHOAL_KERNEL(", threads, ") ", name, "(const shoal::kernels::Arguments args) {\n"
       "  using namespace shoal;\n"
       "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
-      columns, ", Transpose::", kTransposes[static_cast<std::size_t>(problem.transpose)], ", ",
-      tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
+      columns, ", ", spell(problem.options), ", ", tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
       "  const kernels::Assignment<Spec> work(args);\n"
       "  if (work.is_empty()) return;\n"
-      "  kernels::", by_thread ? "Thread" : "Group", "Lu<Spec>(args, work).", operation, "();\n"
+      "  kernels::", capitalised(tier), capitalised(family), "<Spec>(args, work).", operation, "();\n"
       "}\n");
   // clang-format on
   return {std::move(name), std::move(text)};
@@ -75,6 +90,7 @@ gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int wav
 }  // namespace
 
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
+  if (problem.operation == Operation::kPivotsToPermutation) return {};
   Tuning tuning = measured_tuning(problem);
   if (problem.columns > 1 && (tuning.lanes > 1 || !fits_one_thread(problem))) {
     tuning.lanes = std::max(tuning.lanes, lanes_to_cover(problem.columns));

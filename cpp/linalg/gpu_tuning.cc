@@ -27,18 +27,21 @@ const std::vector<Row>& table() {
   return *rows;
 }
 
-// These differ from a measured operation only in a few instructions.
+// The measured operation that is most like this one.
 Operation measured_twin(Operation operation) {
   if (operation == Operation::kAdjugate) return Operation::kInv;
   if (operation == Operation::kDet) return Operation::kSlogdet;
-  return operation;
+  const bool is_measured = std::ranges::count(table(), operation, &Row::operation) > 0;
+  // Like a solve with LU factors, the Cholesky family searches for no pivots.
+  return is_measured ? operation : Operation::kLuSolve;
 }
 
 }  // namespace
 
 Tuning measured_tuning(const Problem& problem) {
+  const Operation measured = measured_twin(problem.operation);
   const auto row = std::ranges::find_if(table(), [&](const Row& each) {
-    return each.operation == measured_twin(problem.operation) && each.type == problem.type;
+    return each.operation == measured && each.type == problem.type;
   });
   const auto step = std::ranges::lower_bound(row->steps, problem.n, {}, &Step::largest_size);
   return {.lanes = step->lanes, .panel = step->panel};

@@ -4,8 +4,11 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <optional>
 #include <string_view>
 
+#include "common/result.h"
 #include "shoal/core/config.h"
 #include "shoal/core/options.h"
 
@@ -49,29 +52,45 @@ enum class Operation : std::uint8_t {
   kAdjugate,
   kDet,
   kSlogdet,
+  kPivotsToPermutation,
+  kCholesky,
+  kChoSolve,
+  kSolvePos,
+  kSolveTriangular,
 };
 
 struct OperationInfo {
   Operation operation;
   std::string_view name;
+  std::string_view family;  // names the GPU kernel's header and class
   std::array<Item, 3> operands;
   std::array<Item, 3> results;
+  std::array<std::string_view, 4> attributes;  // int32; each sets one of the Options
 
   constexpr bool has_columns() const { return results[0] == Item::kColumns; }
 };
 
+// clang-format off
 inline constexpr auto kOperations = [] {
   using enum Item;
+  using enum Operation;
   return std::to_array<OperationInfo>({
-      {Operation::kLuFactor, "lu_factor", {kMatrix}, {kMatrix, kPivots, kStatus}},
-      {Operation::kLuSolve, "lu_solve", {kMatrix, kPivots, kColumns}, {kColumns}},
-      {Operation::kSolve, "solve", {kMatrix, kColumns}, {kColumns, kStatus}},
-      {Operation::kInv, "inv", {kMatrix}, {kMatrix, kStatus}},
-      {Operation::kAdjugate, "adjugate", {kMatrix}, {kMatrix}},
-      {Operation::kDet, "det", {kMatrix}, {kScalar}},
-      {Operation::kSlogdet, "slogdet", {kMatrix}, {kScalar, kRealScalar}},
+      {kLuFactor, "lu_factor", "lu", {kMatrix}, {kMatrix, kPivots, kStatus}, {}},
+      {kLuSolve, "lu_solve", "lu", {kMatrix, kPivots, kColumns}, {kColumns}, {"trans"}},
+      {kSolve, "solve", "lu", {kMatrix, kColumns}, {kColumns, kStatus}, {"trans"}},
+      {kInv, "inv", "lu", {kMatrix}, {kMatrix, kStatus}, {}},
+      {kAdjugate, "adjugate", "lu", {kMatrix}, {kMatrix}, {}},
+      {kDet, "det", "lu", {kMatrix}, {kScalar}, {}},
+      {kSlogdet, "slogdet", "lu", {kMatrix}, {kScalar, kRealScalar}, {}},
+      {kPivotsToPermutation, "pivots_to_permutation", "lu", {kPivots}, {kPivots}, {}},
+      {kCholesky, "cholesky", "cholesky", {kMatrix}, {kMatrix, kStatus}, {"source", "upper"}},
+      {kChoSolve, "cho_solve", "cholesky", {kMatrix, kColumns}, {kColumns}, {"upper"}},
+      {kSolvePos, "solve_pos", "cholesky", {kMatrix, kColumns}, {kColumns, kStatus}, {"source"}},
+      {kSolveTriangular, "solve_triangular", "cholesky", {kMatrix, kColumns}, {kColumns},
+       {"upper", "trans", "unit_diagonal", "by_rows"}},
   });
 }();
+// clang-format on
 
 // Both tables are in the order of their enumerations.
 constexpr const TypeInfo& info(Type type) { return kTypes[static_cast<std::size_t>(type)]; }
@@ -81,11 +100,16 @@ constexpr const OperationInfo& info(Operation operation) {
 
 struct Problem {
   Operation operation = Operation::kLuFactor;
-  Type type = Type::kFloat32;
+  Type type = Type::kFloat32;  // this too if the operation has no matrix
   int n = 1;
   Int64 batch = 0;
   Int64 columns = 1;
-  Transpose transpose = Transpose::kNone;
+  Options options{};
 };
+
+// Finds an attribute's value by its name.
+using Attributes = std::function<std::optional<int>(std::string_view)>;
+
+Result<Options> read_options(Operation operation, Type type, const Attributes& attributes);
 
 }  // namespace shoal::linalg

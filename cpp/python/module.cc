@@ -1,6 +1,7 @@
 // shoal._native. Its types are in _native.pyi.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -94,17 +95,22 @@ void define_gpu_runtime(nb::module_& module) {
 }
 
 linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std::string_view dtype,
-                     int n, Int64 batch, Int64 columns, int trans,
+                     int n, Int64 batch, Int64 columns,
+                     const std::map<std::string, int, std::less<>>& attributes,
                      std::optional<std::pair<int, int>> lanes_and_panel) {
-  if (n < 1 || n > linalg::kLargestSize || batch < 1 || columns < 1 || trans < 0 || trans > 2) {
+  if (n < 1 || n > linalg::kLargestSize || batch < 1 || columns < 1) {
     throw std::invalid_argument("no kernel has these sizes");
   }
-  const linalg::Problem problem{.operation = find_by_name(linalg::kOperations, operation).operation,
-                                .type = find_by_name(linalg::kTypes, dtype).type,
-                                .n = n,
-                                .batch = batch,
-                                .columns = columns,
-                                .transpose = static_cast<Transpose>(trans)};
+  linalg::Problem problem{.operation = find_by_name(linalg::kOperations, operation).operation,
+                          .type = find_by_name(linalg::kTypes, dtype).type,
+                          .n = n,
+                          .batch = batch,
+                          .columns = columns};
+  problem.options =
+      value_or_raise(read_options(problem.operation, problem.type, [&](std::string_view name) {
+        const auto found = attributes.find(name);
+        return std::optional(found == attributes.end() ? 0 : found->second);
+      }));
   const linalg::Tuning tuning = lanes_and_panel ? linalg::Tuning{.lanes = lanes_and_panel->first,
                                                                  .panel = lanes_and_panel->second}
                                                 : linalg::choose_tuning(problem, device);
@@ -113,6 +119,10 @@ linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std:
 
 void define_linalg(nb::module_& module) {
   module.attr("LARGEST_SIZE") = linalg::kLargestSize;
+  module.def("attributes_of", [](std::string_view operation) {
+    const auto& names = find_by_name(linalg::kOperations, operation).attributes;
+    return std::vector(names.begin(), std::ranges::find(names, ""));
+  });
   nb::class_<linalg::GpuPlan>(module, "GpuPlan")
       .def_prop_ro("name", [](const linalg::GpuPlan& self) { return self.source.name; })
       .def_prop_ro("text", [](const linalg::GpuPlan& self) { return self.source.text; })
@@ -120,7 +130,7 @@ void define_linalg(nb::module_& module) {
       .def_prop_ro("threads", [](const linalg::GpuPlan& self) { return self.grid.threads; })
       .def_ro("slices", &linalg::GpuPlan::slices);
   module.def("plan_for_gpu", plan, "device"_a, "operation"_a, "dtype"_a, "n"_a, "batch"_a,
-             "columns"_a = 1, "trans"_a = 0, "lanes_and_panel"_a = nb::none());
+             "columns"_a = 1, "attributes"_a = nb::dict(), "lanes_and_panel"_a = nb::none());
 }
 
 }  // namespace

@@ -1,34 +1,68 @@
-"""Every private JAX name that Shoal uses, so that a new JAX release touches one file."""
+"""Every use of JAX's private names, so that a new JAX release touches one file.
 
-from collections.abc import Sequence
-from typing import Any
+Where a name has moved, Shoal warns and does without it.
+"""
+
+import pkgutil
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-from jax._src import core as _core
-from jax._src import dispatch as _dispatch
-from jax._src.interpreters.mlir import LoweringRuleContext
-from jax._src.numpy.linalg import SlogdetResult
 from jax.extend.core import Primitive
 
-__all__ = [
-    "LoweringRuleContext",
-    "SlogdetResult",
-    "count_automatic_devices",
-    "run_eagerly",
-    "vary_alike",
-]
+if TYPE_CHECKING:
+    from jax._src.interpreters.mlir import LoweringRuleContext
+else:
+    LoweringRuleContext = Any
+
+__all__ = ["LoweringRuleContext"]
+
+# Before this release, JAX's derivative of a Cholesky factor took any tangent as Hermitian.
+CHOLESKY_TRUSTS_TANGENT = jax.__version_info__ < (0, 11, 2)
+
+# The functions behind `jax.scipy.linalg`'s, which are not jitted themselves.
+SCIPY_CHOLESKY = "jax._src.scipy.linalg:_cholesky"
+SCIPY_CHO_SOLVE = "jax._src.scipy.linalg:_cho_solve"
+SCIPY_SOLVE = "jax._src.scipy.linalg:_solve"
+SCIPY_SOLVE_TRIANGULAR = "jax._src.scipy.linalg:_solve_triangular"
+
+PLATFORM_LOWERINGS = "jax._src.interpreters.mlir:_platform_specific_lowerings"
+DEFAULT_LOWERINGS = "jax._src.interpreters.mlir:_lowerings"
+GEQRF = "jax._src.lax.linalg:geqrf_p"
 
 
-def run_eagerly(primitive: Primitive, *operands: jax.Array, **params: Any) -> Sequence[jax.Array]:
-    """Compiles and runs one primitive, also where `jit` is disabled."""
-    results: Sequence[jax.Array] = _dispatch.apply_primitive(primitive, *operands, **params)
-    return results
+def find(name: str) -> Any:
+    """The object called `module:attribute`, or None."""
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return None
 
 
-def vary_alike(*operands: jax.Array) -> Sequence[jax.Array]:
-    """Inside `shard_map`, makes each operand vary over every mesh axis that any of them does."""
-    results: Sequence[jax.Array] = _core.auto_insert_reshard(*operands)
-    return results
+def warn_of_changes(names: Sequence[str], consequence: str) -> None:
+    if names:
+        warnings.warn(
+            f"JAX {jax.__version__} has moved or changed {', '.join(names)}. {consequence} "
+            "A newer Shoal may know this release.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+
+def find_lowering(primitive: Primitive, platform: str) -> Callable[..., Any] | None:
+    """The rule that JAX would use now, or None if its tables cannot be read."""
+    specific, default = find(PLATFORM_LOWERINGS), find(DEFAULT_LOWERINGS)
+    if specific is None or default is None:
+        return None
+    entry = specific.get(platform, {}).get(primitive) or default.get(primitive)
+    return getattr(entry, "rule", None)
+
+
+def is_exporting(context: LoweringRuleContext) -> bool:
+    parameters = getattr(context.module_context, "lowering_parameters", None)
+    return getattr(parameters, "for_export", False)
 
 
 def count_automatic_devices(context: LoweringRuleContext) -> int:
@@ -40,3 +74,41 @@ def count_automatic_devices(context: LoweringRuleContext) -> int:
     for name, size in axes.mesh.shape.items():
         count *= 1 if name in axes.manual_axes else size
     return count
+
+
+class _SlogdetResult(NamedTuple):
+    sign: jax.Array
+    logabsdet: jax.Array
+
+
+def _jit_and_bind(primitive: Primitive, *operands: jax.Array, **params: Any) -> Any:
+    with jax.disable_jit(False):
+        return jax.jit(partial(primitive.bind, **params))(*operands)
+
+
+_missing: list[str] = []
+
+
+def _find_or(name: str, makeshift: Any) -> Any:
+    found = find(name)
+    if found is None:
+        _missing.append(name)
+    return found or makeshift
+
+
+if TYPE_CHECKING:
+    from jax._src.numpy.linalg import SlogdetResult as SlogdetResult
+else:
+    SlogdetResult = _find_or("jax._src.numpy.linalg:SlogdetResult", _SlogdetResult)
+
+# Compiles and runs one primitive, also where `jit` is disabled.
+run_eagerly: Callable[..., Sequence[jax.Array]] = _find_or(
+    "jax._src.dispatch:apply_primitive", _jit_and_bind
+)
+# Inside `shard_map`, makes each operand vary over every mesh axis that any of them does.
+vary_alike: Callable[..., Sequence[jax.Array]] = _find_or(
+    "jax._src.core:auto_insert_reshard", lambda *operands: operands
+)
+is_outside_traces: Callable[[], bool] = _find_or("jax._src.core:trace_state_clean", lambda: True)
+
+warn_of_changes(_missing, "Shoal still works, but perhaps not under every transformation.")

@@ -4,6 +4,7 @@ import importlib.util
 from pathlib import Path
 
 import jax
+from jax.extend import source_info_util
 
 from shoal import _native
 
@@ -16,6 +17,8 @@ def register() -> None:
     for name in {name for name, _, _ in targets}:
         jax.ffi.register_ffi_target_as_batch_partitionable(name)
     _native.set_package_folders(_nvidia_package_folders())
+    # So that profiles and errors name the caller's line, as they do for JAX's own functions.
+    source_info_util.register_exclusion(f"{Path(__file__).parent}/")
 
 
 def _nvidia_package_folders() -> list[Path]:

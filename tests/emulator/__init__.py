@@ -40,10 +40,14 @@ class Emulator:
         )
 
     def lu_solve(self, lu, pivots, b, trans):
-        return self._run("lu_solve", {"a": lu, "pivots": pivots, "b": b}, trans, result=_like(b))[0]
+        return self._run(
+            "lu_solve", {"a": lu, "pivots": pivots, "b": b}, {"trans": trans}, result=_like(b)
+        )[0]
 
     def solve(self, a, b, trans=0):
-        return self._run("solve", {"a": a, "b": b}, trans, result=_like(b), status=_status(a))
+        return self._run(
+            "solve", {"a": a, "b": b}, {"trans": trans}, result=_like(b), status=_status(a)
+        )
 
     def inv(self, a):
         return self._run("inv", {"a": a}, result=_like(a), status=_status(a))
@@ -57,6 +61,27 @@ class Emulator:
     def slogdet(self, a):
         log = (len(a), a.real.dtype)
         return self._run("slogdet", {"a": a}, result=(len(a), a.dtype), result_log=log)
+
+    def pivots_to_permutation(self, pivots):
+        return self._run("pivots_to_permutation", {"pivots": pivots}, result_pivots=_like(pivots))[
+            0
+        ]
+
+    def cholesky(self, a, source=0, upper=False):
+        options = {"source": source, "upper": upper}
+        return self._run("cholesky", {"a": a}, options, result=_like(a), status=_status(a))
+
+    def cho_solve(self, factor, b, upper=False):
+        return self._run("cho_solve", {"a": factor, "b": b}, {"upper": upper}, result=_like(b))[0]
+
+    def solve_pos(self, a, b, source=0):
+        inputs, options = {"a": a, "b": b}, {"source": source}
+        return self._run("solve_pos", inputs, options, result=_like(b), status=_status(a))
+
+    def solve_triangular(self, a, b, **options):
+        stored = b.mT if options["by_rows"] else b
+        (x,) = self._run("solve_triangular", {"a": a, "b": stored}, options, result=_like(stored))
+        return x.mT if options["by_rows"] else x
 
     def launch(self, text, name, waves, arrays, batch=0, columns=1, slices=1):
         """Runs a kernel, and returns the arrays as it left them."""
@@ -76,12 +101,13 @@ class Emulator:
             raise RuntimeError(done.stderr)
         return {key: np.fromfile(paths[key], x.dtype).reshape(x.shape) for key, x in arrays.items()}
 
-    def _run(self, operation, inputs, trans=0, **outputs):
-        batch, n, _ = inputs["a"].shape
-        columns = inputs["b"].shape[-1] if "b" in inputs else 1
-        dtype = inputs["a"].dtype.name
+    def _run(self, operation, inputs, options=(), **outputs):
+        attributes = {name: int(value) for name, value in dict(options).items()}
+        batch, n = next(iter(inputs.values())).shape[:2]
+        columns = inputs["b"][0].size // n if "b" in inputs else 1
+        dtype = inputs["a"].dtype.name if "a" in inputs else "float32"
         plan = _native.plan_for_gpu(
-            self.device, operation, dtype, n, batch, columns, trans, self.lanes_and_panel
+            self.device, operation, dtype, n, batch, columns, attributes, self.lanes_and_panel
         )
         waves = plan.blocks * plan.threads // self.device.wave_width
         unwritten = {key: np.full(shape, -77, dtype) for key, (shape, dtype) in outputs.items()}

@@ -5,9 +5,14 @@ So one set of checks serves JAX's default device and the emulator.
 
 import jax
 import numpy as np
+import pytest
 
 from shoal import linalg
+from shoal.linalg import _cholesky_operations as cholesky_operations
 from shoal.linalg import _lu_operations as operations
+
+# On a GPU the first size belongs to one thread and the second to a group of lanes.
+both_tiers = pytest.mark.parametrize("n", [4, 12])
 
 
 class DefaultDevice:
@@ -37,6 +42,21 @@ class DefaultDevice:
 
     def slogdet(self, a):
         return _to_numpy(linalg.slogdet(a))
+
+    def pivots_to_permutation(self, pivots):
+        return _to_numpy(operations.pivots_to_permutation(pivots)[0])
+
+    def cholesky(self, a, source=0, upper=False):
+        return _to_numpy(cholesky_operations.cholesky(a, source=source, upper=upper, status=True))
+
+    def cho_solve(self, factor, b, upper=False):
+        return _to_numpy(linalg.cho_solve((factor, not upper), b))
+
+    def solve_pos(self, a, b, source=0):
+        return _to_numpy(linalg.solve(a, b, assume_a="pos", lower=source == 0, return_info=True))
+
+    def solve_triangular(self, a, b, **options):
+        return _to_numpy(cholesky_operations.solve_triangular(a, b, **options)[0])
 
 
 def _to_numpy(results):

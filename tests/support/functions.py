@@ -1,7 +1,7 @@
 """One table of the public functions, which the tests of each transformation go through."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import jax
@@ -12,7 +12,7 @@ import pytest
 import scipy.linalg
 
 from shoal import _native, linalg
-from support.matrices import normal, well_conditioned, widen
+from support.matrices import adjoint, normal, positive_definite, well_conditioned, widen
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Function:
     name: str
     call: Callable
     reference: Callable  # for one item, in NumPy
-    operands: str  # a letter for each: Matrix, Lu, Pivots or right-hand sides B
+    operands: str  # a letter for each: Matrix, Lu, Pivots, Hermitian, Triangles or right-hand B
+    needs_hermitian_tangent: bool = False
 
     def arguments(self, batch, n, dtype="float64", columns=2):
         a = well_conditioned((*batch, n, n), dtype)
@@ -29,7 +30,19 @@ class Function:
             a = a / 4 + np.roll(np.eye(n, dtype=dtype), 1, axis=0)
         lu, pivots = np.vectorize(scipy.linalg.lu_factor, signature="(n,n)->(n,n),(n)")(a)
         arrays = {"M": a, "L": lu, "P": pivots, "B": normal((*batch, n, columns), dtype, seed=1)}
+        arrays["H"] = positive_definite(a.shape, dtype)
+        arrays["T"] = a / 4 + np.eye(n, dtype=dtype)
         return [arrays[letter] for letter in self.operands]
+
+    def for_any_tangent(self):
+        def made_hermitian(call):
+            return lambda a, *rest: call((a + adjoint(a)) / 2, *rest)
+
+        if not self.needs_hermitian_tangent:
+            return self
+        return replace(
+            self, call=made_hermitian(self.call), reference=made_hermitian(self.reference)
+        )
 
     def expected(self, *arguments):
         """The reference, in double precision, over broadcast batch dimensions."""
@@ -68,6 +81,27 @@ FUNCTIONS = [
     Function("inv", linalg.inv, np.linalg.inv, "M"),
     Function("det", linalg.det, np.linalg.det, "M"),
     Function("slogdet", linalg.slogdet, np.linalg.slogdet, "M"),
+    Function("cholesky", linalg.cholesky, lambda a: np.linalg.cholesky((a + adjoint(a)) / 2), "H"),
+    Function("cho_factor", lambda a: linalg.cho_factor(a)[0], scipy.linalg.cholesky, "H"),
+    Function(
+        "cho_solve",
+        lambda factor, b: linalg.cho_solve((factor, False), b),
+        lambda factor, b: scipy.linalg.cho_solve((factor, False), b),
+        "TB",
+    ),
+    Function(
+        "solve_pos",
+        partial(linalg.solve, assume_a="pos", return_info=True),
+        lambda a, b: (np.linalg.solve(a, b), 0),
+        "HB",
+        needs_hermitian_tangent=True,
+    ),
+    Function(
+        "solve_triangular",
+        partial(linalg.solve_triangular, trans="C", lower=True),
+        partial(scipy.linalg.solve_triangular, trans="C", lower=True),
+        "TB",
+    ),
 ]
 
 every_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda each: each.name)

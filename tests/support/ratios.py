@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.matrices import normal, oriented, widen
+from support.matrices import adjoint, nan_outside, normal, oriented, widen
 
 THRESHOLD = 30
 
@@ -81,3 +81,54 @@ def check_solvers(backend, a, factors, columns, transposes):
         assert_solves(a, x, b, trans)
         assert not status.any()
         assert_solves(a, backend.lu_solve(*factors, b, trans), b, trans)
+
+
+def assert_cholesky_factor(a, factor, upper):
+    lower = widen(adjoint(factor) if upper else factor)
+    assert not np.triu(lower, 1).any()
+    diagonal = np.diagonal(lower, axis1=-2, axis2=-1)
+    assert np.all((diagonal.real > 0) & (diagonal.imag == 0))
+    residual = lower @ adjoint(lower) - a
+    assert_small(norm(residual) / (a.shape[-1] * norm(widen(a)) * epsilon(factor)))
+
+
+def check_cholesky_family(backend, a, columns, variant):
+    """`variant` picks the options. Any six in a row try every pair of source and triangle."""
+    source, upper = variant % 3, variant % 2 == 1
+    b = normal((*a.shape[:-1], columns), a.dtype)
+    factor, status = backend.cholesky(a if source == 2 else nan_outside(a, source), source, upper)
+    assert_cholesky_factor(a, factor, upper)
+    assert not status.any()
+    assert_solves(a, backend.cho_solve(nan_outside(factor, upper), b, upper), b)
+    x, status = backend.solve_pos(nan_outside(a, source % 2), b, source % 2)
+    assert_solves(a, x, b)
+    assert not status.any()
+
+
+def check_triangular_solve(backend, batch, n, dtype, columns, variant):
+    """`variant` picks the options. Any 32 in a row try them all."""
+    upper, by_rows, unit = (bool(variant & bit) for bit in (1, 2, 16))
+    trans = variant // 4 % 4
+    a = normal((batch, n, n), dtype) / n**0.5
+    b = normal((batch, n, columns), dtype)
+    eye = np.eye(n, dtype=bool)
+    a = np.where(eye, 1 if unit else a + 2 * np.sign(a.real), np.triu(a) if upper else np.tril(a))
+    x = backend.solve_triangular(
+        nan_outside(a, upper, not unit),
+        b,
+        upper=upper,
+        trans=trans,
+        unit_diagonal=unit,
+        by_rows=by_rows,
+    )
+    assert_solves(a, x, b, trans)
+
+
+def check_permutations(backend, batch, n):
+    pivots = np.random.default_rng(n).integers(-1, n + 1, (batch, n), np.int32)
+    expected = np.tile(np.arange(n), (batch, 1))
+    for order, steps in zip(expected, pivots, strict=True):
+        for i, j in enumerate(steps):
+            if 0 <= j < n:
+                order[[i, j]] = order[[j, i]]
+    np.testing.assert_array_equal(backend.pivots_to_permutation(pivots), expected)

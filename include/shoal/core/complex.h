@@ -12,8 +12,10 @@ struct alignas(2 * sizeof(R) <= 16 ? 2 * sizeof(R) : alignof(R)) Complex {
 
   Complex() = default;
   SHOAL_INLINE Complex(R real, R imaginary) : re(real), im(imaginary) {}
+  SHOAL_INLINE explicit Complex(R real) : re(real), im(static_cast<R>(0)) {}
   SHOAL_INLINE explicit Complex(int real) : re(static_cast<R>(real)), im(static_cast<R>(0)) {}
 
+  friend SHOAL_INLINE Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
   friend SHOAL_INLINE Complex operator-(Complex z) { return {-z.re, -z.im}; }
   friend SHOAL_INLINE Complex operator*(Complex z, R x) { return {z.re * x, z.im * x}; }
   friend SHOAL_INLINE Complex operator*(Complex a, Complex b) {
@@ -53,6 +55,11 @@ SHOAL_INLINE auto is_zero(Complex<R> z) {
 template <class R>
 SHOAL_INLINE Complex<R> conj(Complex<R> z) {
   return {z.re, -z.im};
+}
+
+template <class R>
+SHOAL_INLINE R real_part(Complex<R> z) {
+  return z.re;
 }
 
 // |z|^2, which overflows unless z has been scaled to about 1.

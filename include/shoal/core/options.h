@@ -1,20 +1,42 @@
-// The variants of a solve, named as in BLAS.
+// The variants of an operation, named as in BLAS. Stored programs hold their values.
 #pragma once
 
 #include "shoal/core/complex.h"
 
 namespace shoal {
 
-enum class Triangle : unsigned char { kLower, kUpper };
-enum class Diagonal : unsigned char { kUnit, kStored };
+enum class Triangle : unsigned char { kLower = 0, kUpper = 1 };
+enum class Diagonal : unsigned char { kStored = 0, kUnit = 1 };
 
-// The values are those of SciPy's `trans`.
-enum class Transpose : unsigned char { kNone = 0, kPlain = 1, kConjugate = 2 };
+// The first three are SciPy's `trans`.
+enum class Transpose : unsigned char { kNone = 0, kPlain = 1, kConjugate = 2, kConjugateOnly = 3 };
+
+// Where a Hermitian matrix is read from.
+enum class Source : unsigned char { kLower = 0, kUpper = 1, kMeanOfBoth = 2 };
+
+// Whether right-hand sides and solutions are the columns or the rows of their array.
+enum class Layout : unsigned char { kColumns = 0, kRows = 1 };
+
+struct Options {
+  Transpose transpose = Transpose::kNone;
+  Triangle triangle = Triangle::kLower;
+  Diagonal diagonal = Diagonal::kStored;
+  Source source = Source::kLower;
+  Layout layout = Layout::kColumns;
+};
+
+SHOAL_INLINE constexpr bool is_transposed(Transpose op) {
+  return op == Transpose::kPlain || op == Transpose::kConjugate;
+}
+
+SHOAL_INLINE constexpr bool is_conjugated(Transpose op) {
+  return op == Transpose::kConjugate || op == Transpose::kConjugateOnly;
+}
 
 // An entry of a matrix, as it stands in op(matrix).
 template <Transpose kTranspose, class V>
 SHOAL_INLINE V oriented(V entry) {
-  return kTranspose == Transpose::kConjugate ? conj(entry) : entry;
+  return is_conjugated(kTranspose) ? conj(entry) : entry;
 }
 
 }  // namespace shoal

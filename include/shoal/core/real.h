@@ -134,4 +134,9 @@ SHOAL_INLINE R conj(R x) {
   return x;
 }
 
+template <class R>
+SHOAL_INLINE R real_part(R x) {
+  return x;
+}
+
 }  // namespace shoal

@@ -6,17 +6,17 @@
 #pragma once
 
 #include "shoal/core/divisor.h"
-#include "shoal/core/options.h"
+#include "shoal/core/sweeps.h"
 #include "shoal/group/tile.h"
 
 namespace shoal::group {
 
 // Solves for the unknowns in [kFirst, kEnd), which need the same part of each row.
-template <Triangle kTriangle, Diagonal kDiagonal, Transpose kTranspose, int kFirst, int kEnd,
-          class T, int N, int kLanes>
+template <Sweep kSweep, int kFirst, int kEnd, class T, int N, int kLanes>
 SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
-  constexpr bool kLower = kTriangle == Triangle::kLower;
-  constexpr bool kForward = kLower == (kTranspose == Transpose::kNone);
+  constexpr Transpose kTranspose = kSweep.transpose;
+  constexpr bool kLower = kSweep.triangle == Triangle::kLower;
+  constexpr bool kForward = kSweep.is_forward();
   constexpr int kLeft = kLower ? 0 : kFirst;
   constexpr int kRight = kLower ? kEnd : N;
 
@@ -33,16 +33,17 @@ SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
     for (int j = kFirst + 1; j < kEnd; ++j) unknown = select(j == i, x[j], unknown);
 
     // A row of T gathers the earlier unknowns, and a row of its transpose feeds the later ones.
-    if constexpr (kTranspose == Transpose::kNone) {
+    if constexpr (!is_transposed(kTranspose)) {
       SHOAL_UNROLL
       for (int j = kLeft; j < kRight; ++j) {
-        unknown = select(is_off_diagonal(j), subtract_product(unknown, row[j], x[j]), unknown);
+        unknown = select(is_off_diagonal(j),
+                         subtract_product(unknown, oriented<kTranspose>(row[j]), x[j]), unknown);
       }
     }
-    if constexpr (kDiagonal == Diagonal::kStored) {
+    if constexpr (kSweep.diagonal == Diagonal::kStored) {
       unknown = Divisor<T>(oriented<kTranspose>(tile.row(i)[i])).divide(unknown);
     }
-    if constexpr (kTranspose != Transpose::kNone) {
+    if constexpr (is_transposed(kTranspose)) {
       SHOAL_UNROLL
       for (int j = kLeft; j < kRight; ++j) {
         x[j] = select(is_off_diagonal(j),
@@ -54,27 +55,13 @@ SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
   }
 }
 
-// Overwrites x with op(T)^-1 x for the given triangle T of `tile`.
-template <Triangle kTriangle, Diagonal kDiagonal, Transpose kTranspose, int kPanel, class T, int N,
-          int kLanes>
+// Overwrites x with op(T)^-1 x for a triangle T of `tile`.
+template <Sweep kSweep, int kPanel, class T, int N, int kLanes>
 SHOAL_INLINE void substitute_column(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
   for_each_panel<N, kPanel>([&]<int kDone, int kCount>() {
-    constexpr bool kForward = (kTriangle == Triangle::kLower) == (kTranspose == Transpose::kNone);
-    constexpr int kFirst = kForward ? kDone : N - kDone - kCount;
-    substitute_panel<kTriangle, kDiagonal, kTranspose, kFirst, kFirst + kCount>(tile, x);
+    constexpr int kFirst = kSweep.is_forward() ? kDone : N - kDone - kCount;
+    substitute_panel<kSweep, kFirst, kFirst + kCount>(tile, x);
   });
-}
-
-// Overwrites x with op(L U)^-1 x.
-template <Transpose kTranspose, int kPanel, class T, int N, int kLanes>
-SHOAL_INLINE void apply_inverse_factors_to_column(Tile<T, N, N, kLanes>& lu, T (&x)[N]) {
-  if constexpr (kTranspose == Transpose::kNone) {
-    substitute_column<Triangle::kLower, Diagonal::kUnit, kTranspose, kPanel>(lu, x);
-    substitute_column<Triangle::kUpper, Diagonal::kStored, kTranspose, kPanel>(lu, x);
-  } else {
-    substitute_column<Triangle::kUpper, Diagonal::kStored, kTranspose, kPanel>(lu, x);
-    substitute_column<Triangle::kLower, Diagonal::kUnit, kTranspose, kPanel>(lu, x);
-  }
 }
 
 }  // namespace shoal::group

@@ -2,17 +2,18 @@
 #pragma once
 
 #include "shoal/core/divisor.h"
-#include "shoal/core/options.h"
+#include "shoal/core/sweeps.h"
 #include "shoal/group/positions.h"
 #include "shoal/group/tile.h"
 
 namespace shoal::group {
 
-// Overwrites x, dealt out like the rows, with op(T)^-1 x for the given triangle T of `tile`.
-template <Triangle kTriangle, Diagonal kDiagonal, Transpose kTranspose, class T, int N, int kLanes>
+// Overwrites x, dealt out like the rows, with op(T)^-1 x for a triangle T of `tile`.
+template <Sweep kSweep, class T, int N, int kLanes>
 SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes>::kCount]) {
   using Slot = Slots<N, kLanes>;
-  constexpr bool kForward = (kTriangle == Triangle::kLower) == (kTranspose == Transpose::kNone);
+  constexpr Transpose kTranspose = kSweep.transpose;
+  constexpr bool kForward = kSweep.is_forward();
 
   // Entries of the other triangle are never used, so the compiler drops most of their loads.
   T entry[Slot::kCount][N];
@@ -20,16 +21,15 @@ SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes
   SHOAL_UNROLL
   for (int s = 0; s < Slot::kCount; ++s) {
     const int i = Slot::row_or_last(s);
-    if constexpr (kTranspose == Transpose::kNone) {
-      tile.read_row(i, entry[s]);
-    } else {
-      SHOAL_UNROLL
-      for (int j = 0; j < N; ++j) entry[s][j] = oriented<kTranspose>(tile.row(j)[i]);
+    if constexpr (!is_transposed(kTranspose)) tile.read_row(i, entry[s]);
+    SHOAL_UNROLL
+    for (int j = 0; j < N; ++j) {
+      entry[s][j] = oriented<kTranspose>(is_transposed(kTranspose) ? tile.row(j)[i] : entry[s][j]);
     }
     by_diagonal[s] = Divisor<T>(oriented<kTranspose>(tile.row(i)[i]));
   }
   const auto solution = [&](int s) {
-    return kDiagonal == Diagonal::kUnit ? x[s] : by_diagonal[s].divide(x[s]);
+    return kSweep.diagonal == Diagonal::kUnit ? x[s] : by_diagonal[s].divide(x[s]);
   };
 
   SHOAL_UNROLL
@@ -46,19 +46,6 @@ SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes
   }
   SHOAL_UNROLL
   for (int s = 0; s < Slot::kCount; ++s) x[s] = solution(s);
-}
-
-// Overwrites x with op(L U)^-1 x.
-template <Transpose kTranspose, class T, int N, int kLanes>
-SHOAL_INLINE void apply_inverse_factors(Tile<T, N, N, kLanes>& lu,
-                                        T (&x)[Slots<N, kLanes>::kCount]) {
-  if constexpr (kTranspose == Transpose::kNone) {
-    substitute<Triangle::kLower, Diagonal::kUnit, kTranspose>(lu, x);
-    substitute<Triangle::kUpper, Diagonal::kStored, kTranspose>(lu, x);
-  } else {
-    substitute<Triangle::kUpper, Diagonal::kStored, kTranspose>(lu, x);
-    substitute<Triangle::kLower, Diagonal::kUnit, kTranspose>(lu, x);
-  }
 }
 
 }  // namespace shoal::group

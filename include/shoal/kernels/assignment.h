@@ -8,13 +8,13 @@
 namespace shoal::kernels {
 
 // Everything that a kernel is specialised for.
-template <class Type, int kSize, int kColumnCount, Transpose kTransposition, int kLaneCount,
-          int kWaveCount, int kPanelWidth>
+template <class Type, int kSize, int kColumnCount, Options kVariant, int kLaneCount, int kWaveCount,
+          int kPanelWidth>
 struct Specialisation {
   using T = Type;
   static constexpr int N = kSize;
   static constexpr int kColumns = kColumnCount;  // of b; 0 leaves it to run time
-  static constexpr Transpose kTranspose = kTransposition;
+  static constexpr Options kOptions = kVariant;
   static constexpr int kLanes = kLaneCount;  // that share a matrix
   static constexpr int kWavesPerBlock = kWaveCount;
   static constexpr int kPanel = kPanelWidth;  // elimination steps that share one loop body
@@ -64,6 +64,18 @@ class Assignment {
   template <class T, int kRows, int kColumns>
   SHOAL_INLINE void flush(group::Tile<T, kRows, kColumns, Spec::kLanes>& tile, void* array) const {
     tile.flush(static_cast<T*>(array) + first_ * kRows * kColumns, count_);
+  }
+
+  // Where groups of lanes keep their matrices.
+  static SHOAL_INLINE auto& matrix_tile() {
+    return shared<Use::kMatrix, group::Tile<typename Spec::T, Spec::N, Spec::N, Spec::kLanes>>();
+  }
+
+  // Also completes the fetches begun before it.
+  SHOAL_INLINE auto& load_matrix_tile(const Arguments& args) const {
+    fetch(matrix_tile(), args.a);
+    wave::finish_copies();
+    return matrix_tile();
   }
 
   // Stores the group's value in an array with one for each matrix, if that array is wanted.

@@ -17,13 +17,13 @@ class GroupLu {
   using Rows = group::Rows<T, N, kLanes>;
   using Slot = group::Slots<N, kLanes>;
   using Solver = GroupSolver<Spec>;
+  static constexpr Sweeps kSweeps = lu_sweeps(Spec::kOptions.transpose);
 
  public:
   SHOAL_INLINE GroupLu(const Arguments& args, const Work& work) : args_(args), work_(work) {}
 
   SHOAL_INLINE void lu_factor() {
-    load_matrix();
-    Rows a(a_tile());
+    Rows a(work_.load_matrix_tile(args_));
     int keys[Slot::kCount] = {};
     const int status = group::lu_factor<Spec::kPanel>(a, [&](const auto& step) {
       SHOAL_UNROLL
@@ -34,8 +34,8 @@ class GroupLu {
     for (int s = 0; s < Slot::kCount; ++s) {
       if (Slot::exists(s)) pivot_tile().row(0)[a.position[s]] = a.position.position_of(keys[s]);
     }
-    a.store(a_tile());
-    work_.flush(a_tile(), args_.result);
+    a.store(Work::matrix_tile());
+    work_.flush(Work::matrix_tile(), args_.result);
     work_.flush(pivot_tile(), args_.result_pivots);
     work_.store_scalar(args_.status, status);
   }
@@ -43,24 +43,23 @@ class GroupLu {
   SHOAL_INLINE void lu_solve() {
     Solver::prefetch(args_, work_);
     work_.fetch(pivot_tile(), args_.pivots);
-    load_matrix();
+    work_.load_matrix_tile(args_);
     poison_invalid_pivots();
     group::Positions<N, kLanes> positions;
     int pivots[N];
     pivot_tile().read_row(0, pivots);
     SHOAL_UNROLL
     for (int k = 0; k < N; ++k) positions.exchange(k, positions.tag_for(pivots[k]));
-    Solver::solve(args_, work_, a_tile(), positions);
+    Solver::template solve<kSweeps>(args_, work_, positions);
   }
 
   SHOAL_INLINE void solve() {
     Solver::prefetch(args_, work_);
-    load_matrix();
-    Rows a(a_tile());
+    Rows a(work_.load_matrix_tile(args_));
     const int status = group::lu_factor<Spec::kPanel>(a, [](const auto& /*step*/) {});
-    a.store(a_tile());
+    a.store(Work::matrix_tile());
     work_.store_scalar(args_.status, status);
-    Solver::solve(args_, work_, a_tile(), a.position);
+    Solver::template solve<kSweeps>(args_, work_, a.position);
   }
 
   SHOAL_INLINE void inv() { gauss_jordan<InverseRow<T>>(); }
@@ -75,17 +74,8 @@ class GroupLu {
   }
 
  private:
-  static SHOAL_INLINE auto& a_tile() {
-    return Work::template shared<Use::kMatrix, group::Tile<T, N, N, kLanes>>();
-  }
   static SHOAL_INLINE auto& pivot_tile() {
     return Work::template shared<Use::kPivots, group::Tile<int, 1, N, kLanes>>();
-  }
-
-  // Also completes the fetches begun before it.
-  SHOAL_INLINE void load_matrix() {
-    work_.fetch(a_tile(), args_.a);
-    wave::finish_copies();
   }
 
   // As thread::poison_invalid_pivots.
@@ -101,23 +91,22 @@ class GroupLu {
       }
     }
     if (group::Group<kLanes>::max(invalid) != 0 && group::Group<kLanes>::lane() == 0) {
-      a_tile().row(N - 1)[N - 1] = not_a_number<T>();
+      Work::matrix_tile().row(N - 1)[N - 1] = not_a_number<T>();
     }
     wave::sync();
   }
 
   SHOAL_INLINE Scaled<T> determinant() {
-    load_matrix();
-    Rows a(a_tile());
+    Rows a(work_.load_matrix_tile(args_));
     return group::determinant<Spec::kPanel>(a);
   }
 
   template <class Row>
   SHOAL_INLINE void gauss_jordan() {
-    load_matrix();
+    work_.load_matrix_tile(args_);
     auto& permutation = Work::template shared<Use::kPermutation, group::Permutation<N, kLanes>>();
-    work_.store_scalar(args_.status, group::gauss_jordan<Row>(a_tile(), permutation));
-    work_.flush(a_tile(), args_.result);
+    work_.store_scalar(args_.status, group::gauss_jordan<Row>(Work::matrix_tile(), permutation));
+    work_.flush(Work::matrix_tile(), args_.result);
   }
 
   const Arguments& args_;

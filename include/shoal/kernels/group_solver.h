@@ -1,4 +1,6 @@
 // The second half of a solve by a group of lanes: from factors in a tile to stored solutions.
+//
+// `order` is the Positions of an LU factorization's rows, or InOrder.
 #pragma once
 
 #include "shoal/group/column_triangular.h"
@@ -8,31 +10,43 @@
 
 namespace shoal::kernels {
 
+struct InOrder {
+  static SHOAL_INLINE int source(int position) { return position; }
+};
+
+// Whether the rows of b are permuted, or those of the solution.
+template <class Spec, class Order>
+constexpr bool kPermutesFirst = !is_transposed(Spec::kOptions.transpose);
+template <class Spec, class Order>
+constexpr bool kPermutesLast = is_transposed(Spec::kOptions.transpose);
+template <class Spec>
+constexpr bool kPermutesFirst<Spec, InOrder> = false;
+template <class Spec>
+constexpr bool kPermutesLast<Spec, InOrder> = false;
+
 // One right-hand side, dealt out to the lanes like the matrix's rows.
 template <class Spec>
 class VectorSolver {
   using T = typename Spec::T;
+  using Work = Assignment<Spec>;
   static constexpr int N = Spec::N;
   using Slot = group::Slots<N, Spec::kLanes>;
 
   static SHOAL_INLINE auto& b_tile() {
-    return Assignment<Spec>::template shared<Use::kRightHandSides,
-                                             group::Tile<T, 1, N, Spec::kLanes>>();
+    return Work::template shared<Use::kRightHandSides, group::Tile<T, 1, N, Spec::kLanes>>();
   }
 
  public:
   // Begins to read b, which then arrives together with the matrix.
-  static SHOAL_INLINE void prefetch(const Arguments& args, const Assignment<Spec>& work) {
+  static SHOAL_INLINE void prefetch(const Arguments& args, const Work& work) {
     work.fetch(b_tile(), args.b);
   }
 
-  static SHOAL_INLINE void solve(const Arguments& args, const Assignment<Spec>& work,
-                                 group::Tile<T, N, N, Spec::kLanes>& lu,
-                                 const group::Positions<N, Spec::kLanes>& positions) {
+  template <Sweeps kSweeps, class Order>
+  static SHOAL_INLINE void solve(const Arguments& args, const Work& work, const Order& order) {
     T* vector = b_tile().row(0);
     T x[Slot::kCount];
     const auto in_order = [](int s) { return Slot::row(s); };
-    const auto permuted = [&](int s) { return positions[s]; };
     const auto read = [&](auto place) {
       SHOAL_UNROLL
       for (int s = 0; s < Slot::kCount; ++s) x[s] = Slot::exists(s) ? vector[place(s)] : T(0);
@@ -47,61 +61,87 @@ class VectorSolver {
     };
 
     read(in_order);
-    if constexpr (Spec::kTranspose == Transpose::kNone) {
-      write(permuted);
+    if constexpr (kPermutesFirst<Spec, Order>) {
+      write([&](int s) { return order[s]; });
       read(in_order);
-      group::apply_inverse_factors<Spec::kTranspose>(lu, x);
     } else {
-      wave::sync();
-      group::apply_inverse_factors<Spec::kTranspose>(lu, x);
+      wave::sync();  // for the factors
+    }
+    group::substitute<kSweeps.sweep[0]>(Work::matrix_tile(), x);
+    if constexpr (kSweeps.count == 2) group::substitute<kSweeps.sweep[1]>(Work::matrix_tile(), x);
+    if constexpr (kPermutesLast<Spec, Order>) {
       write(in_order);
-      read(permuted);
+      read([&](int s) { return order[s]; });
     }
     write(in_order);
     work.flush(b_tile(), args.result);
   }
 };
 
-// Any number of right-hand sides. Each lane takes whole columns, so a group reads and writes rows
+// Any number of right-hand sides. Each lane takes whole ones, so a group reads and writes rows
 // of b in place, and all of its lanes read the same entry of the factors at once.
 template <class Spec>
 class ColumnSolver {
   using T = typename Spec::T;
+  using Work = Assignment<Spec>;
   static constexpr int N = Spec::N;
   static constexpr int kLanes = Spec::kLanes;
+  using Permutation = group::Permutation<N, kLanes>;
 
  public:
-  static SHOAL_INLINE void prefetch(const Arguments& /*args*/, const Assignment<Spec>& /*work*/) {}
+  static SHOAL_INLINE void prefetch(const Arguments& /*args*/, const Work& /*work*/) {}
 
-  static SHOAL_INLINE void solve(const Arguments& args, const Assignment<Spec>& work,
-                                 group::Tile<T, N, N, kLanes>& lu,
-                                 const group::Positions<N, kLanes>& positions) {
-    constexpr bool kPermuteFirst = Spec::kTranspose == Transpose::kNone;
-    auto& permutation =
-        Assignment<Spec>::template shared<Use::kPermutation, group::Permutation<N, kLanes>>();
-    permutation.record(positions);
-
+  template <Sweeps kSweeps, class Order>
+  static SHOAL_INLINE void solve(const Arguments& args, const Work& work, const Order& order) {
+    auto&& rows = publish(order);
     SHOAL_NO_UNROLL
     for (Int64 start = work.slice() * kLanes; start < args.columns; start += args.slices * kLanes) {
       const Int64 column = start + group::Group<kLanes>::lane();
       if (work.has_matrix() && column < args.columns) {
-        const Int64 top = work.matrix() * N * args.columns + column;
-        const T* b = static_cast<const T*>(args.b) + top;
-        T* result = static_cast<T*>(args.result) + top;
         T x[N];
-        SHOAL_UNROLL
-        for (int i = 0; i < N; ++i) {
-          x[i] = b[(kPermuteFirst ? permutation.source(i) : i) * args.columns];
+        for_each_entry(
+            static_cast<const T*>(args.b), args, work, column, x,
+            [&](int i) { return kPermutesFirst<Spec, Order> ? rows.source(i) : i; },
+            [](auto& held, const auto& stored) { held = stored; });
+        group::substitute_column<kSweeps.sweep[0], Spec::kPanel>(Work::matrix_tile(), x);
+        if constexpr (kSweeps.count == 2) {
+          group::substitute_column<kSweeps.sweep[1], Spec::kPanel>(Work::matrix_tile(), x);
         }
-        group::apply_inverse_factors_to_column<Spec::kTranspose, Spec::kPanel>(lu, x);
-        SHOAL_UNROLL
-        for (int i = 0; i < N; ++i) {
-          result[(kPermuteFirst ? i : permutation.source(i)) * args.columns] = x[i];
-        }
+        for_each_entry(
+            static_cast<T*>(args.result), args, work, column, x,
+            [&](int i) { return kPermutesLast<Spec, Order> ? rows.source(i) : i; },
+            [](const auto& held, auto& stored) { stored = held; });
       }
       // Without a barrier the compiler would keep all the factors in registers across the loop.
       wave::sync();
     }
+  }
+
+ private:
+  // Both also wait for the factors.
+  static SHOAL_INLINE Permutation& publish(const group::Positions<N, kLanes>& positions) {
+    auto& permutation = Work::template shared<Use::kPermutation, Permutation>();
+    permutation.record(positions);
+    return permutation;
+  }
+  static SHOAL_INLINE InOrder publish(InOrder order) {
+    wave::sync();
+    return order;
+  }
+
+  // Calls `move(x[i], stored)` with entry `row(i)` of one right-hand side or solution.
+  template <class Stored, class Row, class Move>
+  static SHOAL_INLINE void for_each_entry(Stored* array, const Arguments& args, const Work& work,
+                                          Int64 column, T (&x)[N], Row row, Move move) {
+    constexpr bool kByRows = Spec::kOptions.layout == Layout::kRows;
+    Stored* first = array + work.matrix() * N * args.columns + column * (kByRows ? N : 1);
+    if constexpr (kByRows) {
+      // So that the compiler moves whole chunks.
+      constexpr int kAlignment = group::kChunkLength<T, N> * sizeof(T);
+      first = static_cast<Stored*>(__builtin_assume_aligned(first, kAlignment));
+    }
+    SHOAL_UNROLL
+    for (int i = 0; i < N; ++i) move(x[i], first[row(i) * (kByRows ? 1 : args.columns)]);
   }
 };
 

@@ -6,30 +6,17 @@
 
 namespace shoal::thread {
 
-// Overwrites b with op(L U)^-1 b.
-template <class M, class B>
-SHOAL_INLINE void apply_inverse_factors(M lu, B b, Transpose transpose) {
-  if (transpose == Transpose::kNone) {
-    substitute<Triangle::kLower, Diagonal::kUnit>(lu, b);
-    substitute<Triangle::kUpper, Diagonal::kStored>(lu, b);
-    return;
-  }
-  const auto conjugate = [](ValueOf<B> x) { return conj(x); };
-  if (transpose == Transpose::kConjugate) transform(b, conjugate);
-  substitute_transposed<Triangle::kUpper, Diagonal::kStored>(lu, b);
-  substitute_transposed<Triangle::kLower, Diagonal::kUnit>(lu, b);
-  if (transpose == Transpose::kConjugate) transform(b, conjugate);
-}
-
-// Overwrites b with op(A)^-1 b, given what `lu_factor` made of A.
+// Overwrites b with op(A)^-1 b, given the factors of A and their `sweeps`. `pivots` is null if the
+// factorization has none.
 template <class M, class Index, class B>
-SHOAL_INLINE void lu_solve(M lu, const Index* pivots, B b, Transpose transpose) {
-  if (transpose == Transpose::kNone) {
+SHOAL_INLINE void solve_with_factors(M factors, const Index* pivots, B b, const Sweeps& sweeps) {
+  const bool permutes_last = is_transposed(sweeps.sweep[0].transpose);
+  if (pivots != nullptr && !permutes_last) {
     SHOAL_UNROLL
     for (int k = 0; k < b.rows; ++k) exchange_rows(b, k, pivots[k]);
   }
-  apply_inverse_factors(lu, b, transpose);
-  if (transpose != Transpose::kNone) {
+  substitute(factors, b, sweeps);
+  if (pivots != nullptr && permutes_last) {
     SHOAL_UNROLL
     for (int k = b.rows - 1; k >= 0; --k) exchange_rows(b, k, pivots[k]);
   }

@@ -2,15 +2,24 @@
 #pragma once
 
 #include "shoal/core/divisor.h"
-#include "shoal/core/options.h"
+#include "shoal/core/sweeps.h"
 #include "shoal/thread/matrix.h"
 
 namespace shoal::thread {
 
+// Divides row i of a solution by its diagonal entry.
+template <class V, int kColumns>
+SHOAL_INLINE void finish_row(V (&x)[kColumns], V entry, Diagonal diagonal) {
+  if (diagonal == Diagonal::kUnit) return;
+  const Divisor<V> by_entry(entry);
+  SHOAL_UNROLL
+  for (int c = 0; c < kColumns; ++c) x[c] = by_entry.divide(x[c]);
+}
+
 // Overwrites b, which has a fixed number of columns, with T^-1 b for the given triangle T of `a`.
-template <Triangle kTriangle, Diagonal kDiagonal, class M, class V, class Rows, int kColumns,
-          class Stride>
-SHOAL_INLINE void substitute(M a, Matrix<V, Rows, Fixed<kColumns>, Stride> b) {
+template <Triangle kTriangle, class M, class V, class Rows, int kColumns, class Stride>
+SHOAL_INLINE void substitute_plain(M a, Matrix<V, Rows, Fixed<kColumns>, Stride> b,
+                                   Diagonal diagonal) {
   const int n = b.rows;
   const auto unknown = [n](int step) {
     return kTriangle == Triangle::kLower ? step : n - 1 - step;
@@ -27,18 +36,16 @@ SHOAL_INLINE void substitute(M a, Matrix<V, Rows, Fixed<kColumns>, Stride> b) {
       SHOAL_UNROLL
       for (int c = 0; c < kColumns; ++c) x[c] = subtract_product(x[c], a(i, k), b(k, c));
     }
-    const Divisor<V> by_diagonal(a(i, i));
+    finish_row(x, a(i, i), diagonal);
     SHOAL_UNROLL
-    for (int c = 0; c < kColumns; ++c) {
-      b(i, c) = kDiagonal == Diagonal::kUnit ? x[c] : by_diagonal.divide(x[c]);
-    }
+    for (int c = 0; c < kColumns; ++c) b(i, c) = x[c];
   }
 }
 
 // The same for the transpose of T. This too reads `a` along its rows.
-template <Triangle kTriangle, Diagonal kDiagonal, class M, class V, class Rows, int kColumns,
-          class Stride>
-SHOAL_INLINE void substitute_transposed(M a, Matrix<V, Rows, Fixed<kColumns>, Stride> b) {
+template <Triangle kTriangle, class M, class V, class Rows, int kColumns, class Stride>
+SHOAL_INLINE void substitute_transposed(M a, Matrix<V, Rows, Fixed<kColumns>, Stride> b,
+                                        Diagonal diagonal) {
   const int n = b.rows;
   const auto unknown = [n](int step) {
     return kTriangle == Triangle::kUpper ? step : n - 1 - step;
@@ -46,13 +53,12 @@ SHOAL_INLINE void substitute_transposed(M a, Matrix<V, Rows, Fixed<kColumns>, St
   SHOAL_UNROLL
   for (int step = 0; step < n; ++step) {
     const int k = unknown(step);
-    const Divisor<V> by_diagonal(a(k, k));
     V x[kColumns];
     SHOAL_UNROLL
-    for (int c = 0; c < kColumns; ++c) {
-      x[c] = kDiagonal == Diagonal::kUnit ? b(k, c) : by_diagonal.divide(b(k, c));
-      b(k, c) = x[c];
-    }
+    for (int c = 0; c < kColumns; ++c) x[c] = b(k, c);
+    finish_row(x, a(k, k), diagonal);
+    SHOAL_UNROLL
+    for (int c = 0; c < kColumns; ++c) b(k, c) = x[c];
     SHOAL_UNROLL
     for (int later = step + 1; later < n; ++later) {
       const int i = unknown(later);
@@ -61,6 +67,30 @@ SHOAL_INLINE void substitute_transposed(M a, Matrix<V, Rows, Fixed<kColumns>, St
       for (int c = 0; c < kColumns; ++c) b(i, c) = subtract_product(b(i, c), entry, x[c]);
     }
   }
+}
+
+template <class M, class B>
+SHOAL_INLINE void substitute(M a, B b, Sweep sweep) {
+  // conj(T) x = b is T conj(x) = conj(b).
+  const auto conjugate = [&] {
+    if (is_conjugated(sweep.transpose)) transform(b, [](ValueOf<B> x) { return conj(x); });
+  };
+  const bool is_lower = sweep.triangle == Triangle::kLower;
+  conjugate();
+  if (is_transposed(sweep.transpose)) {
+    is_lower ? substitute_transposed<Triangle::kLower>(a, b, sweep.diagonal)
+             : substitute_transposed<Triangle::kUpper>(a, b, sweep.diagonal);
+  } else {
+    is_lower ? substitute_plain<Triangle::kLower>(a, b, sweep.diagonal)
+             : substitute_plain<Triangle::kUpper>(a, b, sweep.diagonal);
+  }
+  conjugate();
+}
+
+template <class M, class B>
+SHOAL_INLINE void substitute(M a, B b, const Sweeps& sweeps) {
+  SHOAL_UNROLL
+  for (int i = 0; i < sweeps.count; ++i) substitute(a, b, sweeps.sweep[i]);
 }
 
 }  // namespace shoal::thread

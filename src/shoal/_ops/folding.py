@@ -5,6 +5,7 @@ A matrix that many of them share is then factored once, and never copied.
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -38,11 +39,16 @@ class Folding:
     def is_trivial(self) -> bool:
         return all(map(_is_one, self._folded))
 
+    @property
+    def count(self) -> Any:
+        """How many times as many columns there are."""
+        return math.prod(self._folded)
+
     def fold(self, array: jax.Array) -> jax.Array:
         *_, n, m = array.shape
         pairs = [size for pair in zip(self.batch, self._folded, strict=True) for size in pair]
         moved = array.reshape(*pairs, n, m).transpose(self._order())
-        return moved.reshape(*self.batch, n, math.prod(self._folded) * m)
+        return moved.reshape(*self.batch, n, self.count * m)
 
     def unfold(self, array: jax.Array, m: int) -> jax.Array:
         n = array.shape[-2]

@@ -1,5 +1,6 @@
 """Checks of the public functions' arguments. Each error names the function and what it got."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 DTYPES = ("float32", "float64", "complex64", "complex128")
+_TRANS = {0: 0, 1: 1, 2: 2, "N": 0, "T": 1, "C": 2}
 
 
 def require_arrays(function: str, *arguments: object) -> None:
@@ -35,14 +37,31 @@ def require_matrices(function: str, a: jax.Array) -> None:
         raise ValueError(f"shoal.linalg.{function} needs matrices (..., m, n), got shape {a.shape}")
 
 
-def require_square(function: str, a: jax.Array) -> None:
+def as_square(function: str, *arguments: Any) -> list[jax.Array]:
+    """Promotes the arguments, of which the first must be square matrices."""
+    a, *others = promote(function, *arguments)
     if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise ValueError(
             f"shoal.linalg.{function} needs square matrices (..., n, n), got shape {a.shape}"
         )
+    return [a, *others]
 
 
-def as_columns(function: str, a: jax.Array, b: jax.Array) -> jax.Array:
+def solve_by(
+    function: str,
+    solver: Callable[[jax.Array, jax.Array], Sequence[jax.Array]],
+    left: Any,
+    right: Any,
+) -> list[jax.Array]:
+    """Gives `solver` square matrices and columns, and shapes its first result like `right`."""
+    a, b = as_square(function, left, right)
+    columns = _as_columns(function, a, b)
+    require_broadcast(function, a=a.shape[:-2], b=columns.shape[:-2])
+    x, *others = solver(a, columns)
+    return [x[..., 0] if b.ndim == 1 else x, *others]
+
+
+def _as_columns(function: str, a: jax.Array, b: jax.Array) -> jax.Array:
     """Returns the right-hand sides of square matrices `a` with shape (..., n, k)."""
     n = a.shape[-1]
     columns = b[:, None] if b.ndim == 1 else b
@@ -80,3 +99,32 @@ def require_broadcast(function: str, **batches: tuple[int, ...]) -> None:
         raise ValueError(
             f"shoal.linalg.{function} needs batch dimensions that broadcast, got {found}"
         ) from None
+
+
+def as_flag(function: str, **named: Any) -> bool:
+    ((name, value),) = named.items()
+    if isinstance(value, jax.core.Tracer) or np.ndim(value) != 0:
+        raise TypeError(
+            f"shoal.linalg.{function} needs {name} to be a bool that is known when it is traced, "
+            f"got {value!r}. Do not pass it into or out of jit or vmap."
+        )
+    return bool(value)
+
+
+def as_trans(function: str, trans: Any) -> int:
+    if not isinstance(trans, int | np.integer | str) or trans not in _TRANS:
+        raise ValueError(
+            f'shoal.linalg.{function} needs trans to be 0, 1, 2, "N", "T" or "C", got {trans!r}'
+        )
+    return _TRANS[trans]
+
+
+def as_pair(function: str, names: str, pair: Any) -> Sequence[Any]:
+    if not isinstance(pair, tuple | list) or len(pair) != 2:
+        raise TypeError(f"shoal.linalg.{function} needs the pair {names} as its first argument")
+    return pair
+
+
+def unless_alone(results: Sequence[jax.Array]) -> jax.Array | tuple[jax.Array, jax.Array]:
+    """A result, or the pair of it and its status."""
+    return results[0] if len(results) == 1 else (results[0], results[1])

@@ -1,5 +1,6 @@
 """The public functions of the LU family."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal, overload
 
@@ -8,11 +9,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from shoal._compat import SlogdetResult, vary_alike
+from shoal._compat import SlogdetResult
 from shoal.linalg import _arguments as check
 from shoal.linalg import _lu_operations as ops
 from shoal.linalg._lu_fallbacks import status_of
-from shoal.linalg._product import product
+from shoal.linalg._operations import has_kernel
 
 
 @overload
@@ -65,32 +66,9 @@ def lu_solve(
     Returns:
         The solutions, which are NaN where the pivots are not those of any factorization.
     """
-    if isinstance(trans, jax.core.Tracer) or trans not in (0, 1, 2):
-        raise ValueError(f"shoal.linalg.lu_solve needs trans to be 0, 1 or 2, got {trans!r}")
-    if not isinstance(lu_and_piv, tuple | list) or len(lu_and_piv) != 2:
-        raise TypeError("shoal.linalg.lu_solve needs the pair (lu, pivots) as its first argument")
-    x: Array = _lu_solve(*lu_and_piv, b, int(trans))
+    lu, pivots = check.as_pair("lu_solve", "(lu, pivots)", lu_and_piv)
+    x: Array = _lu_solve(lu, pivots, b, check.as_trans("lu_solve", trans))
     return x
-
-
-@overload
-def solve(a: ArrayLike, b: ArrayLike, *, return_info: Literal[False] = ...) -> Array: ...
-@overload
-def solve(a: ArrayLike, b: ArrayLike, *, return_info: Literal[True]) -> tuple[Array, Array]: ...
-def solve(a: ArrayLike, b: ArrayLike, *, return_info: bool = False) -> Array | tuple[Array, Array]:
-    """Solves a x = b, as `jax.numpy.linalg.solve`.
-
-    Args:
-        a: Matrices of shape `(..., n, n)`.
-        b: One vector of shape `(n,)`, or matrices of shape `(..., n, k)`.
-        return_info: Whether to return each system's status too.
-
-    Returns:
-        `x` or `(x, info)`. `info` is 0, or the first zero pivot counted from 1, and then `x` is not
-        finite.
-    """
-    check.require_arrays("solve", a, b)
-    return _unless_alone(_solve(a, b, bool(return_info)))
 
 
 @overload
@@ -103,7 +81,7 @@ def inv(a: ArrayLike, *, return_info: bool = False) -> Array | tuple[Array, Arra
     With `return_info`, returns `(inverse, info)`, where `info` is as for `solve`.
     """
     check.require_arrays("inv", a)
-    return _unless_alone(_inv(a, bool(return_info)))
+    return check.unless_alone(_inv(a, bool(return_info)))
 
 
 def det(a: ArrayLike) -> Array:
@@ -129,85 +107,45 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
     return SlogdetResult(*_slogdet(a, method))
 
 
-def _unless_alone(results: list[Array]) -> Array | tuple[Array, Array]:
-    return results[0] if len(results) == 1 else (results[0], results[1])
-
-
-def _square(function: str, *arguments: Any) -> list[Array]:
-    arrays = check.promote(function, *arguments)
-    check.require_square(function, arrays[0])
-    return arrays
-
-
 @partial(jax.jit, static_argnums=1)
 def _lu_factor(argument: Any, status: bool) -> list[Array]:
     (a,) = check.promote("lu_factor", argument)
     check.require_matrices("lu_factor", a)
-    return _factor(a, status)
+    return factor_any_shape(a, status)
 
 
-def _factor(a: Array, status: bool) -> list[Array]:
-    if a.shape[-2] == a.shape[-1] and ops.has_kernel(a.shape[-1]):
+def factor_any_shape(a: Array, status: bool) -> list[Array]:
+    if a.shape[-2] == a.shape[-1] and has_kernel(a.shape[-1]):
         return list(ops.lu_factor(a, status=status))
     lu, pivots, _ = lax.linalg.lu(a)
     return [lu, pivots, status_of(lu)] if status else [lu, pivots]
 
 
-@partial(jax.jit, static_argnums=3)
-def _lu_solve(factors: Any, pivots: Any, right: Any, trans: int) -> Array:
-    lu, b = _square("lu_solve", factors, right)
-    pivots = check.as_pivots("lu_solve", lu, pivots)
-    columns = check.as_columns("lu_solve", lu, b)
-    check.require_broadcast(
-        "lu_solve", lu=lu.shape[:-2], pivots=pivots.shape[:-1], b=columns.shape[:-2]
-    )
-    (x,) = ops.lu_solve(lu, pivots, columns, trans=trans)
-    return x[..., 0] if b.ndim == 1 else x
+def solve_with_factors(factors: Any, pivots: Any, right: Any, trans: int) -> Array:
+    def solver(lu: Array, b: Array) -> Sequence[Array]:
+        rows = check.as_pivots("lu_solve", lu, pivots)
+        check.require_broadcast(
+            "lu_solve", lu=lu.shape[:-2], pivots=rows.shape[:-1], b=b.shape[:-2]
+        )
+        return ops.lu_solve(lu, rows, b, trans=trans)
+
+    return check.solve_by("lu_solve", solver, factors, right)[0]
 
 
-@partial(jax.jit, static_argnums=2)
-def _solve(left: Any, right: Any, status: bool) -> list[Array]:
-    a, b = _square("solve", left, right)
-    columns = check.as_columns("solve", a, b)
-    check.require_broadcast("solve", a=a.shape[:-2], b=columns.shape[:-2])
-    if ops.has_kernel(a.shape[-1]):
-        x, *info = ops.solve(a, columns, trans=0, status=status)
-    else:
-        x, *info = _solve_keeping_factors(a, columns, status)
-    return [x[..., 0] if b.ndim == 1 else x, *info]
-
-
-def _solve_keeping_factors(a: Array, b: Array, status: bool) -> list[Array]:
-    """For matrices so large that a derivative should not factor them again."""
-    rank = max(a.ndim, b.ndim)
-    a, b = vary_alike(*(lax.expand_dims(x, range(rank - x.ndim)) for x in (a, b)))
-    # Adding zeros gives b the solution's shape and sharding, which a linear solve must keep.
-    zeros = jnp.zeros_like(jnp.sum(a, axis=(-2, -1), keepdims=True))
-    b = b + zeros
-    lu, pivots, *info = _factor(lax.stop_gradient(a), status)
-    x = lax.custom_linear_solve(
-        partial(product, a),
-        b,
-        solve=lambda _, y: ops.lu_solve(lu, pivots, y, trans=0)[0],
-        transpose_solve=lambda _, y: ops.lu_solve(lu, pivots, y, trans=1)[0],
-    )
-    return [
-        x,
-        *(each + jnp.zeros_like(jnp.sum(x.real, axis=(-2, -1)), each.dtype) for each in info),
-    ]
+_lu_solve = jax.jit(solve_with_factors, static_argnums=3)
 
 
 @partial(jax.jit, static_argnums=1)
 def _inv(a: Any, status: bool) -> list[Array]:
-    return list(ops.inv(*_square("inv", a), status=status))
+    return list(ops.inv(*check.as_square("inv", a), status=status))
 
 
 @jax.jit
 def _det(a: Any) -> Array:
-    return ops.det(*_square("det", a))[0]
+    return ops.det(*check.as_square("det", a))[0]
 
 
 @partial(jax.jit, static_argnums=1)
 def _slogdet(argument: Any, method: str | None) -> list[Array]:
-    (a,) = _square("slogdet", argument)
+    (a,) = check.as_square("slogdet", argument)
     return list(jnp.linalg.slogdet(a, method="qr") if method == "qr" else ops.slogdet(a))

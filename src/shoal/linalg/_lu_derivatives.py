@@ -1,30 +1,22 @@
 """Derivatives of the LU family, written in its own operations so that every order exists."""
 
-from collections.abc import Sequence
-from functools import partial
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.interpreters import ad
 
-from shoal._ops import Operation
-from shoal._ops.sharding import unbroadcast
+from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as ops
 from shoal.linalg._matrices import (
     identity_like,
     indices_like,
+    is_transposed,
     lower_triangle,
     oriented,
     trace_of_product,
     upper_triangle,
 )
 from shoal.linalg._product import product
-
-Arrays = Sequence[jax.Array]
-Tangents = Sequence[Any]  # None stands for zero
-Jvp = tuple[Arrays, Tangents]
+from shoal.linalg._solve_rules import Arrays, Jvp, Tangents, define_transpose, residual
 
 
 def define() -> None:
@@ -36,7 +28,7 @@ def define() -> None:
     ops.det.define_jvp(_det_jvp)
     ops.slogdet.define_jvp(_slogdet_jvp)
     for operation in (ops.lu_solve, ops.solve):
-        ad.primitive_transposes[operation.primitive] = partial(_transpose_solve, operation)
+        define_transpose(operation)
 
 
 def _lu_factor_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:
@@ -44,9 +36,11 @@ def _lu_factor_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:
     results = ops.lu_factor(*primals, status=status)
     lu, pivots = results[:2]
     lower, upper = lower_triangle(lu) + identity_like(lu), upper_triangle(lu)
-    # Each triangle, packed with an identity, is a factorization of itself.
+    # L, packed with an identity, is a factorization of itself.
     (left,) = ops.lu_solve(lower, pivots, tangents[0], trans=0)
-    f = ops.lu_solve(upper, indices_like(pivots), left.mT, trans=1)[0].mT
+    f = cholesky_ops.solve_triangular(
+        lu, left.mT, upper=True, trans=1, unit_diagonal=False, by_rows=True
+    )[0].mT
     return results, [product(lower, lower_triangle(f)) + product(upper_triangle(f), upper)]
 
 
@@ -69,9 +63,9 @@ def _through_factors(
     lower = oriented(lower_triangle(lu) + identity_like(lu), trans)
     upper = oriented(upper_triangle(lu), trans)
     d_lower, d_upper = oriented(lower_triangle(d_lu), trans), oriented(upper_triangle(d_lu), trans)
-    if trans == 0:
+    if not is_transposed(trans):
         change = product(d_lower, product(upper, x)) + product(lower, product(d_upper, x))
-        return ops.lu_solve(lu, indices_like(pivots), change, trans=0)[0]
+        return ops.lu_solve(lu, indices_like(pivots), change, trans=trans)[0]
     (y,) = ops.lu_solve(identity_like(lu), pivots, x, trans=0)  # P x
     change = product(d_upper, product(lower, y)) + product(upper, product(d_lower, y))
     return ops.lu_solve(lu, pivots, change, trans=trans)[0]
@@ -79,29 +73,10 @@ def _through_factors(
 
 def _solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int, status: bool) -> Jvp:
     """Factors again, which takes less time than writing the factors and reading them twice."""
-    a, b = primals
-    d_a, change = tangents
+    (a, b), (d_a, d_b) = primals, tangents
     results = ops.solve(a, b, trans=trans, status=status)
-    if d_a is not None:
-        from_a = product(oriented(d_a, trans), results[0])
-        change = -from_a if change is None else change - from_a
+    change = residual(None if d_a is None else oriented(d_a, trans), results[0], d_b)
     return results, ops.solve(a, change, trans=trans, status=False)
-
-
-def _transpose_solve(
-    operation: Operation, cotangents: Tangents, *operands: Any, trans: int, **params: Any
-) -> Tangents:
-    *matrix, b = operands
-    if not ad.is_undefined_primal(b) or any(map(ad.is_undefined_primal, matrix)):
-        raise TypeError(f"shoal.linalg.{operation.name} is linear in b alone")
-    cotangent = cotangents[0]
-    if isinstance(cotangent, ad.Zero):
-        return [None] * len(operands)
-    if trans == 2:
-        pulled = jnp.conj(operation(*matrix, jnp.conj(cotangent), trans=0, **params)[0])
-    else:
-        pulled = operation(*matrix, cotangent, trans=1 - trans, **params)[0]
-    return [*[None] * len(matrix), unbroadcast(pulled, b.aval)]
 
 
 def _inv_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:

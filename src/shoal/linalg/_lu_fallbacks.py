@@ -4,7 +4,13 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from shoal.linalg._matrices import identity_like, indices_like, upper_triangle
+from shoal.linalg._matrices import (
+    identity_like,
+    indices_like,
+    is_transposed,
+    substitute,
+    upper_triangle,
+)
 
 Results = list[jax.Array]
 
@@ -70,6 +76,10 @@ def adjugate(a: jax.Array) -> Results:
     return [lax.cond(jnp.all(is_finite), lambda: quick, mend)]
 
 
+def pivots_to_permutation(pivots: jax.Array) -> Results:
+    return [lax.linalg.lu_pivots_to_permutation(pivots, pivots.shape[-1])]
+
+
 def _triangular_adjugate(upper: jax.Array) -> jax.Array:
     """Grows the adjugate by a row and a column at a time, with no division."""
 
@@ -105,27 +115,17 @@ def _take_rows(b: jax.Array, rows: jax.Array) -> jax.Array:
 
 
 def _solve_lower(lu: jax.Array, b: jax.Array, trans: int) -> jax.Array:
-    return lax.linalg.triangular_solve(
-        lu,
-        b,
-        left_side=True,
-        lower=True,
-        unit_diagonal=True,
-        transpose_a=trans != 0,
-        conjugate_a=trans == 2,
-    )
+    return substitute(lu, b, upper=False, trans=trans, unit_diagonal=True)
 
 
 def _solve_upper(lu: jax.Array, b: jax.Array, trans: int) -> jax.Array:
-    return lax.linalg.triangular_solve(
-        lu, b, left_side=True, lower=False, transpose_a=trans != 0, conjugate_a=trans == 2
-    )
+    return substitute(lu, b, upper=True, trans=trans)
 
 
 def _substitute(lu: jax.Array, permutation: jax.Array, b: jax.Array, trans: int) -> jax.Array:
     if 0 in b.shape:
         return b
-    if trans == 0:
+    if not is_transposed(trans):
         return _solve_upper(lu, _solve_lower(lu, _take_rows(b, permutation), trans), trans)
     x = _solve_lower(lu, _solve_upper(lu, b, trans), trans)
     return _take_rows(x, jnp.argsort(permutation, axis=-1))

@@ -1,18 +1,52 @@
 """Small pieces of matrix algebra in JAX, for derivative rules and fallbacks."""
 
+from enum import IntEnum
+
 import jax
 import jax.numpy as jnp
 
 
-def trace_of_product(a: jax.Array, b: jax.Array) -> jax.Array:
-    return jnp.sum(a.mT * b, axis=(-2, -1))
+class Trans(IntEnum):
+    """Which form of a matrix to solve with. The first three are SciPy's `trans`."""
+
+    NONE = 0
+    TRANSPOSE = 1
+    ADJOINT = 2
+    CONJUGATE = 3
+
+
+class Source(IntEnum):
+    """Where a Hermitian matrix is read from."""
+
+    LOWER = 0
+    UPPER = 1
+    MEAN = 2
+
+
+def is_transposed(trans: int) -> bool:
+    return trans in (Trans.TRANSPOSE, Trans.ADJOINT)
+
+
+def is_conjugated(trans: int) -> bool:
+    return trans in (Trans.ADJOINT, Trans.CONJUGATE)
+
+
+def transposed(trans: int) -> int:
+    """The form that is the transpose of this one."""
+    return trans ^ 1
 
 
 def oriented(a: jax.Array, trans: int) -> jax.Array:
-    """The matrix, its transpose or its conjugate transpose, as SciPy's `trans` chooses."""
-    if trans == 0:
-        return a
-    return a.mT if trans == 1 else jnp.conj(a.mT)
+    a = a.mT if is_transposed(trans) else a
+    return jnp.conj(a) if is_conjugated(trans) else a
+
+
+def adjoint(a: jax.Array) -> jax.Array:
+    return oriented(a, Trans.ADJOINT)
+
+
+def trace_of_product(a: jax.Array, b: jax.Array) -> jax.Array:
+    return jnp.sum(a.mT * b, axis=(-2, -1))
 
 
 def identity_like(a: jax.Array) -> jax.Array:
@@ -25,14 +59,47 @@ def indices_like(a: jax.Array) -> jax.Array:
     return jax.lax.expand_dims(jnp.arange(a.shape[-1], dtype=jnp.int32), range(a.ndim - 1))
 
 
+def triangle(a: jax.Array, *, upper: bool, diagonal: bool) -> jax.Array:
+    """One triangle, with or without the diagonal, and zero elsewhere."""
+    return jnp.where(_is_in_triangle(a, upper, diagonal), a, 0)
+
+
 def lower_triangle(a: jax.Array) -> jax.Array:
     """The part strictly below the diagonal."""
-    return jnp.where(_is_below_diagonal(a), a, 0)
+    return triangle(a, upper=False, diagonal=False)
 
 
 def upper_triangle(a: jax.Array) -> jax.Array:
-    return jnp.where(_is_below_diagonal(a), 0, a)
+    return triangle(a, upper=True, diagonal=True)
 
 
-def _is_below_diagonal(a: jax.Array) -> jax.Array:
-    return jax.lax.expand_dims(jnp.tri(a.shape[-1], k=-1, dtype=bool), range(a.ndim - 2))
+def hermitian(a: jax.Array, source: int) -> jax.Array:
+    """The whole Hermitian matrix that `a` stands for."""
+    if source == Source.MEAN:
+        return a / 2 + adjoint(a) / 2
+    whole = jnp.where(_is_in_triangle(a, source == Source.UPPER, True), a, adjoint(a))
+    if not jnp.iscomplexobj(a):
+        return whole
+    return jnp.where(identity_like(a) == 1, a.real.astype(a.dtype), whole)
+
+
+def substitute(
+    a: jax.Array, b: jax.Array, *, upper: bool, trans: int, unit_diagonal: bool = False
+) -> jax.Array:
+    """JAX's own triangular solve."""
+    if 0 in b.shape:
+        return b
+    return jax.lax.linalg.triangular_solve(
+        a,
+        b,
+        left_side=True,
+        lower=not upper,
+        transpose_a=is_transposed(trans),
+        conjugate_a=is_conjugated(trans),
+        unit_diagonal=unit_diagonal,
+    )
+
+
+def _is_in_triangle(a: jax.Array, upper: bool, diagonal: bool) -> jax.Array:
+    lower = jnp.tri(a.shape[-1], k=0 if diagonal else -1, dtype=bool)
+    return jax.lax.expand_dims(lower.T if upper else lower, range(a.ndim - 2))

@@ -55,10 +55,7 @@ def _jvp(primals: Sequence[jax.Array], tangents: Sequence[Any]) -> tuple[Any, An
     return _product(a, b), [reduce(jnp.add, [_product(*pair)[0] for pair in pairs])]
 
 
-def _transpose(cotangents: Sequence[Any], a: Any, b: Any) -> list[jax.Array | None]:
-    (cotangent,) = cotangents
-    if isinstance(cotangent, ad.Zero):
-        return [None, None]
+def _transpose(cotangent: jax.Array, a: Any, b: Any) -> list[jax.Array | None]:
     if ad.is_undefined_primal(a):
         return [unbroadcast(_product(cotangent, b.mT)[0], a.aval), None]
     return [None, unbroadcast(_product(a.mT, cotangent)[0], b.aval)]
@@ -72,4 +69,4 @@ _product = Operation(
     has_columns=True,
 )
 _product.define_jvp(_jvp)
-ad.primitive_transposes[_product.primitive] = _transpose
+_product.define_transpose(_transpose)

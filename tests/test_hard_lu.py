@@ -1,4 +1,4 @@
-"""Inputs that break careless kernels, on the default device and in the emulator."""
+"""Inputs that break careless LU kernels, on the default device and in the emulator."""
 
 import numpy as np
 import pytest
@@ -6,19 +6,8 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 from support import ratios
-from support.matrices import normal, well_conditioned, widen
-
-# On a GPU the first size belongs to one thread and the second to a group of lanes.
-SIZES = [4, 12]
-both_tiers = pytest.mark.parametrize("n", SIZES)
-
-
-def embed(block, n, dtype, copies=19):
-    """Copies of a block in the corner of an identity: a whole pack of them, and some left over."""
-    block = np.asarray(block, dtype)
-    a = np.eye(n, dtype=dtype)
-    a[: len(block), : len(block)] = block
-    return np.tile(a, (copies, 1, 1))
+from support.backends import both_tiers
+from support.matrices import embed, normal, well_conditioned, widen
 
 
 def cofactor_adjugate(a):

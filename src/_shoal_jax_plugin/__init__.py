@@ -1,0 +1,32 @@
+"""Shoal's `jax_plugins` entry point.
+
+JAX imports this in every program. So it lives outside the package, which it loads only on request.
+"""
+
+import importlib
+import os
+import warnings
+from functools import cache
+
+_ON = ("1", "true", "yes", "on")
+_OFF = ("0", "false", "no", "off")
+
+
+@cache
+def is_acceleration_requested() -> bool:
+    value = os.environ.get("SHOAL_ACCELERATE", "")
+    word = value.strip().lower()
+    if word not in ("", *_ON, *_OFF):
+        warnings.warn(
+            f"SHOAL_ACCELERATE is {value!r}, so Shoal stays off. In any letter case, it must be "
+            f"one of {', '.join(_ON)} or one of {', '.join(_OFF)}.",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return word in _ON
+
+
+def initialize() -> None:
+    """JAX calls this when it starts its backends, which may be in the middle of a trace."""
+    if is_acceleration_requested():
+        importlib.import_module("shoal")

@@ -1,0 +1,1 @@
+"""Sends the linear algebra of unmodified programs to Shoal."""

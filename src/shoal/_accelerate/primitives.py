@@ -1,0 +1,141 @@
+"""The lowering layer: JAX's own linear-algebra primitives, on Shoal's kernels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from jax import Array
+from jax.interpreters import mlir
+
+from shoal import _compat
+from shoal._ops import PLATFORMS, Operation, routing
+from shoal._ops.signature import Shape
+from shoal.linalg import _cholesky_operations as cholesky_ops
+from shoal.linalg import _lu_operations as lu_ops
+from shoal.linalg._arguments import DTYPES
+from shoal.linalg._matrices import Source, Trans, transposed
+
+
+@dataclass(frozen=True)
+class _Translation:
+    operation: Operation
+    evaluate: Callable[..., Sequence[Array]]
+    """Takes the primitive's operands and parameters."""
+    operand_shapes: Callable[..., Sequence[Shape] | None]
+    """The operation's, from the primitive's and its parameters. None unless they are square."""
+
+
+def _square(a: Shape) -> list[Shape] | None:
+    return [a] if a[-2] == a[-1] else None
+
+
+def _lu(a: Array) -> list[Array]:
+    lu, pivots = lu_ops.lu_factor(a, status=False)
+    return [lu, pivots, *lu_ops.pivots_to_permutation(pivots)]
+
+
+def _triangular_solve(
+    a: Array,
+    b: Array,
+    *,
+    left_side: bool,
+    lower: bool,
+    transpose_a: bool,
+    conjugate_a: bool,
+    unit_diagonal: bool,
+) -> Sequence[Array]:
+    plain = Trans.CONJUGATE if conjugate_a else Trans.NONE
+    # x op(a) = b is op(a)^T x^T = b^T.
+    (x,) = cholesky_ops.solve_triangular(
+        a,
+        b if left_side else b.mT,
+        upper=not lower,
+        trans=transposed(plain) if bool(transpose_a) == bool(left_side) else int(plain),
+        unit_diagonal=bool(unit_diagonal),
+        by_rows=not left_side,
+    )
+    return [x if left_side else x.mT]
+
+
+_TRANSLATIONS: dict[str, _Translation | None] = {
+    "jax.lax.linalg:lu_p": _Translation(lu_ops.lu_factor, _lu, _square),
+    "jax.lax.linalg:lu_pivots_to_permutation_p": _Translation(
+        lu_ops.pivots_to_permutation,
+        lambda pivots, permutation_size: lu_ops.pivots_to_permutation(pivots),
+        lambda pivots, permutation_size: [pivots] if pivots[-1] == permutation_size else None,
+    ),
+    "jax.lax.linalg:cholesky_p": _Translation(
+        cholesky_ops.cholesky,
+        partial(cholesky_ops.cholesky, source=int(Source.LOWER), upper=False, status=False),
+        _square,
+    ),
+    "jax.lax.linalg:triangular_solve_p": _Translation(
+        cholesky_ops.solve_triangular,
+        _triangular_solve,
+        lambda a, b, left_side, **_: [a, b if left_side else (*b[:-2], b[-1], b[-2])],
+    ),
+    # These are only listed by `explain`.
+    _compat.GEQRF: None,
+    **dict.fromkeys(
+        f"jax.lax.linalg:{name}_p"
+        for name in (
+            *("cholesky_update", "eig", "eigh", "hessenberg", "householder_product", "ormqr"),
+            *("qr", "schur", "svd", "tridiagonal", "tridiagonal_solve"),
+        )
+    ),
+}
+
+
+def install(is_on: Callable[[], bool]) -> list[str]:
+    """Returns the names that are not as expected."""
+    tables = [_compat.PLATFORM_LOWERINGS, _compat.DEFAULT_LOWERINGS]
+    if changed := [name for name in tables if _compat.find(name) is None]:
+        return changed
+    for name, translation in _TRANSLATIONS.items():
+        primitive = _compat.find(name)
+        rules = {platform: _compat.find_lowering(primitive, platform) for platform in PLATFORMS}
+        if translation and not all(rules.values()):
+            changed.append(name)
+        for platform, rule in rules.items():
+            if rule is not None:
+                lower = partial(_lower, is_on, primitive.name, translation, platform, rule)
+                mlir.register_lowering(primitive, lower, platform=platform)
+    return changed
+
+
+def _lower(
+    is_on: Callable[[], bool],
+    name: str,
+    translation: _Translation | None,
+    platform: str,
+    rule: Callable[..., Any],
+    context: _compat.LoweringRuleContext,
+    /,
+    *values: Any,
+    **params: Any,
+) -> Any:
+    if not is_on():
+        return rule(context, *values, **params)
+    reason = _reason_to_decline(translation, platform, context, params)
+    if translation and not reason:
+        rule = mlir.lower_fun(translation.evaluate, multiple_results=True)
+    with routing.lowering(name, context.avals_in, reason):
+        return rule(context, *values, **params)
+
+
+def _reason_to_decline(
+    translation: _Translation | None,
+    platform: str,
+    context: _compat.LoweringRuleContext,
+    params: dict[str, Any],
+) -> str | None:
+    if translation is None:
+        return "there is no kernel for this operation"
+    avals: Sequence[Any] = context.avals_in
+    if avals[0].dtype.name not in (*DTYPES, "int32"):
+        return "there is no kernel for this type"
+    shapes = translation.operand_shapes(*(aval.shape for aval in avals), **params)
+    if shapes is None:
+        return "the kernels are for square matrices"
+    return translation.operation.reason_to_decline(platform, context, shapes, stands_in=True)

@@ -1,0 +1,31 @@
+"""An operation's native implementation, and when it applies."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+PLATFORMS = ("cpu", "cuda")
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What one device has to do in a call. A size is symbolic only in an exported program."""
+
+    platform: str
+    dtype: np.dtype[Any]
+    batch: Any
+    sizes: Mapping[str, Any]
+    """Of the core dimensions, by name."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    target: str
+    """The custom call, which is registered for all of `PLATFORMS`."""
+    find_limit: Callable[[Mapping[str, Any]], str | None]
+    """Says why the kernel cannot take core dimensions of these sizes, if it cannot."""
+    beats_jax: Callable[[Workload], bool]
+    attributes: Sequence[str] = ()
+    """The operation's keyword arguments that the kernel gets, as int32."""
