@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from emulator import Emulator
+from shoal.linalg import _contest
 from support.backends import DefaultDevice
 
 # Several test processes share one GPU.
@@ -28,6 +29,19 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def _own_kernel_cache(tmp_path_factory):
     os.environ.setdefault("SHOAL_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+
+
+@pytest.fixture
+def jaxs_defaults():
+    """JAX's own functions do not all pass the strict checks that the other tests turn on."""
+    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+        yield
+
+
+@pytest.fixture
+def no_losses(monkeypatch):
+    """Has the switch take every shape that it can, whatever was measured."""
+    monkeypatch.setattr(_contest, "_read_table", dict)
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,8 @@
 """`shoal bench` runs and checks results. Nothing here judges a time."""
 
 import json
+import sys
 
-import jax
 import pytest
 
 from shoal import _cli, linalg
@@ -11,23 +11,30 @@ from shoal._bench.workloads import WORKLOADS
 SMALL = ["bench", "--sizes", "4", "--batches", "20", "--repeats", "1"]
 
 
-@pytest.fixture(autouse=True)
-def _jaxs_defaults():
-    """JAX's own functions do not all pass the strict checks that the other tests turn on."""
-    with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-        yield
+pytestmark = pytest.mark.usefixtures("jaxs_defaults")
 
 
 def test_table_and_json(tmp_path, capsys):
     path = tmp_path / "results.json"
     assert _cli.main([*SMALL, "--workloads", *WORKLOADS, "--json", str(path)]) == 0
-    rows = capsys.readouterr().out.splitlines()[-len(WORKLOADS) :]
+    rows = capsys.readouterr().out.splitlines()[-len(WORKLOADS) - 2 : -2]
     measurements = json.loads(path.read_text())["measurements"]
     for name, row, measurement in zip(WORKLOADS, rows, measurements, strict=True):
         assert row.split()[:4] == [name, "float32", "4", "20"]
         assert measurement["workload"] == name
         assert measurement["nanoseconds"].keys() >= {"shoal", "jax"}
         assert measurement["disagreeing"] == []
+
+
+def test_program(capsys):
+    assert _cli.main([*SMALL, "--programs", "kalman_filter"]) == 0
+    assert capsys.readouterr().out.splitlines()[-3].split()[:2] == ["kalman_filter", "float32"]
+
+
+def test_program_whose_library_is_missing(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "diffrax", None)
+    assert _cli.main([*SMALL, "--programs", "stiff_ode"]) == 1
+    assert "diffrax" in capsys.readouterr().err
 
 
 def test_wrong_result_is_reported(monkeypatch, capsys):

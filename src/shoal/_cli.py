@@ -20,7 +20,7 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parser.parse_args(words)
     try:
         return int(arguments.run(arguments))
-    except (OSError, jax.errors.JaxRuntimeError) as error:
+    except (ModuleNotFoundError, OSError, jax.errors.JaxRuntimeError) as error:
         print(f"shoal: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -20,8 +20,10 @@ SHOAL_INLINE auto cholesky(M a, Source source) {
     };
     const CholeskyPivot<RealOf<V>> pivot(real_part(reduced(k, a(k, k))), k, status);
     a(k, k) = V(pivot.root);
+    // From k + 1, NVRTC would unroll this loop only in part for sm_100.
     SHOAL_UNROLL
-    for (int i = k + 1; i < a.rows; ++i) {
+    for (int i = 0; i < a.rows; ++i) {
+      if (i <= k) continue;
       a(i, k) = reduced(i, hermitian_entry(source, a(i, k), a(k, i))) * pivot.reciprocal;
     }
   }

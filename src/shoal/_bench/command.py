@@ -5,7 +5,9 @@ import dataclasses
 import itertools
 import json
 import os
+import statistics
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +16,11 @@ from tqdm import tqdm
 
 from shoal import _native
 from shoal._bench.measure import Bench, Measurement
+from shoal._bench.programs import PROGRAMS
 from shoal._bench.workloads import FUNCTIONS, WORKLOADS
 from shoal.linalg._arguments import DTYPES
 
-_ROW = "{:<17}{:<11}{:>4}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
+_ROW = "{:<25}{:<11}{:>4}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
 _HEADINGS = (
     "workload",
     "dtype",
@@ -33,7 +36,16 @@ _HEADINGS = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
+    subjects = parser.add_mutually_exclusive_group()
+    subjects.add_argument(
+        "--programs",
+        nargs="*",
+        choices=list(PROGRAMS),
+        metavar="NAME",
+        help=f"time whole programs with the switch on and off: all of {', '.join(PROGRAMS)}, or "
+        "those named. They use diffrax, optimistix and NumPyro",
+    )
+    subjects.add_argument(
         "--workloads",
         nargs="+",
         choices=list(WORKLOADS),
@@ -77,20 +89,27 @@ def run(arguments: argparse.Namespace) -> int:
     machine = _describe_machine(bench)
     copy_rate = f"{bench.bytes_per_second / 1e9:.0f} GB/s"
     print(f"{machine['device']}, JAX {jax.__version__}, copying at {copy_rate}")
-    print("Times are for one matrix. The floor is the share of Shoal's time that copying needs.\n")
+    print("Times are for one item. The floor is the share of Shoal's time that copying needs.\n")
     print(_ROW.format(*_HEADINGS))
 
     measurements: list[Measurement] = []
-    cases = list(
-        itertools.product(arguments.workloads, arguments.dtypes, arguments.sizes, arguments.batches)
-    )
-    for case in tqdm(cases, unit="case", leave=False, disable=None):
-        measurements.append(bench.measure(*case))
+    for case in tqdm(_list_cases(bench, arguments), unit="case", leave=False, disable=None):
+        measurements.append(case())
         tqdm.write(_format_row(measurements[-1]), file=sys.stdout)
         if arguments.json:
             report = {**machine, "measurements": list(map(dataclasses.asdict, measurements))}
             arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+    ratios = [each.nanoseconds["jax"] / each.nanoseconds["shoal"] for each in measurements]
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x JAX")
     return int(any("shoal" in each.disagreeing for each in measurements))
+
+
+def _list_cases(bench: Bench, arguments: argparse.Namespace) -> list[partial[Measurement]]:
+    if arguments.programs is not None:
+        programs = itertools.product(arguments.programs or PROGRAMS, arguments.batches)
+        return [partial(bench.measure_program, *case) for case in programs]
+    axes = arguments.workloads, arguments.dtypes, arguments.sizes, arguments.batches
+    return [partial(bench.measure, *case) for case in itertools.product(*axes)]
 
 
 def _positive(text: str) -> int:
@@ -112,7 +131,7 @@ def _describe_machine(bench: Bench) -> dict[str, Any]:
 
 
 def _format_row(measurement: Measurement) -> str:
-    times = measurement.nanoseconds
+    times, floor = measurement.nanoseconds, measurement.floor_nanoseconds
     peers = [times["jax"], times.get("torch")]
     row = _ROW.format(
         measurement.workload,
@@ -121,7 +140,7 @@ def _format_row(measurement: Measurement) -> str:
         measurement.batch,
         *("-" if time is None else _three_digits(time) for time in [times["shoal"], *peers]),
         *("-" if time is None else f"{time / times['shoal']:.1f}x" for time in peers),
-        f"{measurement.floor_nanoseconds / times['shoal']:.0%}",
+        "-" if floor is None else f"{floor / times['shoal']:.0%}",
     )
     return row + "".join(f"  {name} DISAGREES with JAX" for name in measurement.disagreeing)
 

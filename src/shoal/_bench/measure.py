@@ -13,10 +13,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shoal import linalg
+from shoal import accelerated, linalg
+from shoal._bench.programs import PROGRAMS
 from shoal._bench.workloads import JAX, WORKLOADS, Workload, torch_library
 
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
+_PROGRAM_BATCHES = {"gpu": 16384, "cpu": 512}
 # Calls are queued back to back for about this long, so that waiting for the last is not timed.
 _SAMPLE_SECONDS = 0.03
 _SHORTEST_GPU_CALL_SECONDS = 300e-6
@@ -30,8 +32,8 @@ class Measurement:
     n: int
     batch: int
     nanoseconds: dict[str, float]
-    """The median time for one matrix, by library."""
-    floor_nanoseconds: float
+    """The median time for one matrix, or one instance of a program, by library."""
+    floor_nanoseconds: float | None
     """The time to read the operands and write the results once, at the measured copy rate."""
     disagreeing: list[str]
     """The libraries whose results differ from JAX's by more than rounding allows."""
@@ -62,11 +64,11 @@ class Bench:
 
     def measure(self, name: str, dtype: str, n: int, batch: int | None) -> Measurement:
         workload = WORKLOADS[name]
-        with jax.enable_x64(np.finfo(dtype).bits == 64):
+        with jax.enable_x64(np.finfo(dtype).bits == 64), accelerated(False):
             batch = batch or self._default_batch(workload, dtype, n)
             operands = workload.make_operands(batch, n, dtype)
             contenders = self._contenders(workload, operands)
-            sample = np.unique(np.linspace(0, batch - 1, _CHECKED_MATRICES).astype(np.int32))
+            sample = _spread_over(batch)
             samples = {key: _take(each.call(), sample) for key, each in contenders.items()}
             seconds = self._time_in_turn(contenders)
             floor = _bytes_moved(workload, operands) / self.bytes_per_second
@@ -83,6 +85,28 @@ class Bench:
             disagreeing=[
                 key for key in samples if not agree(samples[key], samples["jax"], tolerance)
             ],
+        )
+
+    def measure_program(self, name: str, batch: int | None) -> Measurement:
+        program = PROGRAMS[name]
+        batch = batch or _PROGRAM_BATCHES.get(self.platform, _PROGRAM_BATCHES["cpu"])
+        contenders = {}
+        with jax.enable_x64(np.finfo(program.dtype).bits == 64):
+            function, arguments = program.build(batch, program.n, program.dtype)
+            for key in "shoal", "jax":
+                with accelerated(key == "shoal"):
+                    compiled = jax.jit(jax.vmap(function)).lower(*arguments).compile()
+                contenders[key] = _Contender(partial(compiled, *arguments), jax.block_until_ready)
+            found, expected = (_take(x.call(), _spread_over(batch)) for x in contenders.values())
+            seconds = self._time_in_turn(contenders)
+        return Measurement(
+            workload=name,
+            dtype=program.dtype,
+            n=program.n,
+            batch=batch,
+            nanoseconds={key: value * 1e9 / batch for key, value in seconds.items()},
+            floor_nanoseconds=None,
+            disagreeing=[] if agree(found, expected, program.tolerance) else ["shoal"],
         )
 
     def _default_batch(self, workload: Workload, dtype: str, n: int) -> int:
@@ -147,8 +171,12 @@ def agree(found: Sequence[Any], expected: Sequence[Any], tolerance: Any) -> bool
     return True
 
 
+def _spread_over(batch: int) -> Any:
+    return np.unique(np.linspace(0, batch - 1, _CHECKED_MATRICES).astype(np.int32))
+
+
 def _take(results: Any, sample: Any) -> list[Any]:
-    arrays = results if isinstance(results, tuple | list) else [results]
+    arrays = jax.tree.leaves(list(results) if isinstance(results, tuple) else results)
     return [np.asarray(x[sample] if isinstance(x, jax.Array) else x[sample].cpu()) for x in arrays]
 
 

@@ -9,15 +9,27 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 
+from shoal._bench.programs import positive_definite
+
 Library = Any  # anything with the functions of `shoal.linalg`
+
+
+def _jax_solve(a: jax.Array, b: jax.Array, assume_a: str = "gen") -> Any:
+    if assume_a == "gen":
+        return jnp.linalg.solve(a, b)
+    return jax.scipy.linalg.solve(a, b, assume_a=assume_a)
+
 
 JAX = SimpleNamespace(
     lu_factor=jax.scipy.linalg.lu_factor,
     lu_solve=jax.scipy.linalg.lu_solve,
-    solve=jnp.linalg.solve,
+    solve=_jax_solve,
     inv=jnp.linalg.inv,
     det=jnp.linalg.det,
     slogdet=jnp.linalg.slogdet,
+    cholesky=jnp.linalg.cholesky,
+    cho_solve=jax.scipy.linalg.cho_solve,
+    solve_triangular=jax.scipy.linalg.solve_triangular,
 )
 
 SCAN_STEPS = 100
@@ -25,13 +37,22 @@ SCAN_STEPS = 100
 
 def torch_library(torch: Any) -> Library:
     """The `_ex` forms do not wait for the device in order to raise errors."""
+
+    def solve(a: Any, b: Any, assume_a: str = "gen") -> Any:
+        if assume_a == "gen":
+            return torch.linalg.solve_ex(a, b)[0]
+        return torch.cholesky_solve(b, torch.linalg.cholesky_ex(a)[0])
+
     return SimpleNamespace(
         lu_factor=lambda a: torch.linalg.lu_factor_ex(a)[:2],
         lu_solve=lambda factors, b: torch.linalg.lu_solve(*factors, b),
-        solve=lambda a, b: torch.linalg.solve_ex(a, b)[0],
+        solve=solve,
         inv=lambda a: torch.linalg.inv_ex(a)[0],
         det=torch.linalg.det,
         slogdet=torch.linalg.slogdet,
+        cholesky=lambda a: torch.linalg.cholesky_ex(a)[0],
+        cho_solve=lambda factor, b: torch.cholesky_solve(b, factor[0], upper=not factor[1]),
+        solve_triangular=lambda a, b, lower: torch.linalg.solve_triangular(a, b, upper=not lower),
     )
 
 
@@ -52,6 +73,8 @@ class Workload:
             # Repeated solves with these neither overflow nor vanish.
             "near identity": lambda: [jnp.eye(n, dtype=dtype)[None] + a / (SCAN_STEPS * n)],
             "factors": lambda: list(JAX.lu_factor(a)),
+            "positive": lambda: [positive_definite(a)],
+            "triangle": lambda: [JAX.cholesky(positive_definite(a))],
             "vector": lambda: [jax.random.normal(right, (batch, n, 1), dtype)],
             "columns": lambda: [jax.random.normal(right, (batch, n, n), dtype)],
         }
@@ -88,12 +111,25 @@ FUNCTIONS = {
     "inv": Workload(lambda library, a: library.inv(a), ("matrix",)),
     "det": Workload(lambda library, a: library.det(a), ("matrix",)),
     "slogdet": Workload(lambda library, a: library.slogdet(a), ("matrix",)),
+    "cholesky": Workload(lambda library, a: library.cholesky(a), ("positive",)),
+    "cho_solve": Workload(
+        lambda library, factor, b: library.cho_solve((factor, True), b), ("triangle", "vector")
+    ),
+    "solve_pos": Workload(
+        lambda library, a, b: library.solve(a, b, assume_a="pos"), ("positive", "vector")
+    ),
+    "solve_triangular": Workload(
+        lambda library, a, b: library.solve_triangular(a, b, lower=True), ("triangle", "vector")
+    ),
 }
 
 WORKLOADS = {
     **FUNCTIONS,
-    "lu_solve_columns": replace(FUNCTIONS["lu_solve"], operands=("factors", "columns")),
-    "solve_columns": replace(FUNCTIONS["solve"], operands=("matrix", "columns")),
+    **{
+        f"{name}_columns": replace(workload, operands=(workload.operands[0], "columns"))
+        for name, workload in FUNCTIONS.items()
+        if "vector" in workload.operands
+    },
     **{f"grad_{name}": _gradient_of(workload) for name, workload in FUNCTIONS.items()},
     "scan_solve": Workload(_solve_in_scan, ("near identity", "vector"), SCAN_STEPS, in_torch=False),
 }

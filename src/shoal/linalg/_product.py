@@ -64,7 +64,7 @@ def _transpose(cotangent: jax.Array, a: Any, b: Any) -> list[jax.Array | None]:
 _product = Operation(
     name="product",
     signature=Signature.parse("(m,n),(n,k)->(m,k)"),
-    result_dtypes=lambda dtype, _: [dtype],
+    result_dtypes=lambda dtype, *_, **__: [dtype],
     fallback=_evaluate,
     has_columns=True,
 )

@@ -1,0 +1,128 @@
+"""Whole programs that know nothing of Shoal, to be timed with the switch on and off.
+
+Each builder returns a function of one item, and a batch of its arguments. It imports its library
+itself, since Shoal does not depend on them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+from jax import Array
+
+Built = tuple[Callable[..., Any], list[Array]]
+
+
+@dataclass(frozen=True)
+class Program:
+    build: Callable[[int, int, str], Built]
+    """Takes the batch, n and the type."""
+    n: int
+    dtype: str
+    tolerance: float
+    """How far rounding may move a result. An iteration can take one step more or fewer."""
+
+
+def _stiff_ode(batch: int, n: int, dtype: str) -> Built:
+    """A reaction and diffusion in n cells, by diffrax's Kvaerno5 with adaptive steps."""
+    import diffrax
+
+    def change(_: Any, u: Array, rates: Array) -> Array:
+        padded = jnp.pad(u, 1)
+        return rates[0] * n**2 * (padded[:-2] - 2 * u + padded[2:]) + rates[1] * u * (1 - u)
+
+    def integrate(rates: Array) -> Any:
+        return diffrax.diffeqsolve(
+            diffrax.ODETerm(change),
+            diffrax.Kvaerno5(),
+            t0=0,
+            t1=1,
+            dt0=1e-3,
+            y0=jnp.full(n, 0.5, dtype),
+            args=rates,
+            stepsize_controller=diffrax.PIDController(rtol=1e-6, atol=1e-8),
+        ).ys
+
+    scales = jax.random.uniform(jax.random.key(0), (batch, 2), dtype, 0.5, 1.5)
+    return integrate, [scales * jnp.array([[1, 20]], dtype)]
+
+
+def _curve_fit(batch: int, n: int, dtype: str) -> Built:
+    """Two peaks on a sloping line, by optimistix's Levenberg-Marquardt on the normal equations."""
+    import lineax
+    import optimistix
+
+    x = jnp.linspace(0, 1, 32, dtype=dtype)
+    guess = jnp.array([0.2, 0.1, 1.0, 0.3, 0.1, 0.7, 0.7, 0.1], dtype)
+
+    def model(p: Array) -> Array:
+        peaks = (p[i] / (1 + ((x - p[i + 1]) / p[i + 2]) ** 2) for i in (2, 5))
+        return sum(peaks, p[0] + p[1] * x)
+
+    def fit(samples: Array) -> Any:
+        solver: Any = optimistix.LevenbergMarquardt(
+            rtol=1e-3, atol=1e-3, linear_solver=lineax.Normal(lineax.Cholesky())
+        )
+        return optimistix.least_squares(
+            lambda p, _: model(p) - samples, solver, guess, max_steps=32, throw=False
+        ).value
+
+    scales = jax.random.uniform(jax.random.key(0), (batch, n), dtype, 0.9, 1.1)
+    return fit, [jax.vmap(model)(guess[None] * scales)]
+
+
+def _normal_density(batch: int, n: int, dtype: str) -> Built:
+    """NumPyro's multivariate normal: `log_prob`, and its gradient in the mean and covariance."""
+    from numpyro.distributions import MultivariateNormal
+
+    def log_prob(mean: Array, covariance: Array, value: Array) -> Any:
+        return MultivariateNormal(mean, covariance, validate_args=False).log_prob(value)
+
+    left, right = jax.random.split(jax.random.key(0))
+    mean, value = jax.random.normal(left, (2, batch, n), dtype)
+    covariance = positive_definite(jax.random.normal(right, (batch, n, n), dtype))
+    return jax.value_and_grad(log_prob, (0, 1)), [mean, covariance, value]
+
+
+def _kalman_filter(batch: int, n: int, dtype: str) -> Built:
+    """The likelihood of 20 observations of n / 2 values: its gradient in the model's matrices."""
+
+    def log_likelihood(dynamics: Array, sensor: Array, observations: Array) -> Array:
+        def step(state: tuple[Array, Array], observed: Array) -> tuple[tuple[Array, Array], Array]:
+            mean = dynamics @ state[0]
+            covariance = dynamics @ state[1] @ dynamics.T + jnp.eye(n, dtype=dtype) / 10
+            innovation, cross = observed - sensor @ mean, sensor @ covariance
+            factor = jnp.linalg.cholesky(cross @ sensor.T + jnp.eye(n // 2, dtype=dtype))
+            gain = jax.scipy.linalg.cho_solve((factor, True), cross).T
+            whitened = jax.scipy.linalg.solve_triangular(factor, innovation, lower=True)
+            term = -whitened @ whitened / 2 - jnp.sum(jnp.log(jnp.diag(factor)))
+            return (mean + gain @ innovation, covariance - gain @ cross), term
+
+        start = jnp.zeros(n, dtype), jnp.eye(n, dtype=dtype)
+        return jnp.sum(jax.lax.scan(step, start, observations)[1])
+
+    keys = jax.random.split(jax.random.key(0), 3)
+    return jax.grad(log_likelihood, (0, 1)), [
+        jax.random.normal(keys[0], (batch, n, n), dtype) * 0.7 / n**0.5,
+        jax.random.normal(keys[1], (batch, n // 2, n), dtype) / n**0.5,
+        jax.random.normal(keys[2], (batch, 20, n // 2), dtype),
+    ]
+
+
+def positive_definite(a: Array) -> Array:
+    """Well-conditioned matrices, from normal random ones."""
+    n = a.shape[-1]
+    gram = jnp.matmul(a, jnp.conj(a.mT), precision="highest")
+    return gram / n + jnp.eye(n, dtype=a.dtype)[None]
+
+
+PROGRAMS = {
+    "stiff_ode": Program(_stiff_ode, n=20, dtype="float64", tolerance=1e-6),
+    "curve_fit": Program(_curve_fit, n=8, dtype="float32", tolerance=1e-3),
+    "normal_density": Program(_normal_density, n=16, dtype="float32", tolerance=1e-4),
+    # On a GPU, the program's own products round to TF32.
+    "kalman_filter": Program(_kalman_filter, n=12, dtype="float32", tolerance=1e-2),
+}

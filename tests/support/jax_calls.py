@@ -1,0 +1,79 @@
+"""Calls of JAX's own linear algebra, as a program that has never heard of Shoal makes them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import pytest
+from jax import lax
+from jax.numpy.linalg import inv, solve
+from jax.scipy import linalg as scipy_linalg
+
+from support.functions import Function
+
+
+@dataclass(frozen=True)
+class JaxCall:
+    name: str
+    call: Callable
+    operands: str  # as for `Function`
+    kernels: tuple[str, ...]
+
+    def arguments(self, batch, n, dtype="float64"):
+        return Function.arguments(self, batch, n, dtype)
+
+
+def _right_side(a, b):
+    return lax.linalg.triangular_solve(a, b.mT, transpose_a=True, conjugate_a=True)
+
+
+def _left_side(a, b):
+    return lax.linalg.triangular_solve(a, b, left_side=True, conjugate_a=True, unit_diagonal=True)
+
+
+CALLS = [
+    JaxCall("solve", solve, "MB", ("solve",)),
+    JaxCall("inv", inv, "M", ("inv",)),
+    JaxCall("det", jnp.linalg.det, "M", ("det",)),
+    JaxCall("slogdet", jnp.linalg.slogdet, "M", ("slogdet",)),
+    JaxCall("cholesky", jnp.linalg.cholesky, "H", ("cholesky",)),
+    JaxCall("upper_cholesky", partial(jnp.linalg.cholesky, upper=True), "H", ("cholesky",)),
+    JaxCall("lu_factor", scipy_linalg.lu_factor, "M", ("lu_factor",)),
+    JaxCall(
+        "lu_solve",
+        lambda lu, pivots, b: scipy_linalg.lu_solve((lu, pivots), b, 2),
+        "LPB",
+        ("lu_solve",),
+    ),
+    JaxCall("cho_factor", lambda a: scipy_linalg.cho_factor(a)[0], "H", ("cholesky",)),
+    JaxCall("scipy_cholesky", partial(scipy_linalg.cholesky, lower=True), "H", ("cholesky",)),
+    JaxCall("cho_solve", lambda c, b: scipy_linalg.cho_solve((c, False), b), "TB", ("cho_solve",)),
+    JaxCall("scipy_solve", scipy_linalg.solve, "MB", ("solve",)),
+    JaxCall(
+        "solve_pos",
+        # JAX's reverse mode is right only for real matrices.
+        lambda a, b: scipy_linalg.solve(a.real, b.real, assume_a="pos"),
+        "HB",
+        ("solve_pos",),
+    ),
+    JaxCall(
+        "solve_triangular",
+        partial(scipy_linalg.solve_triangular, trans="T"),
+        "TB",
+        ("solve_triangular",),
+    ),
+    JaxCall("lax_lu", lax.linalg.lu, "M", ("lu_factor", "pivots_to_permutation")),
+    JaxCall("lax_cholesky", lax.linalg.cholesky, "H", ("cholesky",)),
+    JaxCall("lax_right_side", _right_side, "TB", ("solve_triangular",)),
+    JaxCall("lax_left_side", _left_side, "TB", ("solve_triangular",)),
+]
+
+every_call = pytest.mark.parametrize("case", CALLS, ids=lambda each: each.name)
+
+
+def kernels_in(function, *arguments):
+    """The names of Shoal's kernels in a program, in order."""
+    text = jax.jit(function).lower(*arguments).as_text()
+    return tuple(part.split("_v1")[0] for part in text.split("custom_call @shoal_")[1:])

@@ -1,0 +1,190 @@
+"""With the switch on, JAX's own functions run on Shoal and give what they gave before."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import jax.scipy.linalg
+import numpy as np
+import pytest
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import shoal
+from shoal.linalg import _contest
+from support.functions import assert_close, gradient, is_inexact
+from support.jax_calls import CALLS, every_call, kernels_in
+from support.matrices import embed, normal, positive_definite, well_conditioned
+
+pytestmark = [
+    pytest.mark.usefixtures("jaxs_defaults", "no_losses"),
+    # JAX 0.10.2's positive definite solve warns of its own call of cho_solve.
+    pytest.mark.filterwarnings("ignore:.*batched 1D solves:FutureWarning"),
+]
+
+
+def on_and_off(function, *arguments):
+    with shoal.accelerated():
+        found = jax.jit(function)(*arguments)
+    expected = jax.jit(function)(*arguments)
+    assert jax.tree.structure(found) == jax.tree.structure(expected)
+    assert jax.tree.map(jax.typeof, found) == jax.tree.map(jax.typeof, expected)
+    return found, expected
+
+
+@every_call
+def test_reaches_the_kernels(case):
+    arguments = case.arguments((20,), 5)
+    with shoal.accelerated():
+        assert kernels_in(case.call, *arguments) == case.kernels
+        assert kernels_in(jax.vmap(case.call), *arguments) == case.kernels
+    assert kernels_in(case.call, *arguments) == ()
+
+
+@every_call
+@pytest.mark.parametrize(("n", "dtype"), [(3, "float32"), (12, "float64"), (33, "float64")])
+def test_same_results(case, n, dtype):
+    found, expected = on_and_off(case.call, *case.arguments((2, 9), n, dtype))
+    assert_close(found, expected, 300 * np.finfo(dtype).eps)
+
+
+@every_call
+def test_same_derivatives(case):
+    # On a GPU, JAX has its own rule for complex pivots.
+    has_pivots = "lu_factor" in case.kernels and jax.default_backend() == "gpu"
+    arguments = case.arguments((3,), 5, "float64" if has_pivots else "complex128")
+
+    def derivatives(*arguments):
+        tangents = [
+            normal(x.shape, x.dtype, 7) if is_inexact(x) else np.zeros(x.shape, jax.dtypes.float0)
+            for x in arguments
+        ]
+        results, forward = jax.jvp(case.call, arguments, tuple(tangents))
+        inexact = [x for x in jax.tree.leaves(forward) if is_inexact(x)]
+        return results, inexact, gradient(case.call, arguments)(*arguments)
+
+    assert_close(*on_and_off(derivatives, *arguments))
+
+
+@pytest.mark.parametrize(
+    ("case", "axis_type"),
+    [
+        pytest.param(case, axis_type, id=f"{case.name}-{axis_type.name}")
+        for case in CALLS
+        for axis_type in (AxisType.Auto, AxisType.Explicit)
+        # JAX's own masking of this result cannot be traced on an explicit axis.
+        if (case.name, axis_type) != ("lax_cholesky", AxisType.Explicit)
+    ],
+)
+def test_sharded_batch(case, axis_type):
+    mesh = jax.make_mesh((4,), ("x",), (axis_type,), devices=jax.devices("cpu"))
+    arguments = case.arguments((8,), 5)
+    expected = case.call(*arguments)
+    with jax.set_mesh(mesh), shoal.accelerated():
+        placed = jax.device_put(arguments, NamedSharding(mesh, P("x")))
+        compiled = jax.jit(case.call).lower(*placed).compile()
+    assert "shoal_" in compiled.as_text()
+    assert not re.search("all-gather|all-reduce", compiled.as_text())
+    assert_close(compiled(*placed), expected)
+
+
+@every_call
+def test_export_names_no_kernel(case):
+    arguments = case.arguments((3,), 5)
+    with shoal.accelerated():
+        exported = jax.export.export(jax.jit(case.call))(*arguments)
+    assert "custom_call @shoal" not in exported.mlir_module()
+    assert_close(exported.call(*arguments), case.call(*arguments))
+
+
+def test_export_with_symbolic_sizes():
+    a = well_conditioned((3, 5, 5), "float64")
+    for shape in "b, 5, 5", "3, n, n":
+        argument = jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), a.dtype)
+        with shoal.accelerated():
+            exported = jax.export.export(jax.jit(jnp.linalg.inv))(argument)
+        assert_close(exported.call(a), np.linalg.inv(a))
+
+
+@every_call
+@pytest.mark.parametrize("bad", [[[1, 1], [1, 1]], [[np.nan, 1], [1, 2]]], ids=["singular", "nan"])
+def test_same_failures(case, bad):
+    arguments = case.arguments((3,), 5)
+    arguments[0][1] = embed(bad, 5, "float64", 1)[0]
+    found, expected = map(jax.tree.leaves, on_and_off(case.call, *arguments))
+    assert_close([x[::2] for x in found], [x[::2] for x in expected])
+    failed = [not all(np.isfinite(x[1]).all() for x in each) for each in (found, expected)]
+    assert failed[0] == failed[1]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [jnp.linalg.cholesky, jax.lax.linalg.cholesky, jax.scipy.linalg.cholesky],
+    ids=lambda call: call.__module__,
+)
+def test_same_factor_of_an_indefinite_matrix(call):
+    np.testing.assert_array_equal(*on_and_off(call, embed([[1, 2], [2, 1]], 5, "float32")))
+
+
+_A = well_conditioned((4, 4), "float32")
+_UNUSUAL_CALLS = {
+    "integers": lambda: jnp.linalg.solve(np.eye(4, dtype="int32")[::-1], np.arange(4)),
+    "mixed types": lambda: jnp.linalg.solve(_A, normal((4, 2), "complex64")),
+    "weak types": lambda: jnp.linalg.inv(jnp.full((1, 1), 2.0)),
+    "one weak type": lambda: jnp.linalg.solve(_A, jnp.full(4, 2.0)),
+    "empty batch": lambda: jnp.linalg.inv(jnp.ones((0, 4, 4))),
+    "no right-hand sides": lambda: jnp.linalg.solve(_A, jnp.ones((4, 0))),
+    "broadcast": lambda: jnp.linalg.solve(np.stack([_A, 2 * _A]), jnp.ones((3, 1, 4, 2))),
+    "rectangular": lambda: jax.scipy.linalg.lu(_A[:3]),
+    "tensorsolve": lambda: jnp.linalg.tensorsolve(_A.reshape(2, 2, 4), jnp.ones((2, 2))),
+    "expm": lambda: jax.scipy.linalg.expm(_A),
+    "qr method": lambda: jnp.linalg.slogdet(_A, method="qr"),
+    "vector": lambda: jax.scipy.linalg.solve(
+        positive_definite((4, 4), "float32"), _A[0], assume_a="pos"
+    ),
+    "hessian": lambda: jax.hessian(lambda a: jnp.linalg.slogdet(a)[1])(_A),
+}
+
+
+@pytest.mark.parametrize("name", _UNUSUAL_CALLS)
+def test_unusual_call(name):
+    assert_close(*on_and_off(_UNUSUAL_CALLS[name]), 1e-5)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: jnp.linalg.inv(jnp.ones((2, 3))),
+        lambda: jnp.linalg.solve(_A, jnp.ones(3)),
+        lambda: jnp.linalg.det([[1.0]]),
+        lambda: jnp.linalg.slogdet(_A, method="other"),
+        lambda: jax.scipy.linalg.solve_triangular(_A, _A, trans="X"),
+        lambda: jax.scipy.linalg.solve(_A, _A, assume_a="other"),
+    ],
+)
+def test_same_errors(call):
+    with pytest.raises((TypeError, ValueError)) as expected:
+        call()
+    with shoal.accelerated(), pytest.raises(expected.type) as found:
+        call()
+    assert str(found.value) == str(expected.value)
+
+
+def test_half_precision_is_left_to_jax():
+    with shoal.accelerated():
+        calls = shoal.explain(jax.scipy.linalg.solve_triangular, *[_A.astype("float16")] * 2)
+    assert [call.reason for call in calls] == ["there is no kernel for this type"]
+
+
+def test_a_shape_where_jax_wins_stays_with_jax(monkeypatch):
+    platform = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    losses = {f"{name} float64": [[8, 1, 1]] for name in ("inv", "lu_factor")}
+    monkeypatch.setattr(_contest, "_read_table", lambda: {platform: {"losses": losses}})
+    jax.clear_caches()
+    few, many = (well_conditioned((batch, 7, 7), "float64") for batch in (2, 20))
+    with shoal.accelerated():
+        assert not {"inv", "lu_factor"} & {*kernels_in(jnp.linalg.inv, few)}
+        assert_close(jnp.linalg.inv(few), np.linalg.inv(few))
+        assert kernels_in(jnp.linalg.inv, many) == ("inv",)
+        assert kernels_in(shoal.linalg.inv, few) == ("inv",)
+    jax.clear_caches()
