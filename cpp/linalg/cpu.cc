@@ -39,6 +39,15 @@ Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
   if (!isa) return isa.error();
   if (problem.batch == 0) return {};
   cpu::Kernels* const run_kernels = kernels_for(*isa);
+  const auto run = [&](cpu::Share share) {
+    const cpu::FlushSubnormals flush;
+    run_kernels(problem, arguments, share);
+  };
+  // Planning shares would take longer than a small call does.
+  if (problem.batch <= kShareCost / cost(problem, problem.columns)) {
+    run({.matrices = {0, problem.batch}, .columns = {0, problem.columns}});
+    return {};
+  }
 
   const Int64 matrices =
       divide_up(kShareCost, cost(problem, problem.columns) * kMatrixGrain) * kMatrixGrain;
@@ -54,10 +63,8 @@ Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
     const auto range = [](Int64 index, Int64 length, Int64 total) {
       return cpu::Range{.begin = index * length, .end = std::min((index + 1) * length, total)};
     };
-    const cpu::FlushSubnormals flush;
-    run_kernels(problem, arguments,
-                {.matrices = range(item / slices, matrices, problem.batch),
-                 .columns = range(item % slices, columns, problem.columns)});
+    run({.matrices = range(item / slices, matrices, problem.batch),
+         .columns = range(item % slices, columns, problem.columns)});
   });
   return {};
 }

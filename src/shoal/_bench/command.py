@@ -118,12 +118,15 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def describe_device() -> str:
+    if jax.default_backend() == "cpu":
+        return f"{len(os.sched_getaffinity(0))} CPU cores with {_native.active_isa()}"
+    return str(jax.devices()[0].device_kind)
+
+
 def _describe_machine(bench: Bench) -> dict[str, Any]:
-    device = jax.devices()[0].device_kind
-    if bench.platform == "cpu":
-        device = f"{len(os.sched_getaffinity(0))} CPU cores with {_native.active_isa()}"
     return {
-        "device": device,
+        "device": describe_device(),
         "jax": jax.__version__,
         "torch": bench.torch.__version__ if bench.torch else None,
         "copy_bytes_per_second": bench.bytes_per_second,

@@ -1,5 +1,6 @@
 """What is timed, written once for each library."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
@@ -17,7 +18,10 @@ Library = Any  # anything with the functions of `shoal.linalg`
 def _jax_solve(a: jax.Array, b: jax.Array, assume_a: str = "gen") -> Any:
     if assume_a == "gen":
         return jnp.linalg.solve(a, b)
-    return jax.scipy.linalg.solve(a, b, assume_a=assume_a)
+    with warnings.catch_warnings():
+        # JAX 0.10.2 warns of its own call of cho_solve.
+        warnings.filterwarnings("ignore", ".*batched 1D solves", FutureWarning)
+        return jax.scipy.linalg.solve(a, b, assume_a=assume_a)
 
 
 JAX = SimpleNamespace(
@@ -65,7 +69,7 @@ class Workload:
     """How many times one run goes over the batch."""
     in_torch: bool = True
 
-    def make_operands(self, batch: int, n: int, dtype: str) -> list[jax.Array]:
+    def make_operands(self, batch: int, n: int, dtype: str, columns: int = 1) -> list[jax.Array]:
         left, right = jax.random.split(jax.random.key(n))
         a = jax.random.normal(left, (batch, n, n), dtype)
         makers: dict[str, Callable[[], list[jax.Array]]] = {
@@ -75,7 +79,7 @@ class Workload:
             "factors": lambda: list(JAX.lu_factor(a)),
             "positive": lambda: [positive_definite(a)],
             "triangle": lambda: [JAX.cholesky(positive_definite(a))],
-            "vector": lambda: [jax.random.normal(right, (batch, n, 1), dtype)],
+            "vector": lambda: [jax.random.normal(right, (batch, n, columns), dtype)],
             "columns": lambda: [jax.random.normal(right, (batch, n, n), dtype)],
         }
         return [array for kind in self.operands for array in makers[kind]()]

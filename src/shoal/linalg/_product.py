@@ -32,13 +32,18 @@ def _evaluate(a: jax.Array, b: jax.Array) -> list[jax.Array]:
     terms, is_vector = a.shape[-1], b.shape[-1] == 1
     if terms <= 4:
         return [_unrolled(a, b)]
-    on_cpu = _unrolled if terms <= 8 and not is_vector else _dot
+    on_cpu = _dot if is_vector else _unrolled if terms <= 12 else _row_major_dot
     on_gpu = _reduced if terms <= 16 or is_vector else _dot
     return [jax.lax.platform_dependent(a, b, cpu=on_cpu, default=on_gpu)]
 
 
 def _dot(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.matmul(a, b, precision="highest")
+
+
+def _row_major_dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    """JAX 0.10 would fold a transpose into the product, and then choose a much slower routine."""
+    return _dot(*jax.lax.optimization_barrier((a, b)))
 
 
 def _reduced(a: jax.Array, b: jax.Array) -> jax.Array:
