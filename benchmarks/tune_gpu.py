@@ -23,7 +23,13 @@ from tqdm import tqdm
 from shoal import _native
 from shoal.linalg._arguments import DTYPES
 
-OPERATIONS = ("lu_factor", "lu_solve", "solve", "inv", "slogdet")
+WITH_PANELS = ("lu_factor", "solve", "slogdet")
+OPERATIONS = (
+    *WITH_PANELS,
+    *("lu_solve", "inv", "cholesky", "cho_solve", "solve_pos", "solve_triangular"),
+)
+# Those that are not 0 in the usual call.
+ATTRIBUTES = {"cholesky": {"source": 2}, "solve_pos": {"source": 1}}
 BATCH_BYTES = 2**28
 # A lane's share of a matrix. Below the first a thread always wins, and above the last it spills.
 THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
@@ -47,10 +53,10 @@ class Variant(NamedTuple):
         return BATCH_BYTES // (self.n * (self.n + 1) * np.dtype(self.dtype).itemsize)
 
     def plan(self, device: _native.Device) -> _native.GpuPlan:
-        tuning = (self.lanes, self.panel)
-        return _native.plan_for_gpu(
-            device, self.operation, self.dtype, self.n, self.batch, lanes_and_panel=tuning
-        )
+        attributes = dict.fromkeys(_native.attributes_of(self.operation), 0)
+        attributes.update(ATTRIBUTES.get(self.operation, {}))
+        problem = self.operation, self.dtype, self.n, self.batch
+        return _native.plan_for_gpu(device, *problem, 1, attributes, (self.lanes, self.panel))
 
 
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
@@ -64,7 +70,7 @@ def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
         elif rows * row_bytes >= FEWEST_LANE_BYTES and rows <= MOST_ROWS and lanes < 2 * n:
             # The narrowest panel whose code is not too long, and the next.
             narrowest = next(p for p in (1, 2, 4) if rows * n * n / p <= MOST_UNROLLED_ENTRIES)
-            panels = [1] if operation in ("lu_solve", "inv") else [narrowest, 2 * narrowest]
+            panels = [narrowest, 2 * narrowest] if operation in WITH_PANELS else [1]
             yield from (
                 Variant(operation, dtype, n, lanes, panel) for panel in panels if panel <= 4
             )
@@ -91,14 +97,27 @@ class Stopwatch:
             )
             for bits in (32, 64)
         }
+        self.positive: tuple[object, jax.Array] | None = None
         self.outputs = [jnp.full(BATCH_BYTES, i, np.uint8) for i in range(4)]
         jax.block_until_ready([self.inputs, self.outputs])
 
+    def positive_definite(self, variant: Variant) -> jax.Array:
+        """A failed factorization would time the slow paths that NaN takes."""
+        key = variant.dtype, variant.n
+        if self.positive is None or self.positive[0] != key:
+            matrix = (np.eye(variant.n) + 0.5).astype(variant.dtype)
+            batch = jnp.broadcast_to(matrix, (variant.batch, *matrix.shape))
+            self.positive = key, batch.block_until_ready()
+        return self.positive[1]
+
     def nanoseconds(self, variant: Variant, plan: _native.GpuPlan) -> float:
         a = self.inputs[np.finfo(variant.dtype).bits].unsafe_buffer_pointer()
+        b = a + BATCH_BYTES
+        if variant.operation in ATTRIBUTES:
+            a = self.positive_definite(variant).unsafe_buffer_pointer()
         result, log, pivots, result_pivots = (x.unsafe_buffer_pointer() for x in self.outputs)
         # kernels::Arguments. No kernel's time depends on the values of the pivots.
-        fields = (a, pivots, a + BATCH_BYTES, result, result_pivots, log, 0, variant.batch, 1, 1)
+        fields = (a, pivots, b, result, result_pivots, log, 0, variant.batch, 1, 1)
         arguments = struct.pack("7P3q", *fields)
 
         def seconds(launches: int) -> float:
@@ -115,7 +134,7 @@ class Stopwatch:
 
 def measure(arguments: argparse.Namespace) -> None:
     device = _native.cuda_device(0)
-    cases = itertools.product(arguments.dtypes, OPERATIONS, arguments.sizes)
+    cases = itertools.product(arguments.dtypes, arguments.operations, arguments.sizes)
     plans = {
         each: each.plan(device)
         for dtype, operation, n in cases
@@ -177,6 +196,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("action", choices=["measure", "table"])
     parser.add_argument("timings", type=Path)
+    parser.add_argument("--operations", nargs="+", default=OPERATIONS)
     parser.add_argument("--dtypes", nargs="+", default=DTYPES)
     parser.add_argument("--sizes", nargs="+", type=int, default=range(1, _native.LARGEST_SIZE + 1))
     arguments = parser.parse_args()

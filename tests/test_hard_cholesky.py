@@ -83,8 +83,9 @@ def test_imaginary_part_of_the_diagonal_is_ignored(backend, n):
 
 
 @both_tiers
-@pytest.mark.parametrize("exponent", [127, -110])
+@pytest.mark.parametrize("exponent", [127, -102])
 def test_extreme_scales(backend, n, exponent):
+    """Below 2^-102, a product that the CPU flushes to zero would be more than a rounding error."""
     unit, x = positive_definite((19, n, n), "float32"), normal((19, n, 1), "float32") / 4
     unit[0] = 1.5 + np.eye(n) / 4  # whose triangles' sum overflows
     x[0] /= n

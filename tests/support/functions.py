@@ -91,8 +91,8 @@ FUNCTIONS = [
     ),
     Function(
         "solve_pos",
-        partial(linalg.solve, assume_a="pos", return_info=True),
-        lambda a, b: (np.linalg.solve(a, b), 0),
+        partial(linalg.solve, assume_a="pos"),
+        np.linalg.solve,
         "HB",
         needs_hermitian_tangent=True,
     ),

@@ -1,15 +1,16 @@
 """Whether a kernel beats JAX, from the table that benchmarks/contest.py measures."""
 
+import itertools
 import json
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from shoal._ops import Workload
 
-# The measured points. Shoal gains on JAX as the batch grows, and loses as the others do. So a
-# workload between points is judged by the neighbour that is harder for Shoal.
-SIZES = (4, 8, 12, 16, 24, 32)
+# The measured points. A workload between them is a loss if any point around it is.
+SIZES = (2, 4, 8, 16, 24, 32)
 BATCHES = (1, 7, 16, 256)
 COLUMNS = (1, 8, 32, 1024)
 
@@ -17,14 +18,19 @@ MEASURED_TWINS = {"adjugate": "inv", "det": "slogdet"}
 
 
 def beats_jax(operation: str, workload: Workload) -> bool:
-    point = [
-        next(n for n in SIZES if n >= workload.sizes["n"]),
-        max(batch for batch in BATCHES if batch <= max(workload.batch, 1)),
-        next((k for k in COLUMNS if k >= workload.sizes.get("k", 1)), COLUMNS[-1]),
-    ]
+    points = itertools.product(
+        _around(workload.sizes["n"], SIZES),
+        _around(workload.batch, BATCHES),
+        _around(workload.sizes.get("k", 1), COLUMNS),
+    )
     losses = _read_table().get(workload.platform, {}).get("losses", {})
     row = f"{MEASURED_TWINS.get(operation, operation)} {workload.dtype.name}"
-    return point not in losses.get(row, ())
+    return not any(list(point) in losses.get(row, ()) for point in points)
+
+
+def _around(value: int, grid: Sequence[int]) -> set[int]:
+    below = max((each for each in grid if each <= value), default=grid[0])
+    return {below, min((each for each in grid if each >= value), default=grid[-1])}
 
 
 @cache
