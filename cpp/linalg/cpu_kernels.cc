@@ -8,6 +8,9 @@ namespace {
 
 using linalg::Operation;
 
+// From this many, right-hand sides are better in the lanes than matrices, whose own lie far apart.
+constexpr Int64 kManyColumns = 256;
+
 // Everything is inlined into this loop, so that small matrices stay in registers.
 template <class T, int W, class Size, class Work>
 [[gnu::flatten, gnu::noinline]] void for_each_pack(const kernels::Arguments args, Size n,
@@ -56,7 +59,7 @@ template <class T>
 void run_type(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
   constexpr int kWide = kFullWidth<T>;
   const auto [begin, end] = share.matrices;
-  const Int64 middle = end - (end - begin) % kWide;
+  const Int64 middle = problem.columns >= kManyColumns ? begin : end - (end - begin) % kWide;
   const Share packs{.matrices = {begin, middle}, .columns = share.columns};
   switch (problem.columns == 1 ? problem.n : 0) {
     case 2:

@@ -10,7 +10,7 @@ from typing import Any
 from shoal._ops import Workload
 
 # The measured points. A workload between them is a loss if any point around it is.
-SIZES = (2, 4, 8, 16, 24, 32)
+SIZES = (3, 4, 8, 16, 24, 32)
 BATCHES = (1, 7, 16, 256)
 COLUMNS = (1, 8, 32, 1024)
 
