@@ -26,7 +26,7 @@ execute_process(
 
 add_library(shoal_settings INTERFACE)
 target_include_directories(shoal_settings INTERFACE include cpp)
-target_compile_options(shoal_settings INTERFACE -Wall -Wextra)
+target_compile_options(shoal_settings INTERFACE -Wall -Wextra -ffunction-sections -fdata-sections)
 
 # The CPU kernels, once for each instruction set. They say themselves which operations to fuse.
 function(shoal_add_isa name)
@@ -41,6 +41,7 @@ include(cmake/EmbedHeaders.cmake)
 shoal_embed_headers("${PROJECT_SOURCE_DIR}/include" "${PROJECT_BINARY_DIR}/kernel_headers.cc")
 
 add_library(shoal_core STATIC
+  cpp/common/shared_library.cc
   cpp/cpu/isa.cc
   cpp/cpu/pool.cc
   cpp/ffi/linalg_call.cc
@@ -48,13 +49,16 @@ add_library(shoal_core STATIC
   cpp/gpu/cuda_compiler.cc
   cpp/gpu/cuda_driver.cc
   cpp/gpu/disk_cache.cc
+  cpp/gpu/hip_compiler.cc
+  cpp/gpu/hip_driver.cc
+  cpp/gpu/rtc.cc
   cpp/gpu/runtime.cc
-  cpp/gpu/shared_library.cc
   cpp/linalg/cpu.cc
   cpp/linalg/gpu.cc
   cpp/linalg/gpu_plan.cc
   cpp/linalg/gpu_tuning.cc
   cpp/linalg/problem.cc
+  cpp/pjrt/plugin.cc
   "${PROJECT_BINARY_DIR}/kernel_headers.cc")
 target_include_directories(shoal_core SYSTEM PUBLIC "${jaxlib_root}/include")
 target_link_libraries(shoal_core PUBLIC shoal_settings ${CMAKE_DL_LIBS})
@@ -65,7 +69,17 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   shoal_add_isa(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
 endif()
 
-nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS cpp/python/module.cc)
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS
+  cpp/python/gpu.cc cpp/python/linalg.cc cpp/python/module.cc cpp/python/pjrt.cc)
 target_link_libraries(_native PRIVATE shoal_core)
 
-install(TARGETS _native LIBRARY DESTINATION shoal)
+# For hosts that have no Python. They reach no CPU kernel, which the linker therefore drops.
+add_library(shoal SHARED cpp/host/register.cc)
+target_include_directories(shoal PRIVATE cpp/host)
+target_link_libraries(shoal PRIVATE shoal_core)
+target_link_options(shoal PRIVATE LINKER:--gc-sections LINKER:-z,nodelete
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/host/exports.map)
+
+install(TARGETS _native LIBRARY DESTINATION _shoal_jax_plugin)
+install(TARGETS shoal LIBRARY DESTINATION shoal/lib)
+install(DIRECTORY cpp/host/shoal DESTINATION shoal/include)

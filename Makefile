@@ -8,14 +8,14 @@ PYTEST_ARGS ?=
 WORK := build/$(notdir $(VENV))
 BUILDER := $(WORK)/builder
 SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake cpp include src -type f ! -name '*.pyc')
-CPP_FILES := $(shell find cpp include tests -name '*.cc' -o -name '*.h')
+CPP_FILES := $(shell find cpp examples include tests -name '*.cc' -o -name '*.h')
 
 # CUDA 13 needs driver 580. Without a GPU, the tests still need NVRTC.
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -om1 '^[0-9]\+')
 JAX_EXTRA := $(if $(DRIVER),$(shell [ $(DRIVER) -ge 580 ] && echo '[cuda13]' || echo '[cuda12]'))
 NVRTC := $(if $(DRIVER),,nvidia-cuda-nvrtc)
 
-.PHONY: demo test lint format sanitize clean
+.PHONY: demo test vendors lint format sanitize clean
 
 demo: $(VENV)/.shoal
 	$(VENV)/bin/python examples/hires.py
@@ -23,12 +23,17 @@ demo: $(VENV)/.shoal
 test: $(VENV)/.shoal $(VENV)/.test
 	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n auto --maxprocesses 16 --dist worksteal $(PYTEST_ARGS)
 
+# With SHOAL_TEST_VENDORS=build/vendors, `test` and `lint` then use AMD's and NVIDIA's own libraries.
+vendors: $(VENV)/.jax
+	.ci/install-vendors build/vendors $(VENV)
+
 lint: $(VENV)/.shoal $(VENV)/.test $(VENV)/.lint
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
 	$(VENV)/bin/clang-format --dry-run --Werror $(CPP_FILES)
-	.ci/clang-tidy $(VENV)/bin/clang-tidy $(WORK)/cmake
+	.ci/clang-tidy $(VENV)/bin/clang-tidy $(WORK)/cmake \
+	  $$($(VENV)/bin/python -c 'import jax; print(jax.ffi.include_dir())')
 	.ci/check-isa-symbols $(WORK)/cmake
 
 format: $(VENV)/.lint

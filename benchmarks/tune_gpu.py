@@ -20,7 +20,7 @@ import jax.numpy as jnp
 import numpy as np
 from tqdm import tqdm
 
-from shoal import _native
+from _shoal_jax_plugin import _native
 from shoal.linalg._arguments import DTYPES
 
 WITH_PANELS = ("lu_factor", "solve", "slogdet")
@@ -78,7 +78,7 @@ def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
 
 def compile_into_cache(job: tuple[str, str]) -> float:
     start = time.perf_counter()
-    _native.cuda_binary(*job)
+    _native.CUDA.binary(*job)
     return time.perf_counter() - start
 
 
@@ -123,7 +123,7 @@ class Stopwatch:
         def seconds(launches: int) -> float:
             start = time.perf_counter()
             for _ in range(launches):
-                _native.cuda_launch(plan, 0, 0, arguments)
+                _native.CUDA.launch(plan, 0, 0, arguments)
             if code := self.driver.cuCtxSynchronize():
                 raise RuntimeError(f"{variant} failed with CUDA error {code}")
             return (time.perf_counter() - start) / launches
@@ -133,7 +133,7 @@ class Stopwatch:
 
 
 def measure(arguments: argparse.Namespace) -> None:
-    device = _native.cuda_device(0)
+    device = _native.CUDA.device(0)
     cases = itertools.product(arguments.dtypes, arguments.operations, arguments.sizes)
     plans = {
         each: each.plan(device)

@@ -7,6 +7,7 @@ from hypothesis import settings
 from emulator import Emulator
 from shoal.linalg import _contest
 from support.backends import DefaultDevice
+from support.processes import ROOT, compile_cpp
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -42,6 +43,14 @@ def jaxs_defaults():
 def no_losses(monkeypatch):
     """Has the switch take every shape that it can, whatever was measured."""
     monkeypatch.setattr(_contest, "_read_table", dict)
+
+
+@pytest.fixture(scope="session")
+def foreign_handlers(tmp_path_factory):
+    library = tmp_path_factory.mktemp("handlers") / "handlers.so"
+    source = ROOT / "tests/support/handlers.cc"
+    compile_cpp("-shared", "-fPIC", "-isystem", jax.ffi.include_dir(), source, "-o", library)
+    return library
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from shoal import _native
+from _shoal_jax_plugin import _native
 from support.processes import run_python
 
 
@@ -14,7 +14,7 @@ from support.processes import run_python
 def test_instruction_sets_below_the_best(isa):
     code = f"""
         import sys, pytest
-        from shoal import _native
+        from _shoal_jax_plugin import _native
         assert _native.active_isa() == {isa!r}
         files = ["test_accuracy.py", "test_hard_lu.py", "test_hard_cholesky.py"]
         some = "not native and not (every_size and not (2- or 3- or 4-))"

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from _shoal_jax_plugin import _native
 from emulator import Emulator
-from shoal import _native
 from support import ratios
 from support.matrices import assorted, assorted_positive
 

@@ -5,8 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from shoal import linalg
+from _shoal_jax_plugin import _native
+from shoal import _compat, linalg, plugin
 from support.functions import assert_close
+from support.matrices import well_conditioned
 from support.processes import run_python
 
 pytestmark = pytest.mark.gpu
@@ -46,10 +48,10 @@ def test_more_than_two_to_the_31_elements(n):
 def test_missing_compiler_reaches_the_caller(tmp_path):
     code = """
         import jax, numpy, pytest, shoal
-        with pytest.raises(jax.errors.JaxRuntimeError, match="shoal det: NVRTC.*Install"):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="shoal det: (NV|hip)RTC.*Install"):
             shoal.linalg.det(numpy.eye(2)).block_until_ready()
     """
-    run_python(code, SHOAL_NVRTC=tmp_path / "absent.so")
+    run_python(code, SHOAL_NVRTC=tmp_path / "absent.so", SHOAL_HIPRTC=tmp_path / "absent.so")
 
 
 def test_gpu_and_cpu_in_one_process():
@@ -58,3 +60,50 @@ def test_gpu_and_cpu_in_one_process():
         determinant = linalg.det(jax.device_put(a, device))
         assert determinant.devices() == {device}
         assert determinant == -8
+
+
+def test_device_pointers():
+    for device in jax.local_devices():
+        array = jax.device_put(np.ones(9), device)
+        assert plugin.get_device_ordinal(array.unsafe_buffer_pointer()) == device.local_hardware_id
+    with pytest.raises(RuntimeError, match=r"CUDA_ERROR_INVALID_VALUE|hipErrorInvalidValue"):
+        plugin.get_device_ordinal(np.ones(9).ctypes.data)
+
+
+def test_stale_pointer():
+    code = """
+        import jax, numpy, pytest, shoal
+        array = jax.device_put(numpy.ones(2**24, "float32")).block_until_ready()
+        pointer = array.unsafe_buffer_pointer()
+        assert shoal.plugin.get_device_ordinal(pointer) == 0
+        array.delete()
+        with pytest.raises(RuntimeError, match="CUDA_ERROR_INVALID_VALUE|hipErrorInvalidValue"):
+            shoal.plugin.get_device_ordinal(pointer)
+    """
+    # XLA's own allocator would keep the memory.
+    run_python(code, XLA_PYTHON_CLIENT_ALLOCATOR="platform")
+
+
+def test_c_entry_point_alone_makes_an_exported_program_run(tmp_path):
+    a, b = well_conditioned((50, 9, 9), "float32"), np.ones((50, 9, 1), "float32")
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("shoal_solve_v1")]
+    exported = jax.export.export(jax.jit(linalg.solve), disabled_checks=allowed)(a, b)
+    (tmp_path / "program").write_bytes(exported.serialize())
+    platform = exported.platforms[0]
+    code = f"""
+        import ctypes, pathlib, sys, jax, numpy as np, pytest, _shoal_jax_plugin
+        from support.matrices import well_conditioned
+        _shoal_jax_plugin.initialize = lambda: None
+        program = jax.export.deserialize(bytearray(pathlib.Path("{tmp_path}/program").read_bytes()))
+        a, b = well_conditioned((50, 9, 9), "float32"), np.ones((50, 9, 1), "float32")
+        with pytest.raises(jax.errors.JaxRuntimeError, match="No FFI handler"):
+            jax.jit(lambda: program.call(a, b))()
+
+        plugin = ctypes.CDLL("{_native.Plugin.open(_compat.find_plugins()[platform]).file}")
+        api = ctypes.CFUNCTYPE(ctypes.c_void_p)(("GetPjrtApi", plugin))()
+        register = ctypes.CDLL("{plugin.library_path()}").shoal_register_handlers
+        assert register(ctypes.c_void_p(api), b"{platform}", None, 0) == 0
+        np.testing.assert_allclose(program.call(a, b), np.linalg.solve(a, b), atol=1e-4)
+        assert not {{"shoal", "_shoal_jax_plugin._native"}} & sys.modules.keys()
+    """
+    run_python(code, SHOAL_CACHE_DIR=tmp_path / "kernels")

@@ -1,34 +1,31 @@
-"""The run-time compiler, the kernel cache and the driver, none of which needs a GPU."""
+"""NVIDIA's run-time compiler and driver, as far as they need no GPU."""
 
 import ctypes.util
 import itertools
-import os
 import re
 from pathlib import Path
 
 import pytest
 
-from shoal import _native
+from _shoal_jax_plugin import _native
+from shoal import plugin
 from support.matrices import DTYPES
-from support.processes import compile_cpp, finish, run_python, start_python
+from support.plans import KERNEL, OPERATIONS, assorted_plans
+from support.processes import compile_cpp, run_python
 
 pytestmark = pytest.mark.native
 
-OPERATIONS = sorted({name[len("shoal_") : -len("_v1")] for name, _, _ in _native.targets()})
 ARCHITECTURES = ("sm_80", "sm_90", "sm_100")
-KERNEL = 'extern "C" __global__ void one(int* x) { *x = 1; }'
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_kernels_compile_and_stay_in_registers(operation, architecture):
     device = _native.Device(architecture, 32, 132)
-    turn = OPERATIONS.index(operation) + ARCHITECTURES.index(architecture)
-    for i, n in enumerate([3, 8, 19, 32], turn):
-        columns = 40 if "solve" in operation and i % 3 == 0 else 1
-        options = {"trans": i % 4, "upper": i % 2, "source": i % 3, "by_rows": i // 2 % 2}
-        plan = _native.plan_for_gpu(device, operation, DTYPES[i % 4], n, 10**6, columns, options)
-        log = _native.cuda_compile_log(plan.text, architecture)
+    for plan in assorted_plans(
+        device, operation, ARCHITECTURES.index(architecture), [3, 8, 19, 32]
+    ):
+        log = _native.CUDA.compile_log(plan.text, architecture)
         assert "warning" not in log
         assert f"for '{architecture}'" in log
         # The compiler may trade a few spills for occupancy, but must not move a matrix there.
@@ -47,21 +44,21 @@ def test_every_problem_has_a_plan(wave_width):
 
 def test_compiler_errors_are_exceptions():
     with pytest.raises(RuntimeError, match=r'(?s)NVRTC .* failed.*"oops" is undefined'):
-        _native.cuda_binary(KERNEL.replace("1", "oops"), "sm_90")
+        _native.CUDA.binary(KERNEL.replace("1", "oops"), "sm_90")
     with pytest.raises(RuntimeError, match="cannot compile for sm_20"):
-        _native.cuda_binary(KERNEL, "sm_20")
+        _native.CUDA.binary(KERNEL, "sm_20")
 
 
 def test_gpu_newer_than_the_compiler_gets_ptx():
-    assert b".entry one" in _native.cuda_binary(KERNEL, "sm_990")
+    assert b".entry one" in _native.CUDA.binary(KERNEL, "sm_990")
 
 
 def test_missing_compiler_says_what_to_install(tmp_path):
     code = f"""
         import pytest
-        from shoal import _native
+        from _shoal_jax_plugin import _native
         with pytest.raises(RuntimeError, match=r"NVRTC.*absent.so.*Install .jax.cuda13."):
-            _native.cuda_binary({KERNEL!r}, "sm_90")
+            _native.CUDA.binary({KERNEL!r}, "sm_90")
     """
     run_python(code, SHOAL_NVRTC=tmp_path / "absent.so")
 
@@ -72,98 +69,55 @@ def test_missing_driver_says_what_to_install(tmp_path):
         (tmp_path / "libcuda.so.1").write_text("not a library, though long enough to be one " * 9)
     code = """
         import pytest
-        from shoal import _native
+        from _shoal_jax_plugin import _native
         with pytest.raises(RuntimeError, match="driver could not be loaded.*Install a driver"):
-            _native.cuda_device(0)
+            _native.CUDA.device(0)
     """
     run_python(code, LD_LIBRARY_PATH=tmp_path)
 
 
-def test_each_device_gets_its_own_kernel(tmp_path):
+@pytest.fixture(scope="module")
+def fake_driver(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("driver")
     source = Path(__file__).parent / "support" / "fake_cuda_driver.cc"
-    compile_cpp("-shared", "-fPIC", source, "-o", tmp_path / "libcuda.so.1")
+    compile_cpp("-shared", "-fPIC", source, "-o", folder / "libcuda.so.1")
+    return folder
+
+
+def test_each_device_gets_its_own_kernel(fake_driver, tmp_path):
     code = """
         import pytest
-        from shoal import _native
-        plan = _native.plan_for_gpu(_native.cuda_device(0), "det", "float32", 2, 100)
+        from _shoal_jax_plugin import _native
+        plan = _native.plan_for_gpu(_native.CUDA.device(0), "det", "float32", 2, 100)
         for ordinal in 0, 1, 0, 1:
-            _native.cuda_launch(plan, ordinal, 0x10 + ordinal, bytes(80))
+            _native.CUDA.launch(plan, ordinal, 0x10 + ordinal, bytes(80))
         with pytest.raises(RuntimeError, match="cuDeviceGet failed with CUDA_ERROR_INVALID_DEVICE"):
-            _native.cuda_launch(plan, 2, 0, bytes(80))
+            _native.CUDA.launch(plan, 2, 0, bytes(80))
     """
     first, second = "launch on sm_80 in stream 0x10", "launch on sm_90 in stream 0x11"
     cache = tmp_path / "cache"
-    calls = run_python(code, LD_LIBRARY_PATH=tmp_path, SHOAL_CACHE_DIR=cache).splitlines()
+    calls = run_python(code, LD_LIBRARY_PATH=fake_driver, SHOAL_CACHE_DIR=cache).splitlines()
     assert calls == ["load on sm_80", first, "load on sm_90", second, first, second]
     assert len(list(cache.iterdir())) == 2
 
 
-def start_compiling(**variables):
-    code = f"""
-        import hashlib
-        from shoal import _native
-        print(hashlib.sha256(_native.cuda_binary({KERNEL!r}, "sm_90")).hexdigest())
+def test_device_pointers(fake_driver):
+    code = """
+        import pytest
+        from shoal.plugin import get_device_ordinal
+        assert [get_device_ordinal(pointer) for pointer in (0xD1, 0xD0, 0)] == [1, 0, 0]
+        for pinned_or_unknown in 0xA0, 0xB0:
+            with pytest.raises(RuntimeError, match="CUDA_ERROR_INVALID_VALUE: refused"):
+                get_device_ordinal(pinned_or_unknown, "cuda")
     """
-    return start_python(code, **variables)
+    run_python(code, LD_LIBRARY_PATH=fake_driver)
 
 
-def compile_in_new_process(cache):
-    return finish(start_compiling(SHOAL_CACHE_DIR=cache))
-
-
-def test_cache_serves_later_processes(tmp_path):
-    processes = [start_compiling(SHOAL_CACHE_DIR=tmp_path / "new" / "cache") for _ in range(4)]
-    (digest,) = set(map(finish, processes))
-    (entry,) = (tmp_path / "new" / "cache").iterdir()
-    written = entry.stat()
-    assert compile_in_new_process(entry.parent) == digest
-    assert (entry.stat().st_ino, entry.stat().st_mtime_ns) == (written.st_ino, written.st_mtime_ns)
-    for part in b"NVRTC 1", b"sm_90", b"--fmad=false", KERNEL.encode():
-        assert part in entry.read_bytes()
-
-
-@pytest.mark.parametrize(
-    "damage",
-    [
-        lambda data: b"",
-        lambda data: data[:-1],
-        lambda data: data[:-99] + bytes([data[-99] ^ 1]) + data[-98:],
-        lambda data: data.replace(b"*x = 1", b"*x = 2"),
-    ],
-    ids=["empty", "cut short", "flipped bit", "another key"],
-)
-def test_corrupt_entry_is_rebuilt(tmp_path, damage):
-    digest = compile_in_new_process(tmp_path)
-    (entry,) = tmp_path.iterdir()
-    whole = entry.read_bytes()
-    entry.write_bytes(damage(whole))
-    assert compile_in_new_process(tmp_path) == digest
-    assert entry.read_bytes() == whole
-
-
-def test_unusable_folder_costs_only_time(tmp_path):
-    digest = compile_in_new_process(tmp_path / "good")
-    (tmp_path / "file").touch()
-    assert compile_in_new_process(tmp_path / "file" / "cache") == digest
-
-    # Code that another user could have written must not be loaded, so none is kept there.
-    (tmp_path / "open").mkdir()
-    (tmp_path / "open").chmod(0o777)
-    assert compile_in_new_process(tmp_path / "open") == digest
-    assert not list((tmp_path / "open").iterdir())
-
-
-@pytest.mark.parametrize(
-    ("variable", "folder"), [("XDG_CACHE_HOME", "shoal"), ("HOME", ".cache/shoal")]
-)
-def test_default_cache_folder(tmp_path, variable, folder):
-    # Python must still find packages installed for the user.
-    base = os.environ.get("PYTHONUSERBASE", Path.home() / ".local")
-    variables = {
-        "SHOAL_CACHE_DIR": "",
-        "XDG_CACHE_HOME": "",
-        "PYTHONUSERBASE": base,
-        variable: tmp_path,
-    }
-    finish(start_compiling(**variables))
-    assert len(list((tmp_path / folder).iterdir())) == 1
+def test_pointers_that_need_no_driver():
+    assert plugin.get_device_ordinal(0) == 0
+    with pytest.raises(ValueError, match="-8 is not an address"):
+        plugin.get_device_ordinal(-8)
+    with pytest.raises(ValueError, match="got 'tpu'"):
+        plugin.get_device_ordinal(8, "tpu")
+    with pytest.raises(TypeError):
+        plugin.get_device_ordinal("8")

@@ -177,7 +177,7 @@ def test_half_precision_is_left_to_jax():
 
 
 def test_a_shape_where_jax_wins_stays_with_jax(monkeypatch):
-    platform = "cuda" if jax.default_backend() == "gpu" else "cpu"
+    platform = jax.export.default_export_platform()
     losses = {f"{name} float64": [[8, 1, 1]] for name in ("inv", "lu_factor")}
     monkeypatch.setattr(_contest, "_read_table", lambda: {platform: {"losses": losses}})
     jax.clear_caches()

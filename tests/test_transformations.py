@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from jax import export, lax
 
-from shoal import _native, linalg
+from _shoal_jax_plugin import _native
+from shoal import linalg
 from support.functions import (
     assert_close,
     both_routes,

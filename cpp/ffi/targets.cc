@@ -50,11 +50,12 @@ xffi::Ffi* cpu_handler(Operation operation) {
 }
 
 // Runs before any of the program's work is enqueued or captured: the time to compile and load.
-xffi::Ffi* cuda_initializer(Operation operation) {
+template <gpu::Runtime& (*kRuntime)()>
+xffi::Ffi* gpu_initializer(Operation operation) {
   const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
                                xffi::Dictionary attributes, std::int32_t ordinal) {
     return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
-      return linalg::prepare_on_gpu(gpu::Runtime::cuda(), ordinal, call.problem);
+      return linalg::prepare_on_gpu(kRuntime(), ordinal, call.problem);
     });
   };
   return bind_buffers<ExecutionStage::kInitialize>()
@@ -63,12 +64,12 @@ xffi::Ffi* cuda_initializer(Operation operation) {
       .release();
 }
 
-xffi::Ffi* cuda_handler(Operation operation) {
+template <gpu::Runtime& (*kRuntime)()>
+xffi::Ffi* gpu_handler(Operation operation) {
   const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
                                xffi::Dictionary attributes, std::int32_t ordinal, void* stream) {
     return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
-      return linalg::run_on_gpu(gpu::Runtime::cuda(), ordinal, stream, call.problem,
-                                call.arguments);
+      return linalg::run_on_gpu(kRuntime(), ordinal, stream, call.problem, call.arguments);
     });
   };
   return bind_buffers<ExecutionStage::kExecute>()
@@ -78,29 +79,41 @@ xffi::Ffi* cuda_handler(Operation operation) {
       .release();
 }
 
+using MakeHandler = xffi::Ffi*(Operation);
+
 // XLA takes a bare function, so each operation and stage needs one of its own.
-template <xffi::Ffi* (*kMakeHandler)(Operation), Operation kOperation>
+template <MakeHandler* kMake, Operation kOperation>
 XLA_FFI_Error* entry_point(XLA_FFI_CallFrame* frame) {
-  static const xffi::Ffi* const handler = kMakeHandler(kOperation);
+  static const xffi::Ffi* const handler = kMake(kOperation);
   return handler->Call(frame);
 }
 
-template <Operation kOperation>
-void add_targets(std::vector<Target>& list) {
-  const std::string name = concatenate("shoal_", info(kOperation).name, "_v1");
-  list.push_back({name, "cpu", nullptr, entry_point<cpu_handler, kOperation>});
-  list.push_back({name, "CUDA", entry_point<cuda_initializer, kOperation>,
-                  entry_point<cuda_handler, kOperation>});
+// One target for each operation. `kInitializer` is none or one.
+template <MakeHandler* kExecutor, MakeHandler*... kInitializer>
+std::vector<Target> make_targets() {
+  const auto make = []<Operation kOperation>() {
+    return Target{.name = concatenate("shoal_", info(kOperation).name, "_v1"),
+                  .initialize = {entry_point<kInitializer, kOperation>...},
+                  .execute = entry_point<kExecutor, kOperation>};
+  };
+  return [&]<std::size_t... kRow>(std::index_sequence<kRow...>) {
+    return std::vector{make.template operator()<linalg::kOperations[kRow].operation>()...};
+  }(std::make_index_sequence<linalg::kOperations.size()>());
+}
+
+template <gpu::Runtime& (*kRuntime)()>
+std::vector<Target> make_gpu_targets() {
+  return make_targets<gpu_handler<kRuntime>, gpu_initializer<kRuntime>>();
 }
 
 }  // namespace
 
-std::vector<Target> targets() {
-  std::vector<Target> list;
-  [&]<std::size_t... kRow>(std::index_sequence<kRow...>) {
-    (add_targets<linalg::kOperations[kRow].operation>(list), ...);
-  }(std::make_index_sequence<linalg::kOperations.size()>());
-  return list;
+std::vector<Target> cpu_targets() { return make_targets<cpu_handler>(); }
+
+Result<std::vector<Target>> gpu_targets(std::string_view platform) {
+  if (platform == "cuda") return make_gpu_targets<gpu::Runtime::cuda>();
+  if (platform == "rocm") return make_gpu_targets<gpu::Runtime::rocm>();
+  return error("the platform must be \"cuda\" or \"rocm\", got \"", platform, "\"");
 }
 
 }  // namespace shoal::ffi

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/result.h"
 #include "xla/ffi/api/c_api.h"
 
 namespace shoal::ffi {
@@ -12,11 +13,13 @@ namespace shoal::ffi {
 struct Target {
   // Exported programs store this name, so what it means never changes.
   std::string name;
-  std::string_view platform;    // as XLA spells it
   XLA_FFI_Handler* initialize;  // may be null
   XLA_FFI_Handler* execute;
 };
 
-std::vector<Target> targets();
+std::vector<Target> cpu_targets();
+
+// `platform` is "cuda" or "rocm".
+Result<std::vector<Target>> gpu_targets(std::string_view platform);
 
 }  // namespace shoal::ffi

@@ -1,11 +1,10 @@
 #include <algorithm>
 #include <charconv>
-#include <memory>
 #include <string_view>
 
 #include "common/environment.h"
 #include "gpu/cuda.h"
-#include "gpu/shared_library.h"
+#include "gpu/rtc.h"
 
 namespace shoal::gpu::cuda {
 namespace {
@@ -15,78 +14,33 @@ namespace fs = std::filesystem;
 constexpr int kOldestMajor = 12;  // the first with C++20
 constexpr int kNewestMajor = 13;
 
-// The part of nvrtc.h that is needed.
-using Code = int;
-
-struct Output {
-  Code (*size)(void* program, std::size_t* size);
-  Code (*copy)(void* program, char* bytes);
-
-  std::string read(void* program) const {
-    std::size_t length = 0;
-    if (size(program, &length) != 0) return {};
-    std::string bytes(length, '\0');
-    return copy(program, bytes.data()) == 0 ? bytes : std::string();
-  }
+// The part of nvrtc.h that hipRTC does not share.
+struct Queries {
+  int (*version)(int* major, int* minor);
+  int (*architecture_count)(int* count);
+  int (*architectures)(int* numbers);
 };
-
-struct Api {
-  Code (*version)(int* major, int* minor);
-  const char* (*error_string)(Code code);
-  Code (*architecture_count)(int* count);
-  Code (*architectures)(int* numbers);
-  Code (*create)(void** program, const char* source, const char* name, int header_count,
-                 const char* const* headers, const char* const* header_names);
-  Code (*destroy)(void** program);
-  Code (*compile)(void* program, int option_count, const char* const* options);
-  Output log;
-  Output cubin;
-  Output ptx;
-};
-
-Result<Api> bind_api(SharedLibrary& library) {
-  Api api{};
-  library.bind(api.version, "nvrtcVersion");
-  library.bind(api.error_string, "nvrtcGetErrorString");
-  library.bind(api.architecture_count, "nvrtcGetNumSupportedArchs");
-  library.bind(api.architectures, "nvrtcGetSupportedArchs");
-  library.bind(api.create, "nvrtcCreateProgram");
-  library.bind(api.destroy, "nvrtcDestroyProgram");
-  library.bind(api.compile, "nvrtcCompileProgram");
-  library.bind(api.log.size, "nvrtcGetProgramLogSize");
-  library.bind(api.log.copy, "nvrtcGetProgramLog");
-  library.bind(api.cubin.size, "nvrtcGetCUBINSize");
-  library.bind(api.cubin.copy, "nvrtcGetCUBIN");
-  library.bind(api.ptx.size, "nvrtcGetPTXSize");
-  library.bind(api.ptx.copy, "nvrtcGetPTX");
-  if (const Status bound = library.check_bindings(); !bound) return bound.error();
-  return api;
-}
 
 class Nvrtc final : public Compiler {
  public:
-  Nvrtc(const Api& api, const fs::path& file) : api_(api) {
+  Nvrtc(Rtc rtc, const Queries& queries, const fs::path& file) : rtc_(std::move(rtc)) {
     int major = 0;
     int minor = 0;
-    api_.version(&major, &minor);
-    version_ = concatenate(major, ".", minor);
+    queries.version(&major, &minor);
+    const std::string version = concatenate(major, ".", minor);
+    library_ = {.title = "NVRTC " + version, .file = file};
     has_own_cache_ = std::pair(major, minor) >= std::pair(12, 9);
-    // NVRTC does not tell its patch level. The size of its file does.
-    std::error_code ignored;
-    file_size_ = fs::file_size(file, ignored);
     // It opens this library by name alone, which fails in a package's folder unless it is loaded.
     static_cast<void>(
-        SharedLibrary::open(file.parent_path() / ("libnvrtc-builtins.so." + version_)));
+        SharedLibrary::open(file.parent_path() / ("libnvrtc-builtins.so." + version)));
 
     int count = 0;
-    api_.architecture_count(&count);
+    queries.architecture_count(&count);
     architectures_.resize(static_cast<std::size_t>(count));
-    api_.architectures(architectures_.data());
+    queries.architectures(architectures_.data());
   }
 
-  std::string identity() const override {
-    return concatenate("NVRTC ", version_, " (", file_size_, " bytes)");
-  }
+  Library library() const override { return library_; }
 
   Result<std::vector<std::string>> options(const std::string& architecture) const override {
     const Result<std::string> target = nearest_target(architecture);
@@ -102,29 +56,7 @@ class Nvrtc final : public Compiler {
 
   Result<Compilation> compile(const std::string& source, std::span<const Header> headers,
                               const std::vector<std::string>& options) const override {
-    std::vector<const char*> names(headers.size());
-    std::vector<const char*> texts(headers.size());
-    std::vector<const char*> flags(options.size());
-    std::ranges::transform(headers, names.begin(), &Header::name);
-    std::ranges::transform(headers, texts.begin(), &Header::text);
-    std::ranges::transform(options, flags.begin(), [](const auto& text) { return text.c_str(); });
-
-    void* program = nullptr;
-    Code code = api_.create(&program, source.c_str(), "kernel.cu", static_cast<int>(headers.size()),
-                            texts.data(), names.data());
-    if (code != 0) return error("nvrtcCreateProgram failed with ", api_.error_string(code));
-    const std::unique_ptr<void*, decltype(api_.destroy)> owner(&program, api_.destroy);
-
-    code = api_.compile(program, static_cast<int>(flags.size()), flags.data());
-    Compilation compilation{.binary = {}, .log = api_.log.read(program)};
-    std::erase(compilation.log, '\0');
-    if (code != 0) {
-      return error("NVRTC ", version_, " failed with ", api_.error_string(code), ":\n",
-                   compilation.log);
-    }
-    compilation.binary = api_.cubin.read(program);
-    if (compilation.binary.empty()) compilation.binary = api_.ptx.read(program);
-    return compilation;
+    return rtc_.compile(library_.title, source, headers, options);
   }
 
  private:
@@ -141,16 +73,15 @@ class Nvrtc final : public Compiler {
       if (known <= wanted) nearest = std::max(nearest, known);
     }
     if (nearest == 0) {
-      return error("NVRTC ", version_, " cannot compile for ", architecture,
+      return error(library_.title, " cannot compile for ", architecture,
                    ". GPUs older than sm_75 need \"jax[cuda12]\"");
     }
     return concatenate(nearest == wanted ? "sm_" : "compute_", nearest);
   }
 
-  Api api_;
-  std::string version_;
+  Rtc rtc_;
+  Library library_;
   bool has_own_cache_ = false;
-  std::uintmax_t file_size_ = 0;
   std::vector<int> architectures_;
 };
 
@@ -164,40 +95,36 @@ Result<SharedLibrary> find_library() {
   // A driver cannot load the code of a later major version.
   const int newest =
       std::clamp(driver_major_version().value_or(kNewestMajor), kOldestMajor, kNewestMajor);
-  const auto file = [](int major) { return concatenate("libnvrtc.so.", major); };
+  std::vector<std::string> names;
   for (int major = newest; major >= kOldestMajor; --major) {
-    if (auto loaded = SharedLibrary::find_loaded(file(major))) return loaded;
+    names.push_back(concatenate("libnvrtc.so.", major));
   }
-  for (int major = newest; major >= kOldestMajor; --major) {
-    const std::string package = major == kOldestMajor ? "cuda_nvrtc" : concatenate("cu", major);
-    for (const fs::path& folder : package_folders()) {
-      if (auto library = SharedLibrary::open(folder / "nvidia" / package / "lib" / file(major))) {
-        return library;
-      }
-    }
+  std::vector<fs::path> folders = in_packages({"nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"});
+  folders.emplace_back(SharedLibrary::kSystemSearch);
+  if (const fs::path root = environment_variable("CUDA_HOME"); !root.empty()) {
+    folders.push_back(root / "lib64");
   }
-  for (int major = newest; major >= kOldestMajor; --major) {
-    if (auto library = SharedLibrary::open(file(major))) return library;
-    for (const std::string& root :
-         {environment_variable("CUDA_HOME"), std::string("/usr/local/cuda")}) {
-      if (root.empty()) continue;
-      if (auto library = SharedLibrary::open(fs::path(root) / "lib64" / file(major)))
-        return library;
-    }
-  }
-  return error("no ", file(newest), " was found");
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return SharedLibrary::find(names, folders);
 }
 
 Result<const Compiler*> open_compiler() {
   Result<SharedLibrary> library = find_library();
-  const Result<Api> api = library ? bind_api(*library) : library.error();
-  if (!api) {
+  Queries queries{};
+  if (library) {
+    library->bind(queries.version, "nvrtcVersion");
+    library->bind(queries.architecture_count, "nvrtcGetNumSupportedArchs");
+    library->bind(queries.architectures, "nvrtcGetSupportedArchs");
+  }
+  const Result<Rtc> rtc =
+      library ? Rtc::bind(*library, "nvrtc", {"CUBIN", "PTX"}) : library.error();
+  if (!rtc) {
     return error("NVRTC, which compiles Shoal's GPU kernels, could not be loaded (",
-                 api.error().message,
+                 rtc.error().message,
                  "). Install \"jax[cuda13]\" or \"jax[cuda12]\" to match the driver, or set "
                  "SHOAL_NVRTC to the path of libnvrtc.so");
   }
-  return new Nvrtc(*api, library->file_of("nvrtcVersion"));
+  return new Nvrtc(*rtc, queries, library->file_of("nvrtcVersion"));
 }
 
 }  // namespace

@@ -1,18 +1,22 @@
 #include <limits>
 #include <memory>
 
+#include "common/shared_library.h"
 #include "gpu/cuda.h"
-#include "gpu/shared_library.h"
 
 namespace shoal::gpu::cuda {
 namespace {
 
 // The part of cuda.h that is needed. Its handles are pointers, and its enumerations are `int`.
 using Code = int;
+constexpr Code kInvalidValue = 1;
 constexpr int kWarpSize = 10;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
+constexpr int kPointerMemoryType = 2;
+constexpr int kPointerDeviceOrdinal = 9;
+constexpr int kHostMemory = 1;
 
 struct Api {
   Code (*init)(unsigned flags);
@@ -26,9 +30,9 @@ struct Api {
   Code (*pop_context)(void** context);
   Code (*load_module)(void** module, const void* image);
   Code (*function)(void** function, void* module, const char* name);
-  Code (*launch)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                 unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
-                 void* stream, void** parameters, void** extra);
+  Code (*pointer_attribute)(void* value, int attribute, const void* pointer);
+  LaunchFunction* launch;
+  std::filesystem::path file;
 };
 
 Result<Api> open_api() {
@@ -46,16 +50,37 @@ Result<Api> open_api() {
   library->bind(api.pop_context, "cuCtxPopCurrent_v2");
   library->bind(api.load_module, "cuModuleLoadData");
   library->bind(api.function, "cuModuleGetFunction");
+  library->bind(api.pointer_attribute, "cuPointerGetAttribute");
   library->bind(api.launch, "cuLaunchKernel");
   if (const Status bound = library->check_bindings(); !bound) return bound.error();
+  api.file = library->file_of("cuInit");
   return api;
 }
 
 class CudaDriver final : public Driver {
  public:
-  explicit CudaDriver(const Api& api) : api_(api) {}
+  explicit CudaDriver(Api api) : api_(std::move(api)) {}
 
   Status start() const { return check(api_.init(0), "cuInit"); }
+
+  Library library() const override {
+    int version = 0;
+    api_.version(&version);
+    return {
+        .title = concatenate("NVIDIA driver for CUDA ", version / 1000, ".", version / 10 % 100),
+        .file = api_.file};
+  }
+
+  Result<int> owner_of(const void* pointer) const override {
+    int memory = 0;
+    int ordinal = 0;
+    Code code = api_.pointer_attribute(&memory, kPointerMemoryType, pointer);
+    // The driver answers for pinned host memory too.
+    if (code == 0 && memory == kHostMemory) code = kInvalidValue;
+    if (code == 0) code = api_.pointer_attribute(&ordinal, kPointerDeviceOrdinal, pointer);
+    if (const Status found = check(code, "cuPointerGetAttribute"); !found) return found.error();
+    return ordinal;
+  }
 
   Result<Device> describe(int ordinal) const override {
     const Result<int> device = find_device(ordinal);
@@ -79,7 +104,7 @@ class CudaDriver final : public Driver {
     const Result<int> device = find_device(ordinal);
     if (!device) return device.error();
     // XLA's streams belong to the primary context. The reference lasts as long as the kernel.
-    LoadedKernel kernel;
+    LoadedKernel kernel{.ordinal = ordinal};
     Status status =
         check(api_.retain_primary_context(&kernel.context, *device), "cuDevicePrimaryCtxRetain");
     if (!status) return status.error();
@@ -99,10 +124,7 @@ class CudaDriver final : public Driver {
       return error("the call needs ", grid.blocks, " blocks, more than one CUDA launch can have");
     }
     return in_context(kernel.context, [&] {
-      return check(api_.launch(kernel.function, static_cast<unsigned>(grid.blocks), 1, 1,
-                               static_cast<unsigned>(grid.threads), 1, 1, 0, stream,
-                               parameters.data(), nullptr),
-                   "cuLaunchKernel");
+      return check(launch_with(api_.launch, kernel, grid, stream, parameters), "cuLaunchKernel");
     });
   }
 
@@ -144,7 +166,9 @@ Result<const Driver*> open_driver() {
   }
   auto opened = std::make_unique<CudaDriver>(*api);
   if (const Status started = opened->start(); !started) {
-    return error("the NVIDIA driver did not start: ", started.error().message);
+    return error(
+        "the NVIDIA driver did not start: ", started.error().message,
+        ". Check that nvidia-smi lists a GPU, and that CUDA_VISIBLE_DEVICES does not hide it");
   }
   return opened.release();
 }

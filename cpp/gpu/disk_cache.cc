@@ -1,8 +1,12 @@
 #include "gpu/disk_cache.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
+#include <charconv>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -10,7 +14,6 @@
 #include <iomanip>
 
 #include "common/environment.h"
-#include "common/result.h"
 
 namespace shoal::gpu {
 namespace {
@@ -19,6 +22,8 @@ namespace fs = std::filesystem;
 
 constexpr int kHashDigits = 16;
 constexpr std::uintmax_t kLargestEntry = std::uintmax_t{1} << 28;
+constexpr std::uint32_t kDefaultMegabytes = 512;
+constexpr std::string_view kSuffix = ".kernel";
 
 // 64-bit FNV-1a. It guards against accidents; the folder's permissions guard against people.
 std::string hash(std::string_view bytes) {
@@ -30,17 +35,38 @@ std::string hash(std::string_view bytes) {
 // An entry is this, the value's hash, and the value.
 std::string preamble(std::string_view key) { return concatenate(key.size(), "\n", key, "\n"); }
 
-}  // namespace
+// A hash and the suffix, which an unfinished entry has more after.
+bool is_entry_name(std::string_view name) {
+  return name.find_first_not_of("0123456789abcdef") == kHashDigits &&
+         name.substr(kHashDigits).starts_with(kSuffix);
+}
 
-DiskCache DiskCache::from_environment() {
-  if (const fs::path chosen = environment_variable("SHOAL_CACHE_DIR"); !chosen.empty()) {
-    return DiskCache(chosen);
-  }
+fs::path choose_folder() {
+  if (fs::path chosen = environment_variable("SHOAL_CACHE_DIR"); !chosen.empty()) return chosen;
   if (const fs::path caches = environment_variable("XDG_CACHE_HOME"); caches.is_absolute()) {
-    return DiskCache(caches / "shoal");
+    return caches / "shoal";
   }
   const fs::path home = environment_variable("HOME");
-  return DiskCache(home.empty() ? home : home / ".cache" / "shoal");
+  return home.empty() ? home : home / ".cache" / "shoal";
+}
+
+// Sets the time of access, which many file systems do not keep by themselves.
+void mark_as_used(const fs::path& path) {
+  const std::array<timespec, 2> times = {{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
+  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+}
+
+}  // namespace
+
+Result<DiskCache> DiskCache::from_environment() {
+  std::uint32_t megabytes = kDefaultMegabytes;
+  if (const std::string text = environment_variable("SHOAL_CACHE_MAX_MB"); !text.empty()) {
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, megabytes) != std::from_chars_result{end, {}}) {
+      return error("SHOAL_CACHE_MAX_MB is \"", text, "\"; it must be a whole number of megabytes");
+    }
+  }
+  return DiskCache(choose_folder(), std::uintmax_t{megabytes} * 1'000'000);
 }
 
 std::optional<std::string> DiskCache::read(std::string_view key) const {
@@ -56,6 +82,7 @@ std::optional<std::string> DiskCache::read(std::string_view key) const {
   if (!entry.starts_with(start) || entry.size() < start.size() + kHashDigits) return std::nullopt;
   std::string value = entry.substr(start.size() + kHashDigits);
   if (entry.compare(start.size(), kHashDigits, hash(value)) != 0) return std::nullopt;
+  mark_as_used(path);
   return value;
 }
 
@@ -65,7 +92,7 @@ void DiskCache::write(std::string_view key, std::string_view value) const {
   mkdir(folder_.c_str(), S_IRWXU);
   if (!is_private()) return;
 
-  std::string partial = folder_ / "partial-XXXXXX";
+  std::string partial = entry_path(key).string() + "-XXXXXX";
   const int descriptor = mkstemp(partial.data());
   if (descriptor < 0) return;
   close(descriptor);
@@ -74,6 +101,35 @@ void DiskCache::write(std::string_view key, std::string_view value) const {
   file.close();
   if (!file || std::rename(partial.c_str(), entry_path(key).c_str()) != 0) {
     fs::remove(partial, failure);
+  }
+  shrink_to(capacity_);
+}
+
+std::vector<DiskCache::Entry> DiskCache::entries() const {
+  std::vector<Entry> found;
+  std::error_code failure;
+  for (fs::directory_iterator file(folder_, failure), end; file != end; file.increment(failure)) {
+    struct stat status{};
+    const fs::path& path = file->path();
+    if (is_entry_name(path.filename().native()) && lstat(path.c_str(), &status) == 0) {
+      const auto [seconds, nanoseconds] = status.st_atim;
+      found.push_back(
+          {.path = path,
+           .bytes = static_cast<std::uintmax_t>(status.st_size),
+           .last_use = static_cast<double>(seconds) + static_cast<double>(nanoseconds) * 1e-9});
+    }
+  }
+  return found;
+}
+
+void DiskCache::shrink_to(std::uintmax_t bytes) const {
+  std::vector<Entry> all = entries();
+  std::ranges::sort(all, std::greater(), &Entry::last_use);
+  std::uintmax_t total = 0;
+  for (const Entry& entry : all) {
+    total += entry.bytes;
+    std::error_code ignored;
+    if (total > bytes || bytes == 0) fs::remove(entry.path, ignored);
   }
 }
 
@@ -85,7 +141,7 @@ bool DiskCache::is_private() const {
 }
 
 fs::path DiskCache::entry_path(std::string_view key) const {
-  return folder_ / (hash(key) + ".kernel");
+  return folder_ / concatenate(hash(key), kSuffix);
 }
 
 }  // namespace shoal::gpu

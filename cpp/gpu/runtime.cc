@@ -2,12 +2,18 @@
 
 #include "gpu/cuda.h"
 #include "gpu/disk_cache.h"
+#include "gpu/hip.h"
 #include "gpu/kernel_headers.h"
 
 namespace shoal::gpu {
 
 Runtime& Runtime::cuda() {
   static auto* const runtime = new Runtime({.compiler = cuda::compiler, .driver = cuda::driver});
+  return *runtime;
+}
+
+Runtime& Runtime::rocm() {
+  static auto* const runtime = new Runtime({.compiler = hip::compiler, .driver = hip::driver});
   return *runtime;
 }
 
@@ -34,7 +40,11 @@ Result<std::string> Runtime::cache_key(const std::string& text,
   if (!compiler) return compiler.error();
   const auto options = (*compiler)->options(architecture);
   if (!options) return options.error();
-  std::string key = concatenate((*compiler)->identity(), "\n", architecture, "\n");
+  // A compiler may not tell its patch level. The size of its file does.
+  const Library library = (*compiler)->library();
+  std::error_code ignored;
+  const auto bytes = std::filesystem::file_size(library.file, ignored);
+  std::string key = concatenate(library.title, " (", bytes, " bytes)\n", architecture, "\n");
   for (const std::string& option : *options) key += option + "\n";
   return concatenate(key, kernel_headers_digest(), "\n", text);
 }
@@ -43,11 +53,12 @@ Result<std::string*> Runtime::binary(const std::string& text, const std::string&
   const Result<std::string> key = cache_key(text, architecture);
   if (!key) return key.error();
   return binaries_.get(*key, [&]() -> Result<std::string> {
-    const DiskCache cache = DiskCache::from_environment();
-    if (auto stored = cache.read(*key)) return std::move(*stored);
+    const Result<DiskCache> cache = DiskCache::from_environment();
+    if (!cache) return cache.error();
+    if (auto stored = cache->read(*key)) return std::move(*stored);
     Result<Compilation> compiled = compile(text, architecture);
     if (!compiled) return compiled.error();
-    cache.write(*key, compiled->binary);
+    cache->write(*key, compiled->binary);
     return std::move(compiled->binary);
   });
 }

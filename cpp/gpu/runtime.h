@@ -19,6 +19,9 @@ class Runtime {
  public:
   // Never destroyed, since the host may still be launching while the process exits.
   static Runtime& cuda();
+  static Runtime& rocm();
+
+  const Vendor& vendor() const { return vendor_; }
 
   Result<Device*> device(int ordinal);
 

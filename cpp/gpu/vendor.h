@@ -1,6 +1,7 @@
 // All that the runtime needs of a GPU vendor: a run-time compiler and a driver.
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,6 +14,11 @@ struct Device {
   std::string architecture;  // as the vendor's compiler names it, such as "sm_90"
   int wave_width = 0;
   int multiprocessors = 0;
+};
+
+struct Library {
+  std::string title;  // with its version
+  std::filesystem::path file;
 };
 
 struct Header {
@@ -30,8 +36,7 @@ class Compiler {
  public:
   virtual ~Compiler() = default;
 
-  // Differs between any two compilers that may emit different code.
-  virtual std::string identity() const = 0;
+  virtual Library library() const = 0;
   virtual Result<std::vector<std::string>> options(const std::string& architecture) const = 0;
   virtual Result<Compilation> compile(const std::string& source, std::span<const Header> headers,
                                       const std::vector<std::string>& options) const = 0;
@@ -39,7 +44,8 @@ class Compiler {
 
 // A kernel on one device. It stays loaded until the process ends.
 struct LoadedKernel {
-  void* context = nullptr;
+  int ordinal = 0;
+  void* context = nullptr;  // if the vendor has contexts
   void* function = nullptr;
 };
 
@@ -53,13 +59,27 @@ class Driver {
  public:
   virtual ~Driver() = default;
 
+  virtual Library library() const = 0;
   virtual Result<Device> describe(int ordinal) const = 0;
+  // The ordinal of the device whose memory this is.
+  virtual Result<int> owner_of(const void* pointer) const = 0;
   virtual Result<LoadedKernel> load(int ordinal, const std::string& binary,
                                     const std::string& name) const = 0;
   // Only enqueues, so a stream that is being captured can record it.
   virtual Status launch(const LoadedKernel& kernel, Grid grid, void* stream,
                         std::span<void*> parameters) const = 0;
 };
+
+// Both vendors' drivers launch through a function of this type.
+using LaunchFunction = int(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                           unsigned block_x, unsigned block_y, unsigned block_z,
+                           unsigned shared_bytes, void* stream, void** parameters, void** extra);
+
+inline int launch_with(LaunchFunction* launch, const LoadedKernel& kernel, Grid grid, void* stream,
+                       std::span<void*> parameters) {
+  return launch(kernel.function, static_cast<unsigned>(grid.blocks), 1, 1,
+                static_cast<unsigned>(grid.threads), 1, 1, 0, stream, parameters.data(), nullptr);
+}
 
 // Each function opens its library on first use, or says what to install.
 struct Vendor {

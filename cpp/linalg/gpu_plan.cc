@@ -65,7 +65,7 @@ std::string capitalised(std::string_view word) {
   return concatenate(static_cast<char>(word[0] - 'a' + 'A'), word.substr(1));
 }
 
-gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int waves, int threads) {
+gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int waves, int width) {
   const bool by_thread = tuning.lanes == 1;
   const Int64 columns = by_thread || problem.columns == 1 ? problem.columns : 0;
   const std::string_view tier = by_thread ? "thread" : "group";
@@ -75,7 +75,8 @@ gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int wav
   // clang-format off
   std::string text = concatenate(
       "#include \"shoal/kernels/", tier, "_", family, ".h\"\n"
-      "SHOAL_KERNEL(", threads, ") ", name, "(const shoal::kernels::Arguments args) {\n"
+      "static_assert(shoal::wave::kWidth == ", width, ");\n"
+      "SHOAL_KERNEL(", waves * width, ") ", name, "(const shoal::kernels::Arguments args) {\n"
       "  using namespace shoal;\n"
       "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
       columns, ", ", spell(problem.options), ", ", tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
@@ -126,7 +127,7 @@ Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, 
     slices = std::clamp<Int64>(wanted, 1, divide_up(problem.columns, tuning.lanes));
   }
   const int threads = waves * device.wave_width;
-  return GpuPlan{.source = generate_source(problem, tuning, waves, threads),
+  return GpuPlan{.source = generate_source(problem, tuning, waves, device.wave_width),
                  .grid = {.blocks = divide_up(tiles * slices, waves), .threads = threads},
                  .slices = slices};
 }

@@ -1,9 +1,11 @@
-"""Shoal's `jax_plugins` entry point.
+"""Shoal's `jax_plugins` entry point, with the native library.
 
-JAX imports this in every program. So it lives outside the package, which it loads only on request.
+JAX imports this in every program. So it only registers the handlers, for exported programs that
+name them, and lives outside the `shoal` package, which it loads on request.
 """
 
 import importlib
+import logging
 import os
 import warnings
 from functools import cache
@@ -28,5 +30,10 @@ def is_acceleration_requested() -> bool:
 
 def initialize() -> None:
     """JAX calls this when it starts its backends, which may be in the middle of a trace."""
+    try:
+        importlib.import_module(f"{__name__}.targets").register()
+    except ImportError as error:
+        logging.getLogger("shoal").warning("Shoal stands down: %s", error)
+        return
     if is_acceleration_requested():
         importlib.import_module("shoal")

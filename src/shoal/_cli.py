@@ -4,23 +4,23 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-import jax
-
+from shoal import _cache
 from shoal._bench import command as bench
+from shoal._doctor import command as doctor
 
 
 def main(words: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="shoal", description="Batched linear algebra for JAX.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    summary = "time Shoal beside JAX, and PyTorch if it is installed, on JAX's default device"
-    bench_parser = commands.add_parser("bench", help=summary, description=summary)
-    bench.add_arguments(bench_parser)
-    bench_parser.set_defaults(run=bench.run)
+    for name, command in {"bench": bench, "cache": _cache, "doctor": doctor}.items():
+        own = commands.add_parser(name, help=command.SUMMARY, description=command.SUMMARY)
+        command.add_arguments(own)
+        own.set_defaults(run=command.run)
 
     arguments = parser.parse_args(words)
     try:
         return int(arguments.run(arguments))
-    except (ModuleNotFoundError, OSError, jax.errors.JaxRuntimeError) as error:
+    except (ModuleNotFoundError, OSError, RuntimeError) as error:
         print(f"shoal: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

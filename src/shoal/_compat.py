@@ -1,15 +1,17 @@
-"""Every use of JAX's private names, so that a new JAX release touches one file.
+"""This package's every use of JAX's private names, so that a new JAX release touches one file.
 
 Where a name has moved, Shoal warns and does without it.
 """
 
 import pkgutil
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+from jax.extend import source_info_util
 from jax.extend.core import Primitive
 
 if TYPE_CHECKING:
@@ -41,14 +43,35 @@ def find(name: str) -> Any:
         return None
 
 
-def warn_of_changes(names: Sequence[str], consequence: str) -> None:
-    if names:
+def warn_of_changes(holding: Mapping[str, bool], consequence: str) -> None:
+    if names := [name for name, holds in holding.items() if not holds]:
         warnings.warn(
             f"JAX {jax.__version__} has moved or changed {', '.join(names)}. {consequence} "
             "A newer Shoal may know this release.",
             RuntimeWarning,
             stacklevel=2,
         )
+
+
+def hide_own_frames() -> None:
+    """So that profiles and errors name the caller's line, as they do for JAX's own functions."""
+    source_info_util.register_exclusion(f"{Path(__file__).parent}/")
+
+
+def find_plugins() -> dict[str, Any]:
+    """Each plugin's `PJRT_Api*` in a capsule, by name. Loads them, but starts no backend."""
+    names = [
+        f"jax._src.xla_bridge:_{x}"
+        for x in ("discover_and_register_pjrt_plugins", "backend_factories")
+    ]
+    discover, factories = map(find, names)
+    if discover is None or factories is None:
+        warn_of_changes(
+            {name: find(name) is not None for name in names}, "Shoal cannot find plugins by name."
+        )
+        return {}
+    discover()
+    return {name: each.c_api for name, each in factories.items() if each.c_api is not None}
 
 
 def find_lowering(primitive: Primitive, platform: str) -> Callable[..., Any] | None:
@@ -86,13 +109,13 @@ def _jit_and_bind(primitive: Primitive, *operands: jax.Array, **params: Any) -> 
         return jax.jit(partial(primitive.bind, **params))(*operands)
 
 
-_missing: list[str] = []
+# The private names that Shoal needs with the switch off too, and whether each is there.
+ESSENTIALS: dict[str, bool] = {}
 
 
 def _find_or(name: str, makeshift: Any) -> Any:
     found = find(name)
-    if found is None:
-        _missing.append(name)
+    ESSENTIALS[name] = found is not None
     return found or makeshift
 
 
@@ -111,4 +134,4 @@ vary_alike: Callable[..., Sequence[jax.Array]] = _find_or(
 )
 is_outside_traces: Callable[[], bool] = _find_or("jax._src.core:trace_state_clean", lambda: True)
 
-warn_of_changes(_missing, "Shoal still works, but perhaps not under every transformation.")
+warn_of_changes(ESSENTIALS, "Shoal still works, but perhaps not under every transformation.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from shoal import _native
+from _shoal_jax_plugin import _native
 from support.processes import INCLUDE, compile_cpp
 
 HERE = Path(__file__).parent

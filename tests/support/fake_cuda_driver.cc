@@ -6,6 +6,7 @@
 
 namespace {
 
+constexpr int kInvalidValue = 1;
 constexpr int kInvalidDevice = 101;
 constexpr int kInvalidContext = 201;
 
@@ -27,6 +28,7 @@ int cuDriverGetVersion(int* version) {
 
 int cuGetErrorName(int code, const char** name) {
   *name = code == kInvalidDevice ? "CUDA_ERROR_INVALID_DEVICE" : "CUDA_ERROR_INVALID_CONTEXT";
+  if (code == kInvalidValue) *name = "CUDA_ERROR_INVALID_VALUE";
   return 0;
 }
 
@@ -44,6 +46,14 @@ int cuDeviceGetAttribute(int* value, int attribute, int device) {
   *value = 32;
   if (attribute == 75) *value = architectures.at(device) / 10;
   if (attribute == 76) *value = architectures.at(device) % 10;
+  return 0;
+}
+
+// 0xd0 and 0xd1 are on those devices, and 0xa0 is pinned.
+int cuPointerGetAttribute(int* value, int attribute, unsigned long long address) {
+  if (address != 0xa0 && address != 0xd0 && address != 0xd1) return kInvalidValue;
+  if (attribute == 2) *value = address == 0xa0 ? 1 : 2;
+  if (attribute == 9) *value = static_cast<int>(address % 0x10);
   return 0;
 }
 

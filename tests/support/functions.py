@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 import scipy.linalg
 
-from shoal import _native, linalg
+from _shoal_jax_plugin import _native
+from shoal import linalg
 from support.matrices import adjoint, normal, positive_definite, well_conditioned, widen
 
 

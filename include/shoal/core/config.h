@@ -2,9 +2,10 @@
 // standard library, so nothing under shoal/ includes one.
 #pragma once
 
-#ifdef __CUDACC__
+#if defined(__CUDACC__) || defined(__HIP__)
+#define SHOAL_ON_GPU
 #define SHOAL_INLINE __device__ __forceinline__
-#define SHOAL_NO_INLINE __device__ __noinline__
+#define SHOAL_NO_INLINE __device__ __attribute__((noinline))
 // Registers cannot be indexed at run time, so every loop over them is unrolled. Give such loops a
 // counter: a long range-for is unrolled too late, and leaves its array in local memory.
 #define SHOAL_UNROLL _Pragma("unroll")

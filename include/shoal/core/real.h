@@ -64,7 +64,7 @@ SHOAL_INLINE int select(bool mask, int yes, int no) { return mask ? yes : no; }
 SHOAL_INLINE float select(bool mask, float yes, float no) { return mask ? yes : no; }
 SHOAL_INLINE double select(bool mask, double yes, double no) { return mask ? yes : no; }
 
-#ifdef __CUDACC__
+#ifdef SHOAL_ON_GPU
 SHOAL_INLINE float abs(float x) { return ::fabsf(x); }
 SHOAL_INLINE double abs(double x) { return ::fabs(x); }
 SHOAL_INLINE float sqrt(float x) { return ::sqrtf(x); }

@@ -18,6 +18,8 @@
 
 #ifdef __CUDACC__
 #include "shoal/core/wave_cuda.h"
+#elif defined(__HIP__)
+#include "shoal/core/wave_hip.h"
 #elif defined(SHOAL_WAVE_HEADER)
 #include SHOAL_WAVE_HEADER
 #else

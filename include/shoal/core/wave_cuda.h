@@ -1,27 +1,15 @@
 // The wave interface on NVIDIA GPUs. See wave.h.
 #pragma once
 
-#include "shoal/core/config.h"
+namespace shoal::wave {
+constexpr int kWidth = 32;
+}
 
-#define SHOAL_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+#include "shoal/core/wave_grid.h"
 
 namespace shoal::wave {
 
-constexpr int kWidth = 32;
 constexpr unsigned kAllLanes = 0xffffffffU;
-
-SHOAL_INLINE int lane() { return static_cast<int>(threadIdx.x % kWidth); }
-
-template <int kWavesPerBlock>
-SHOAL_INLINE Int64 index() {
-  return static_cast<Int64>(blockIdx.x) * kWavesPerBlock + threadIdx.x / kWidth;
-}
-
-template <class Storage, int kWavesPerBlock>
-SHOAL_INLINE Storage& shared_memory() {
-  __shared__ Storage storage[kWavesPerBlock];
-  return storage[threadIdx.x / kWidth];
-}
 
 SHOAL_INLINE void sync() { __syncwarp(); }
 

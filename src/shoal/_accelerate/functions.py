@@ -26,16 +26,15 @@ from shoal.linalg._matrices import Source
 from shoal.linalg._operations import has_kernel
 
 
-def install(is_on: Callable[[], bool]) -> list[str]:
-    """Returns the names that are not as expected."""
-    changed = []
+def install(is_on: Callable[[], bool]) -> dict[str, bool]:
+    """Returns whether each name is as expected."""
+    holding = {}
     for name, substitute in _SUBSTITUTES.items():
         body = inspect.unwrap(_compat.find(name))
-        if can_redirect(body) and _parameters(body) == _parameters(substitute):
+        holding[name] = can_redirect(body) and _parameters(body) == _parameters(substitute)
+        if holding[name]:
             redirect(body, partial(_choose, is_on, inspect.signature(body), substitute))
-        else:
-            changed.append(name)
-    return changed
+    return holding
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:

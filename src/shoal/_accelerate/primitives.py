@@ -8,8 +8,9 @@ from typing import Any
 from jax import Array
 from jax.interpreters import mlir
 
+from _shoal_jax_plugin.targets import PLATFORMS
 from shoal import _compat
-from shoal._ops import PLATFORMS, Operation, routing
+from shoal._ops import Operation, routing
 from shoal._ops.signature import Shape
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
@@ -87,21 +88,22 @@ _TRANSLATIONS: dict[str, _Translation | None] = {
 }
 
 
-def install(is_on: Callable[[], bool]) -> list[str]:
-    """Returns the names that are not as expected."""
+def install(is_on: Callable[[], bool]) -> dict[str, bool]:
+    """Returns whether each name is as expected."""
     tables = [_compat.PLATFORM_LOWERINGS, _compat.DEFAULT_LOWERINGS]
-    if changed := [name for name in tables if _compat.find(name) is None]:
-        return changed
+    holding = {name: _compat.find(name) is not None for name in tables}
+    if not all(holding.values()):
+        return holding
     for name, translation in _TRANSLATIONS.items():
         primitive = _compat.find(name)
         rules = {platform: _compat.find_lowering(primitive, platform) for platform in PLATFORMS}
-        if translation and not all(rules.values()):
-            changed.append(name)
+        if translation:
+            holding[name] = all(rules.values())
         for platform, rule in rules.items():
             if rule is not None:
                 lower = partial(_lower, is_on, primitive.name, translation, platform, rule)
                 mlir.register_lowering(primitive, lower, platform=platform)
-    return changed
+    return holding
 
 
 def _lower(

@@ -18,6 +18,7 @@ from shoal._accelerate import functions, primitives
 _lock = threading.Lock()
 # Its value is part of all of JAX's cache keys, so nothing made in one state serves the other.
 _state: Any = None
+_holding: dict[str, bool] = {}
 
 
 def accelerate(enabled: bool = True) -> None:
@@ -42,6 +43,12 @@ def is_on() -> bool:
     return _state is not None and bool(_state.value)
 
 
+def check_hooks() -> dict[str, bool]:
+    """Whether each of JAX's names that Shoal relies on is as expected."""
+    _install()
+    return _compat.ESSENTIALS | _holding
+
+
 def follow_environment() -> None:
     if is_acceleration_requested():
         _install().set_global(True)
@@ -62,7 +69,7 @@ def _install() -> Any:
     with _lock:
         if _state is None:
             _state = jax.make_user_context(False)
-            changed = [*primitives.install(is_on), *functions.install(is_on)]
+            _holding.update(primitives.install(is_on) | functions.install(is_on))
             jax.clear_caches()
-            _compat.warn_of_changes(changed, "Results stay right, but some calls gain less speed.")
+            _compat.warn_of_changes(_holding, "Results stay right, but some calls gain less speed.")
     return _state

@@ -14,12 +14,13 @@ from typing import Any
 import jax
 from tqdm import tqdm
 
-from shoal import _native
+from _shoal_jax_plugin import _native
 from shoal._bench.measure import Bench, Measurement
 from shoal._bench.programs import PROGRAMS
 from shoal._bench.workloads import FUNCTIONS, WORKLOADS
 from shoal.linalg._arguments import DTYPES
 
+SUMMARY = "time Shoal beside JAX, and PyTorch if it is installed, on JAX's default device"
 _ROW = "{:<25}{:<11}{:>4}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
 _HEADINGS = (
     "workload",

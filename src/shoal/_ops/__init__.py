@@ -1,7 +1,7 @@
 """Turns a native kernel into a JAX primitive that every transformation understands."""
 
-from shoal._ops.kernel import PLATFORMS, Kernel, Workload
+from shoal._ops.kernel import Kernel, Workload
 from shoal._ops.operation import Operation
 from shoal._ops.signature import Signature
 
-__all__ = ["PLATFORMS", "Kernel", "Operation", "Signature", "Workload"]
+__all__ = ["Kernel", "Operation", "Signature", "Workload"]

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-PLATFORMS = ("cpu", "cuda")
-
 
 @dataclass(frozen=True)
 class Workload:
@@ -23,7 +21,7 @@ class Workload:
 @dataclass(frozen=True)
 class Kernel:
     target: str
-    """The custom call, which is registered for all of `PLATFORMS`."""
+    """The custom call, which is registered for the CPU, CUDA and ROCm."""
     find_limit: Callable[[Mapping[str, Any]], str | None]
     """Says why the kernel cannot take core dimensions of these sizes, if it cannot."""
     beats_jax: Callable[[Workload], bool]

@@ -16,11 +16,12 @@ from jax.interpreters import ad, batching, mlir
 from jax.sharding import AbstractMesh, PartitionSpec
 from jax.typing import DTypeLike
 
+from _shoal_jax_plugin.targets import PLATFORMS
 from shoal import _compat
 from shoal._ops import routing
 from shoal._ops.custom_call import custom_call
 from shoal._ops.folding import Folding
-from shoal._ops.kernel import PLATFORMS, Kernel, Workload
+from shoal._ops.kernel import Kernel, Workload
 from shoal._ops.sharding import batch_sharding
 from shoal._ops.signature import Shape, Signature
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from shoal import _native
+from _shoal_jax_plugin import _native
 from shoal._ops import Kernel, Operation, Signature
 from shoal.linalg._contest import beats_jax
 

@@ -1,0 +1,87 @@
+"""Finds the shapes where JAX beats Shoal on the default device, which the switch then leaves to it.
+
+Rewrites that platform's part of src/shoal/linalg/_contest.json.
+"""
+
+import argparse
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from shoal import linalg
+from shoal._bench.command import describe_device
+from shoal._bench.workloads import FUNCTIONS, JAX, Workload
+from shoal.linalg import _contest
+from shoal.linalg._arguments import DTYPES
+
+TABLE = Path(__file__).parents[1] / "src/shoal/linalg/_contest.json"
+OPERATIONS = [name for name in FUNCTIONS if name not in _contest.MEASURED_TWINS]
+# JAX's time over Shoal's. Below the first is a loss, and above the second no larger batch is.
+LOSS, CLEAR_WIN = 0.97, 1.5
+ELEMENTS = 2**18
+REPEATS = 9
+
+
+def speed_ratio(workload: Workload, dtype: str, n: int, batch: int, columns: int) -> float:
+    """Times a compiled loop of calls, since one small call takes less than its dispatch."""
+    calls = int(np.clip(ELEMENTS // (batch * n * (n + columns)), 2, 200))
+    operands = [
+        jax.device_put(np.stack([x] * calls))
+        for x in workload.make_operands(batch, n, dtype, columns)
+    ]
+
+    def loop(library: Any, operands: list[jax.Array]) -> Any:
+        return jax.lax.map(lambda each: workload.run(library, *each), operands)
+
+    def seconds(program: Any) -> float:
+        start = time.perf_counter()
+        jax.block_until_ready(program(operands))
+        return time.perf_counter() - start
+
+    programs = [jax.jit(partial(loop, library)) for library in (JAX, linalg)]
+    theirs, ours = np.min([list(map(seconds, programs)) for _ in range(REPEATS)], axis=0)
+    return float(theirs / ours)
+
+
+def find_losses(workload: Workload, dtype: str) -> Iterator[list[int]]:
+    counts = _contest.COLUMNS if "vector" in workload.operands else (1,)
+    for n, columns in itertools.product(_contest.SIZES, counts):
+        for batch in _contest.BATCHES:
+            ratio = speed_ratio(workload, dtype, n, batch, columns)
+            if ratio > CLEAR_WIN:
+                break
+            if ratio < LOSS:
+                yield [n, batch, columns]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
+    cases = list(itertools.product(OPERATIONS, parser.parse_args().dtypes))
+    jax.config.update("jax_enable_x64", True)
+
+    table = json.loads(TABLE.read_text())
+    entry = table.setdefault(jax.export.default_export_platform(), {"losses": {}})
+    entry["measured_on"] = f"{describe_device()}, JAX {jax.__version__}"
+    for name, dtype in tqdm(cases, disable=None):
+        entry["losses"][f"{name} {dtype}"] = sorted(find_losses(FUNCTIONS[name], dtype))
+        entry["losses"] = {row: points for row, points in entry["losses"].items() if points}
+        TABLE.write_text(format_table(table))
+
+
+def format_table(table: Any) -> str:
+    """JSON with one line for each operation and type."""
+    return re.sub(r"\n +(?=[][\d])", "", json.dumps(table, indent=1, sort_keys=True)) + "\n"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,90 @@
+#include <bit>
+
+#include "common/shared_library.h"
+#include "gpu/disk_cache.h"
+#include "gpu/runtime.h"
+#include "linalg/gpu_plan.h"
+#include "python/bindings.h"
+
+namespace shoal::python {
+namespace {
+
+using gpu::Runtime;
+using nb::literals::operator""_a;
+
+// For calls that may run the compiler.
+template <class Call>
+auto without_gil(Call call) {
+  const nb::gil_scoped_release released;
+  return value_or_raise(call());
+}
+
+template <class Part>
+auto library_of(Result<const Part*> part) {
+  const gpu::Library library = value_or_raise(std::move(part))->library();
+  return std::pair(library.title, library.file);
+}
+
+nb::bytes binary(Runtime& self, const std::string& text, const std::string& architecture) {
+  const std::string* code = without_gil([&] { return self.binary(text, architecture); });
+  return nb::bytes(code->data(), code->size());
+}
+
+void launch(Runtime& self, const linalg::GpuPlan& plan, int ordinal, std::uintptr_t stream,
+            const nb::bytes& parameter) {
+  const gpu::LoadedKernel* kernel = without_gil([&] { return self.load(plan.source, ordinal); });
+  std::array<void*, 1> parameters = {const_cast<void*>(parameter.data())};
+  value_or_raise(self.launch(*kernel, plan.grid, std::bit_cast<void*>(stream), parameters));
+}
+
+void define_runtime(nb::module_& module) {
+  nb::class_<gpu::Device>(module, "Device")
+      .def(nb::init<std::string, int, int>(), "architecture"_a, "wave_width"_a, "multiprocessors"_a)
+      .def_ro("architecture", &gpu::Device::architecture)
+      .def_ro("wave_width", &gpu::Device::wave_width)
+      .def_ro("multiprocessors", &gpu::Device::multiprocessors);
+
+  nb::class_<Runtime>(module, "Runtime", nb::never_destruct())
+      .def("driver", [](const Runtime& self) { return library_of(self.vendor().driver()); })
+      .def("compiler", [](const Runtime& self) { return library_of(self.vendor().compiler()); })
+      .def("device",
+           [](Runtime& self, int ordinal) { return *value_or_raise(self.device(ordinal)); })
+      .def("owner_of",
+           [](const Runtime& self, std::uintptr_t pointer) {
+             const gpu::Driver* driver = value_or_raise(self.vendor().driver());
+             return value_or_raise(driver->owner_of(std::bit_cast<const void*>(pointer)));
+           })
+      .def("compile_log",
+           [](const Runtime& self, const std::string& text, const std::string& architecture) {
+             return without_gil([&] { return self.compile(text, architecture); }).log;
+           })
+      .def("binary", binary)
+      .def("launch", launch);
+  module.attr("CUDA") = nb::cast(Runtime::cuda(), nb::rv_policy::reference);
+  module.attr("ROCM") = nb::cast(Runtime::rocm(), nb::rv_policy::reference);
+  module.def("add_package_folder", add_package_folder);
+}
+
+void define_cache(nb::module_& module) {
+  using gpu::DiskCache;
+  nb::class_<DiskCache>(module, "DiskCache")
+      .def_static("from_environment", [] { return value_or_raise(DiskCache::from_environment()); })
+      .def_prop_ro("folder", &DiskCache::folder)
+      .def_prop_ro("capacity", &DiskCache::capacity)
+      .def("is_private", &DiskCache::is_private)
+      .def("shrink_to", &DiskCache::shrink_to)
+      .def("entry_sizes", [](const DiskCache& self) {
+        nb::list sizes;
+        for (const DiskCache::Entry& entry : self.entries()) sizes.append(entry.bytes);
+        return sizes;
+      });
+}
+
+}  // namespace
+
+void define_gpu(nb::module_& module) {
+  define_runtime(module);
+  define_cache(module);
+}
+
+}  // namespace shoal::python

@@ -1,0 +1,59 @@
+#include <algorithm>
+
+#include "linalg/gpu_plan.h"
+#include "python/bindings.h"
+
+namespace shoal::python {
+namespace {
+
+using nb::literals::operator""_a;
+
+template <class Table>
+const auto& find_by_name(const Table& table, std::string_view name) {
+  const auto* row = std::ranges::find(table, name, &Table::value_type::name);
+  if (row == table.end()) throw std::invalid_argument(concatenate("unknown name: ", name));
+  return *row;
+}
+
+linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std::string_view dtype,
+                     int n, Int64 batch, Int64 columns,
+                     const std::map<std::string, int, std::less<>>& attributes,
+                     std::optional<std::pair<int, int>> lanes_and_panel) {
+  if (n < 1 || n > linalg::kLargestSize || batch < 1 || columns < 1) {
+    throw std::invalid_argument("no kernel has these sizes");
+  }
+  linalg::Problem problem{.operation = find_by_name(linalg::kOperations, operation).operation,
+                          .type = find_by_name(linalg::kTypes, dtype).type,
+                          .n = n,
+                          .batch = batch,
+                          .columns = columns};
+  problem.options =
+      value_or_raise(read_options(problem.operation, problem.type, [&](std::string_view name) {
+        const auto found = attributes.find(name);
+        return std::optional(found == attributes.end() ? 0 : found->second);
+      }));
+  const linalg::Tuning tuning = lanes_and_panel ? linalg::Tuning{.lanes = lanes_and_panel->first,
+                                                                 .panel = lanes_and_panel->second}
+                                                : linalg::choose_tuning(problem, device);
+  return value_or_raise(linalg::plan_for_gpu(problem, device, tuning));
+}
+
+}  // namespace
+
+void define_linalg(nb::module_& module) {
+  module.attr("LARGEST_SIZE") = linalg::kLargestSize;
+  module.def("attributes_of", [](std::string_view operation) {
+    const auto& names = find_by_name(linalg::kOperations, operation).attributes;
+    return std::vector(names.begin(), std::ranges::find(names, ""));
+  });
+  nb::class_<linalg::GpuPlan>(module, "GpuPlan")
+      .def_prop_ro("name", [](const linalg::GpuPlan& self) { return self.source.name; })
+      .def_prop_ro("text", [](const linalg::GpuPlan& self) { return self.source.text; })
+      .def_prop_ro("blocks", [](const linalg::GpuPlan& self) { return self.grid.blocks; })
+      .def_prop_ro("threads", [](const linalg::GpuPlan& self) { return self.grid.threads; })
+      .def_ro("slices", &linalg::GpuPlan::slices);
+  module.def("plan_for_gpu", plan, "device"_a, "operation"_a, "dtype"_a, "n"_a, "batch"_a,
+             "columns"_a = 1, "attributes"_a = nb::dict(), "lanes_and_panel"_a = nb::none());
+}
+
+}  // namespace shoal::python

@@ -1,0 +1,1 @@
+"""`shoal doctor`: what is installed, and whether it works."""

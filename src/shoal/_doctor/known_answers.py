@@ -1,0 +1,70 @@
+"""A problem for each kernel, built from its answer."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from shoal import linalg
+from shoal.linalg import _lu_operations as lu_ops
+
+# On a GPU one thread takes the first, and a group of lanes the second.
+CASES = ((4, "float32"), (13, "complex128"))
+# Whole waves and packs, and some left over.
+_BATCH = 133
+
+
+class Problem(NamedTuple):
+    kernel: str
+    call: Callable[..., Any]
+    operands: tuple[Any, ...]
+    answer: Any
+
+    def is_solved_on(self, device: jax.Device, dtype: str) -> bool:
+        operands = [x if x.dtype.kind == "i" else x.astype(dtype) for x in self.operands]
+        with jax.enable_x64(True):
+            results = jax.jit(self.call)(*jax.device_put(operands, device))
+        tolerance = 1000 * np.finfo(dtype).eps
+        return all(
+            np.abs(np.asarray(found) - expected).max() <= tolerance * max(np.abs(expected).max(), 1)
+            for found, expected in zip(*map(jax.tree.leaves, (results, self.answer)), strict=True)
+        )
+
+
+def problems(n: int, dtype: str) -> Iterator[Problem]:
+    generator = np.random.default_rng(n)
+
+    def small(columns: int) -> Any:
+        real, imaginary = generator.uniform(-1, 1, (2, _BATCH, n, columns)) / n
+        return real + 1j * imaginary if np.dtype(dtype).kind == "c" else real
+
+    # Multipliers this small leave no doubt about the pivots: each is in the last row.
+    lower = np.tril(small(n), -1) + np.eye(n)
+    diagonal = generator.uniform(1, 2, (_BATCH, n))
+    upper = np.triu(small(n), 1) + diagonal[..., None] * np.eye(n)
+    a = np.roll(lower @ upper, -1, axis=-2)
+    lu = lower + upper - np.eye(n)
+    pivots = np.full((_BATCH, n), n - 1, np.int32)
+    det = (-1) ** (n - 1) * diagonal.prod(axis=-1)
+    inverse, x = np.linalg.inv(a), small(1) * n
+    factor = upper.mT.conj()
+    positive = factor @ upper
+
+    yield Problem("lu_factor", linalg.lu_factor, (a,), (lu, pivots))
+    yield Problem("lu_solve", lambda f, p, b: linalg.lu_solve((f, p), b), (lu, pivots, a @ x), x)
+    yield Problem("solve", linalg.solve, (a, a @ x), x)
+    yield Problem("inv", linalg.inv, (a,), inverse)
+    yield Problem("adjugate", lu_ops.adjugate, (a,), det[:, None, None] * inverse)
+    yield Problem("det", linalg.det, (a,), det)
+    yield Problem("slogdet", linalg.slogdet, (a,), (np.sign(det), np.log(np.abs(det))))
+    permutation = np.roll(np.arange(n), 1)
+    yield Problem("pivots_to_permutation", lu_ops.pivots_to_permutation, (pivots,), permutation)
+    yield Problem("cholesky", linalg.cholesky, (positive,), factor)
+    yield Problem(
+        "cho_solve", lambda f, b: linalg.cho_solve((f, True), b), (factor, positive @ x), x
+    )
+    yield Problem(
+        "solve_pos", lambda h, b: linalg.solve(h, b, assume_a="pos"), (positive, positive @ x), x
+    )
+    yield Problem("solve_triangular", linalg.solve_triangular, (upper, upper @ x), x)

@@ -1,0 +1,15 @@
+"""What the build has installed."""
+
+from pathlib import Path
+
+from _shoal_jax_plugin import _native
+
+# In an editable install, this is not where the Python files are.
+FOLDER = Path(_native.__file__).parents[1] / "shoal"
+
+GPU_RUNTIMES = {"cuda": _native.CUDA, "rocm": _native.ROCM}
+
+
+def include_dir() -> Path:
+    """The folder to put on a compiler's include path, for headers such as `shoal/pjrt.h`."""
+    return FOLDER / "include"

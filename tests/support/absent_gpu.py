@@ -1,0 +1,37 @@
+"""Compiles for a GPU that is not there, with JAX's real CUDA plugin. For a process of its own."""
+
+import jax
+from jax.experimental import topologies
+
+from support.vendors import CUDA_PLUGIN
+
+_TARGET = """
+    platform_name: "CUDA"
+    device_description_str: "absent"
+    runtime_version { major: 13 }
+    dnn_version_info { major: 9 }
+    gpu_device_info {
+      cuda_compute_capability { major: 9 }
+      core_count: 100  fpus_per_core: 128  clock_rate_ghz: 1.5
+      threads_per_warp: 32  threads_per_block_limit: 1024  threads_per_core_limit: 2048
+      block_dim_limit_x: 2147483647  block_dim_limit_y: 65535  block_dim_limit_z: 65535
+      registers_per_block_limit: 65536  registers_per_core_limit: 65536
+      shared_memory_per_block: 49152  shared_memory_per_block_optin: 200000
+      shared_memory_per_core: 200000  l2_cache_size: 50000000
+      device_memory_size: 80000000000  memory_bandwidth: 3000000000000
+    }
+"""
+
+
+def load_plugin():
+    """Without the package that would pass it what `jax.ffi` has registered."""
+    return jax._src.xla_bridge.register_plugin("cuda", library_path=str(CUDA_PLUGIN))
+
+
+def compile_for_gpu(function, *shapes):
+    topology = topologies.get_topology_desc(
+        "absent", "cuda", target_config=_TARGET, topology="1x1x1"
+    )
+    sharding = jax.sharding.SingleDeviceSharding(topology.devices[0])
+    arguments = [jax.ShapeDtypeStruct(shape, "float32", sharding=sharding) for shape in shapes]
+    return jax.jit(function, out_shardings=sharding).lower(*arguments).compile()
