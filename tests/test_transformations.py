@@ -146,7 +146,7 @@ def test_inputs_are_not_written(function):
 
 
 def _export(function, *specs, **options):
-    allowed = [export.DisabledSafetyCheck.custom_call(name) for name, _, _ in _native.targets()]
+    allowed = [export.DisabledSafetyCheck.custom_call(name) for name in _native.targets("cpu")]
     return export.export(jax.jit(function), disabled_checks=allowed, **options)(*specs)
 
 
