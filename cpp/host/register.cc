@@ -9,10 +9,10 @@
 namespace shoal {
 namespace {
 
-// This library and JAX's plugins lie three levels down in the folder that pip installs to, where
-// the vendors' packages are too.
-void look_for_packages_beside(const std::filesystem::path& file) {
-  add_package_folder(file.parent_path().parent_path().parent_path());
+// Where pip has put a file at PACKAGE/FOLDER/FILE, the vendors' packages are beside PACKAGE.
+void look_for_packages_beside(const std::filesystem::path& file, std::string_view package) {
+  const std::filesystem::path folder = file.parent_path().parent_path();
+  if (folder.filename() == package) add_package_folder(folder.parent_path());
 }
 
 Status register_handlers(const void* api, const char* platform) {
@@ -20,8 +20,9 @@ Status register_handlers(const void* api, const char* platform) {
   if (!targets) return targets.error();
   const auto plugin = pjrt::Plugin::open(api);
   if (!plugin) return plugin.error();
-  look_for_packages_beside(plugin->file());
-  look_for_packages_beside(file_holding(reinterpret_cast<const void*>(&register_handlers)));
+  look_for_packages_beside(plugin->file(), "jax_plugins");
+  look_for_packages_beside(file_holding(reinterpret_cast<const void*>(&register_handlers)),
+                           "shoal");
   for (const ffi::Target& target : *targets) {
     Status done =
         plugin->register_custom_call({.name = target.name,
