@@ -40,10 +40,12 @@ format: $(VENV)/.lint
 	$(VENV)/bin/ruff format
 	$(VENV)/bin/clang-format -i $(CPP_FILES)
 
-# Needs a GPU and the CUDA toolkit. XLA's own allocator would hide where each array ends.
+# Needs a GPU and the CUDA toolkit. XLA's own allocator would hide where each array ends, and
+# racecheck crashes in some of XLA's command buffers.
 sanitize: $(VENV)/.shoal $(VENV)/.test
 	for tool in memcheck racecheck; do \
-	  XLA_PYTHON_CLIENT_ALLOCATOR=platform compute-sanitizer --tool $$tool --error-exitcode 1 \
+	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=shoal_ --report-api-errors no \
 	    $(VENV)/bin/pytest -q -m "not native" tests/test_hard_*.py tests/test_accuracy.py \
 	    -k "test_hard or fills or test_many_right or option or permutation" || exit; \

@@ -12,18 +12,14 @@ import time
 from _shoal_jax_plugin import _native
 from shoal.linalg._arguments import DTYPES
 
-KERNELS = [("lu_factor", 1), ("solve", 1), ("solve", 32), ("inv", 1), ("slogdet", 1)]
+KERNELS = [("lu_factor", 1), ("solve", 1), ("solve", 32), ("inv", 1), ("cholesky", 1)]
 SIZES = (8, 12, 32)
 
 
 def seconds_to_load() -> list[float]:
-    device = _native.CUDA.device(0)
-
     def load(operation: str, dtype: str, n: int, columns: int) -> float:
         start = time.perf_counter()
-        plan = _native.plan_for_gpu(device, operation, dtype, n, 10**6, columns)
-        # With a batch of zero among its arguments, the kernel returns at once.
-        _native.CUDA.launch(plan, 0, 0, bytes(80))
+        _native.rehearse_on_gpu(_native.CUDA, 0, operation, dtype, n, 10**6, columns)
         return time.perf_counter() - start
 
     load("det", "float32", 1, 1)  # JAX would have opened the libraries and the context.

@@ -15,7 +15,7 @@ pytestmark = pytest.mark.native
 
 def start_compiling(**variables):
     code = f"""
-        import hashlib
+        import hashlib, shoal
         from _shoal_jax_plugin import _native
         print(hashlib.sha256(_native.CUDA.binary({KERNEL!r}, "sm_90")).hexdigest())
     """

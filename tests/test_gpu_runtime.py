@@ -55,7 +55,7 @@ def test_gpu_newer_than_the_compiler_gets_ptx():
 
 def test_missing_compiler_says_what_to_install(tmp_path):
     code = f"""
-        import pytest
+        import pytest, shoal
         from _shoal_jax_plugin import _native
         with pytest.raises(RuntimeError, match=r"NVRTC.*absent.so.*Install .jax.cuda13."):
             _native.CUDA.binary({KERNEL!r}, "sm_90")
@@ -68,7 +68,7 @@ def test_missing_driver_says_what_to_install(tmp_path):
         # Hide the real driver behind a file that is no library.
         (tmp_path / "libcuda.so.1").write_text("not a library, though long enough to be one " * 9)
     code = """
-        import pytest
+        import pytest, shoal
         from _shoal_jax_plugin import _native
         with pytest.raises(RuntimeError, match="driver could not be loaded.*Install a driver"):
             _native.CUDA.device(0)
@@ -86,7 +86,7 @@ def fake_driver(tmp_path_factory):
 
 def test_each_device_gets_its_own_kernel(fake_driver, tmp_path):
     code = """
-        import pytest
+        import pytest, shoal
         from _shoal_jax_plugin import _native
         plan = _native.plan_for_gpu(_native.CUDA.device(0), "det", "float32", 2, 100)
         for ordinal in 0, 1, 0, 1:
@@ -94,16 +94,32 @@ def test_each_device_gets_its_own_kernel(fake_driver, tmp_path):
         with pytest.raises(RuntimeError, match="cuDeviceGet failed with CUDA_ERROR_INVALID_DEVICE"):
             _native.CUDA.launch(plan, 2, 0, bytes(80))
     """
-    first, second = "launch on sm_80 in stream 0x10", "launch on sm_90 in stream 0x11"
+    first, second = "launch 1 on sm_80 in stream 0x10", "launch 1 on sm_90 in stream 0x11"
     cache = tmp_path / "cache"
     calls = run_python(code, LD_LIBRARY_PATH=fake_driver, SHOAL_CACHE_DIR=cache).splitlines()
     assert calls == ["load on sm_80", first, "load on sm_90", second, first, second]
     assert len(list(cache.iterdir())) == 2
 
 
+def test_each_problem_gets_its_own_launch(fake_driver):
+    code = """
+        import shoal
+        from _shoal_jax_plugin import _native
+        first = {"ordinal": 0, "operation": "solve", "dtype": "float32", "n": 2, "batch": 1}
+        changes = [{}, {"batch": 999}, {"attributes": {"trans": 1}}, {"columns": 2}, {"n": 3}]
+        changes += [{"dtype": "float64"}, {"operation": "inv"}, {"ordinal": 1}]
+        for change in changes * 2:
+            _native.rehearse_on_gpu(_native.CUDA, **first | change)
+    """
+    calls = run_python(code, LD_LIBRARY_PATH=fake_driver).splitlines()
+    launches = [call for call in calls if call.startswith("launch")]
+    assert len(calls) - len(launches) == 7  # Another batch needs no other kernel.
+    assert [int(call.split()[1]) for call in launches] == [1, 8, 1, 1, 1, 1, 1, 1] * 2
+
+
 def test_device_pointers(fake_driver):
     code = """
-        import pytest
+        import pytest, shoal
         from shoal.plugin import get_device_ordinal
         assert [get_device_ordinal(pointer) for pointer in (0xD1, 0xD0, 0)] == [1, 0, 0]
         for pinned_or_unknown in 0xA0, 0xB0:

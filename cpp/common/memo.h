@@ -1,9 +1,9 @@
 // A table of results that are costly to make, shared between threads.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <optional>
-#include <unordered_map>
 
 #include "common/result.h"
 
@@ -38,7 +38,7 @@ class Memo {
   }
 
   std::mutex mutex_;
-  std::unordered_map<Key, Entry> entries_;
+  std::map<Key, Entry> entries_;
 };
 
 }  // namespace shoal

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <tuple>
 
 #include "linalg/gpu_plan.h"
 
@@ -14,7 +15,7 @@ struct Launch {
   Int64 slices;
 };
 
-Result<Launch> find_launch(gpu::Runtime& runtime, int ordinal, const Problem& problem) {
+Result<Launch> make_launch(gpu::Runtime& runtime, int ordinal, const Problem& problem) {
   const auto device = runtime.device(ordinal);
   if (!device) return device.error();
   const auto plan = plan_for_gpu(problem, **device, choose_tuning(problem, **device));
@@ -22,6 +23,15 @@ Result<Launch> find_launch(gpu::Runtime& runtime, int ordinal, const Problem& pr
   const auto kernel = runtime.load(plan->source, ordinal);
   if (!kernel) return kernel.error();
   return Launch{.kernel = **kernel, .grid = plan->grid, .slices = plan->slices};
+}
+
+// Planning writes out a kernel's source, which would take longer than launching it.
+Result<Launch*> find_launch(gpu::Runtime& runtime, int ordinal, const Problem& problem) {
+  using Key = std::tuple<gpu::Runtime*, int, Problem>;
+  // Never destroyed, like the runtimes.
+  static auto* const launches = new Memo<Key, Launch>;
+  return launches->get({&runtime, ordinal, problem},
+                       [&] { return make_launch(runtime, ordinal, problem); });
 }
 
 // Kernels move arrays 16 bytes at a time. XLA aligns its buffers to that or more.
@@ -36,7 +46,7 @@ bool is_aligned(const kernels::Arguments& arguments) {
 
 Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem) {
   if (problem.batch == 0) return {};
-  const Result<Launch> launch = find_launch(runtime, ordinal, problem);
+  const Result<Launch*> launch = find_launch(runtime, ordinal, problem);
   if (!launch) return launch.error();
   return {};
 }
@@ -45,11 +55,11 @@ Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Proble
                   kernels::Arguments arguments) {
   if (problem.batch == 0) return {};
   if (!is_aligned(arguments)) return error("arrays on a GPU must be aligned to 16 bytes");
-  const Result<Launch> launch = find_launch(runtime, ordinal, problem);
+  const Result<Launch*> launch = find_launch(runtime, ordinal, problem);
   if (!launch) return launch.error();
-  arguments.slices = launch->slices;
+  arguments.slices = (*launch)->slices;
   std::array<void*, 1> parameters = {&arguments};
-  return runtime.launch(launch->kernel, launch->grid, stream, parameters);
+  return runtime.launch((*launch)->kernel, (*launch)->grid, stream, parameters);
 }
 
 }  // namespace shoal::linalg

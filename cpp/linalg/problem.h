@@ -2,11 +2,13 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
 #include <string_view>
+#include <tuple>
 
 #include "common/result.h"
 #include "shoal/core/config.h"
@@ -105,6 +107,15 @@ struct Problem {
   Int64 batch = 0;
   Int64 columns = 1;
   Options options{};
+
+  // The kernel headers have no standard library to order the options with.
+  friend bool operator<(const Problem& a, const Problem& b) {
+    const auto fields = [](const Problem& x) {
+      return std::tuple(x.operation, x.type, x.n, x.batch, x.columns,
+                        std::bit_cast<std::array<unsigned char, sizeof(Options)>>(x.options));
+    };
+    return fields(a) < fields(b);
+  }
 };
 
 // Finds an attribute's value by its name.

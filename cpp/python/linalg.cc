@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "linalg/gpu.h"
 #include "linalg/gpu_plan.h"
 #include "python/bindings.h"
 
@@ -15,10 +16,10 @@ const auto& find_by_name(const Table& table, std::string_view name) {
   return *row;
 }
 
-linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std::string_view dtype,
-                     int n, Int64 batch, Int64 columns,
-                     const std::map<std::string, int, std::less<>>& attributes,
-                     std::optional<std::pair<int, int>> lanes_and_panel) {
+using Attributes = std::map<std::string, int, std::less<>>;
+
+linalg::Problem make_problem(std::string_view operation, std::string_view dtype, int n, Int64 batch,
+                             Int64 columns, const Attributes& attributes) {
   if (n < 1 || n > linalg::kLargestSize || batch < 1 || columns < 1) {
     throw std::invalid_argument("no kernel has these sizes");
   }
@@ -32,10 +33,25 @@ linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std:
         const auto found = attributes.find(name);
         return std::optional(found == attributes.end() ? 0 : found->second);
       }));
+  return problem;
+}
+
+linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std::string_view dtype,
+                     int n, Int64 batch, Int64 columns, const Attributes& attributes,
+                     std::optional<std::pair<int, int>> lanes_and_panel) {
+  const linalg::Problem problem = make_problem(operation, dtype, n, batch, columns, attributes);
   const linalg::Tuning tuning = lanes_and_panel ? linalg::Tuning{.lanes = lanes_and_panel->first,
                                                                  .panel = lanes_and_panel->second}
                                                 : linalg::choose_tuning(problem, device);
   return value_or_raise(linalg::plan_for_gpu(problem, device, tuning));
+}
+
+// As a handler does it, but with no arrays: the kernel sees an empty batch.
+void rehearse(gpu::Runtime& runtime, int ordinal, std::string_view operation,
+              std::string_view dtype, int n, Int64 batch, Int64 columns,
+              const Attributes& attributes) {
+  const linalg::Problem problem = make_problem(operation, dtype, n, batch, columns, attributes);
+  value_or_raise(linalg::run_on_gpu(runtime, ordinal, nullptr, problem, {}));
 }
 
 }  // namespace
@@ -54,6 +70,8 @@ void define_linalg(nb::module_& module) {
       .def_ro("slices", &linalg::GpuPlan::slices);
   module.def("plan_for_gpu", plan, "device"_a, "operation"_a, "dtype"_a, "n"_a, "batch"_a,
              "columns"_a = 1, "attributes"_a = nb::dict(), "lanes_and_panel"_a = nb::none());
+  module.def("rehearse_on_gpu", rehearse, "runtime"_a, "ordinal"_a, "operation"_a, "dtype"_a, "n"_a,
+             "batch"_a, "columns"_a = 1, "attributes"_a = nb::dict());
 }
 
 }  // namespace shoal::python

@@ -77,3 +77,13 @@ def plan_for_gpu(
     attributes: Mapping[str, int] = {},
     lanes_and_panel: tuple[int, int] | None = None,
 ) -> GpuPlan: ...
+def rehearse_on_gpu(
+    runtime: Runtime,
+    ordinal: int,
+    operation: str,
+    dtype: str,
+    n: int,
+    batch: int,
+    columns: int = 1,
+    attributes: Mapping[str, int] = {},
+) -> None: ...

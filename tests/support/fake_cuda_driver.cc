@@ -85,12 +85,13 @@ int cuModuleGetFunction(void** function, void* module, const char* /*name*/) {
   return 0;
 }
 
-int cuLaunchKernel(void* function, unsigned /*grid_x*/, unsigned /*grid_y*/, unsigned /*grid_z*/,
+int cuLaunchKernel(void* function, unsigned grid_x, unsigned /*grid_y*/, unsigned /*grid_z*/,
                    unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
                    unsigned /*shared_bytes*/, const void* stream, void** /*parameters*/,
                    void** /*extra*/) {
   if (contexts.size() != 1 || contexts.back() != function) return kInvalidContext;
-  std::cout << "launch on sm_" << *static_cast<int*>(function) << " in stream " << stream << "\n"
+  std::cout << "launch " << grid_x << " on sm_" << *static_cast<int*>(function) << " in stream "
+            << stream << "\n"
             << std::flush;
   return 0;
 }
