@@ -63,7 +63,8 @@ $(VENV)/.test: $(VENV)/.jax
 	$(VENV)/bin/pip install -q --group test $(NVRTC)
 	touch $@
 
-$(VENV)/.lint: $(VENV)/.jax
+# After .test, so that two runs of pip do not write to one environment at once.
+$(VENV)/.lint: $(VENV)/.test
 	$(VENV)/bin/pip install -q --group lint
 	touch $@
 
@@ -74,9 +75,12 @@ $(BUILDER)/.ready: pyproject.toml
 	  'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])')
 	touch $@
 
-$(VENV)/.shoal: $(VENV)/.jax $(BUILDER)/.ready $(SOURCES)
+$(WORK)/.wheel: $(BUILDER)/.ready $(SOURCES)
 	rm -rf $(WORK)/wheel
 	PATH="$(abspath $(BUILDER))/bin:$$PATH" $(BUILDER)/bin/pip wheel -q --no-deps --no-build-isolation \
 	  --config-settings build-dir=$(WORK)/cmake --wheel-dir $(WORK)/wheel .
+	touch $@
+
+$(VENV)/.shoal: $(VENV)/.jax $(WORK)/.wheel
 	$(VENV)/bin/pip install -q --no-deps --force-reinstall $(WORK)/wheel/*.whl
 	touch $@

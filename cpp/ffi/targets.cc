@@ -113,7 +113,7 @@ std::vector<Target> cpu_targets() { return make_targets<cpu_handler>(); }
 Result<std::vector<Target>> gpu_targets(std::string_view platform) {
   if (platform == "cuda") return make_gpu_targets<gpu::Runtime::cuda>();
   if (platform == "rocm") return make_gpu_targets<gpu::Runtime::rocm>();
-  return error("the platform must be \"cuda\" or \"rocm\", got \"", platform, "\"");
+  return error(R"(the platform must be "cuda" or "rocm", got ")", platform, "\"");
 }
 
 }  // namespace shoal::ffi

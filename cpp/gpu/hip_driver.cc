@@ -1,6 +1,4 @@
 #include <array>
-#include <cstdint>
-#include <limits>
 #include <memory>
 
 #include "common/environment.h"
@@ -13,6 +11,7 @@ namespace fs = std::filesystem;
 
 constexpr int kOldestMajor = 6;
 constexpr int kNewestMajor = 10;
+constexpr long long kMostThreads = (1LL << 32) - 1;  // in one dimension of a grid
 
 // The part of hip_runtime_api.h that is needed. Its handles are pointers, and its enumerations are
 // `int`.
@@ -122,7 +121,7 @@ class HipDriver final : public Driver {
 
   Status launch(const LoadedKernel& kernel, Grid grid, void* stream,
                 std::span<void*> parameters) const override {
-    if (grid.blocks > std::numeric_limits<std::uint32_t>::max() / grid.threads) {
+    if (grid.blocks > kMostThreads / grid.threads) {
       return error("the call needs ", grid.blocks, " blocks of ", grid.threads,
                    " threads, more than one HIP launch can have");
     }

@@ -121,7 +121,9 @@ Result<const abi::ExtensionFor<Arguments>*> Plugin::find() const {
 
 Status Plugin::register_custom_call(const CustomCall& call) const {
   if (call.execute == nullptr) return error("a custom call needs an execute stage");
-  if (!call.is_typed && (call.instantiate || call.prepare || call.initialize || call.traits != 0)) {
+  const bool has_stages =
+      call.instantiate != nullptr || call.prepare != nullptr || call.initialize != nullptr;
+  if (!call.is_typed && (has_stages || call.traits != 0)) {
     return error("an untyped custom call can have neither traits nor other stages than execute");
   }
   const auto extension = find<abi::CustomCallArguments>();

@@ -27,6 +27,6 @@ T value_or_raise(Result<T> result) {
 
 void define_gpu(nb::module_& module);
 void define_linalg(nb::module_& module);
-void define_pjrt(nb::module_& module);
+void define_pjrt(const nb::module_& module);
 
 }  // namespace shoal::python

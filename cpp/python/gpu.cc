@@ -65,7 +65,7 @@ void define_runtime(nb::module_& module) {
   module.def("add_package_folder", add_package_folder);
 }
 
-void define_cache(nb::module_& module) {
+void define_cache(const nb::module_& module) {
   using gpu::DiskCache;
   nb::class_<DiskCache>(module, "DiskCache")
       .def_static("from_environment", [] { return value_or_raise(DiskCache::from_environment()); })

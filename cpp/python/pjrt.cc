@@ -46,7 +46,7 @@ nb::list extensions(const Plugin& self) {
 
 }  // namespace
 
-void define_pjrt(nb::module_& module) {
+void define_pjrt(const nb::module_& module) {
   nb::class_<Plugin>(module, "Plugin")
       .def_static("open", open)
       .def_prop_ro(

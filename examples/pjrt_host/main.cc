@@ -7,7 +7,7 @@
 
 #include "shoal/pjrt.h"
 
-int main(int argc, char** argv) {
+int main(int argc, char* const* argv) {
   if (argc != 3) {
     std::cerr << "usage: " << argv[0] << " PLUGIN.so cuda|rocm\n";
     return 2;

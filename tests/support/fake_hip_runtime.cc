@@ -28,7 +28,7 @@ bool exists(int ordinal) { return ordinal == 0 || ordinal == 1; }
 
 }  // namespace
 
-// NOLINTBEGIN(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTBEGIN(readability-*-name, readability-identifier-naming, misc-const-correctness)
 hipError_t hipGetDeviceCount(int* count) {
   *count = cards.size();
   return hipSuccess;
@@ -115,4 +115,4 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsign
             << std::flush;
   return hipSuccess;
 }
-// NOLINTEND(readability-identifier-naming, readability-inconsistent-declaration-parameter-name)
+// NOLINTEND(readability-*-name, readability-identifier-naming, misc-const-correctness)

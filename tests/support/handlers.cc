@@ -12,7 +12,7 @@ struct State {
 };
 ffi::TypeId State::id = {};
 
-constinit const ffi::TypeInfo kStateInfo = ffi::MakeTypeInfo<State>();
+constexpr ffi::TypeInfo kStateInfo = ffi::MakeTypeInfo<State>();
 
 // The compiler calls this stage, so its refusal shows which handler a name reaches.
 ffi::ErrorOr<std::unique_ptr<State>> make_state(ffi::Dictionary attributes) {

@@ -8,6 +8,16 @@
 
 namespace shoal::group {
 
+// Row i of op(tile).
+template <Transpose kTranspose, class T, int N, int kLanes>
+SHOAL_INLINE void read_oriented_row(Tile<T, N, N, kLanes>& tile, int i, T (&row)[N]) {
+  if constexpr (!is_transposed(kTranspose)) tile.read_row(i, row);
+  SHOAL_UNROLL
+  for (int j = 0; j < N; ++j) {
+    row[j] = oriented<kTranspose>(is_transposed(kTranspose) ? tile.row(j)[i] : row[j]);
+  }
+}
+
 // Overwrites x, dealt out like the rows, with op(T)^-1 x for a triangle T of `tile`.
 template <Sweep kSweep, class T, int N, int kLanes>
 SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes>::kCount]) {
@@ -21,11 +31,7 @@ SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes
   SHOAL_UNROLL
   for (int s = 0; s < Slot::kCount; ++s) {
     const int i = Slot::row_or_last(s);
-    if constexpr (!is_transposed(kTranspose)) tile.read_row(i, entry[s]);
-    SHOAL_UNROLL
-    for (int j = 0; j < N; ++j) {
-      entry[s][j] = oriented<kTranspose>(is_transposed(kTranspose) ? tile.row(j)[i] : entry[s][j]);
-    }
+    read_oriented_row<kTranspose>(tile, i, entry[s]);
     by_diagonal[s] = Divisor<T>(oriented<kTranspose>(tile.row(i)[i]));
   }
   const auto solution = [&](int s) {
