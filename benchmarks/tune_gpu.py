@@ -53,8 +53,7 @@ class Variant(NamedTuple):
         return BATCH_BYTES // (self.n * (self.n + 1) * np.dtype(self.dtype).itemsize)
 
     def plan(self, device: _native.Device) -> _native.GpuPlan:
-        attributes = dict.fromkeys(_native.attributes_of(self.operation), 0)
-        attributes.update(ATTRIBUTES.get(self.operation, {}))
+        attributes = ATTRIBUTES.get(self.operation, {})
         problem = self.operation, self.dtype, self.n, self.batch
         return _native.plan_for_gpu(device, *problem, 1, attributes, (self.lanes, self.panel))
 

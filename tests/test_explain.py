@@ -6,7 +6,7 @@ import jax.scipy.linalg
 import pytest
 
 import shoal
-from support.jax_calls import kernels_in
+from support.functions import kernels_in
 
 pytestmark = pytest.mark.usefixtures("jaxs_defaults", "no_losses")
 

@@ -7,8 +7,7 @@ import pytest
 
 import shoal
 from shoal._bench.programs import PROGRAMS
-from support.functions import assert_close, gradient
-from support.jax_calls import kernels_in
+from support.functions import assert_close, gradient, kernels_in
 from support.matrices import normal, positive_definite
 
 pytestmark = pytest.mark.usefixtures("jaxs_defaults", "no_losses")

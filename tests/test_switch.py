@@ -12,8 +12,8 @@ from jax.sharding import PartitionSpec as P
 
 import shoal
 from shoal.linalg import _contest
-from support.functions import assert_close, gradient, is_inexact
-from support.jax_calls import CALLS, every_call, kernels_in
+from support.functions import assert_close, gradient, is_inexact, kernels_in
+from support.jax_calls import CALLS, every_call
 from support.matrices import embed, normal, positive_definite, well_conditioned
 
 pytestmark = [

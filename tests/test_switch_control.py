@@ -9,7 +9,7 @@ import pytest
 
 import _shoal_jax_plugin
 import shoal
-from support.jax_calls import kernels_in
+from support.functions import kernels_in
 from support.matrices import well_conditioned
 from support.processes import run_python
 

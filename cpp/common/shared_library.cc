@@ -29,8 +29,13 @@ Result<SharedLibrary> SharedLibrary::open(const std::string& name, int flags) {
 
 Result<SharedLibrary> SharedLibrary::open(const std::string& name) { return open(name, 0); }
 
-Result<SharedLibrary> SharedLibrary::find(std::span<const std::string> names,
+Result<SharedLibrary> SharedLibrary::find(const std::string& stem, int oldest_major,
+                                          int newest_major,
                                           std::span<const std::filesystem::path> folders) {
+  std::vector<std::string> names;
+  for (int major = newest_major; major >= oldest_major; --major) {
+    names.push_back(concatenate(stem, ".so.", major));
+  }
   for (const std::string& name : names) {
     if (auto loaded = open(name, RTLD_NOLOAD)) return loaded;
   }

@@ -20,9 +20,9 @@ class SharedLibrary {
   // Stands, among folders, for those that the system searches.
   static constexpr const char* kSystemSearch = "";
 
-  // The first of `names` that the process has loaded, or else the first in the first folder that
-  // has one.
-  static Result<SharedLibrary> find(std::span<const std::string> names,
+  // The newest STEM.so.MAJOR in the range that the process has loaded, or else that is in the first
+  // folder with one.
+  static Result<SharedLibrary> find(const std::string& stem, int oldest_major, int newest_major,
                                     std::span<const std::filesystem::path> folders);
 
   // Sets `function`, or notes that the library lacks it.

@@ -95,17 +95,13 @@ Result<SharedLibrary> find_library() {
   // A driver cannot load the code of a later major version.
   const int newest =
       std::clamp(driver_major_version().value_or(kNewestMajor), kOldestMajor, kNewestMajor);
-  std::vector<std::string> names;
-  for (int major = newest; major >= kOldestMajor; --major) {
-    names.push_back(concatenate("libnvrtc.so.", major));
-  }
   std::vector<fs::path> folders = in_packages({"nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"});
   folders.emplace_back(SharedLibrary::kSystemSearch);
   if (const fs::path root = environment_variable("CUDA_HOME"); !root.empty()) {
     folders.push_back(root / "lib64");
   }
   folders.emplace_back("/usr/local/cuda/lib64");
-  return SharedLibrary::find(names, folders);
+  return SharedLibrary::find("libnvrtc", kOldestMajor, newest, folders);
 }
 
 Result<const Compiler*> open_compiler() {

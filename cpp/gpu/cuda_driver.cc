@@ -3,22 +3,19 @@
 
 #include "common/shared_library.h"
 #include "gpu/cuda.h"
+#include "gpu/driver_calls.h"
 
 namespace shoal::gpu::cuda {
 namespace {
 
 // The part of cuda.h that is needed. Its handles are pointers, and its enumerations are `int`.
 using Code = int;
-constexpr Code kInvalidValue = 1;
 constexpr int kWarpSize = 10;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
-constexpr int kPointerMemoryType = 2;
-constexpr int kPointerDeviceOrdinal = 9;
-constexpr int kHostMemory = 1;
 
-struct Api {
+struct Api : DriverCalls {
   Code (*init)(unsigned flags);
   Code (*version)(int* version);
   Code (*error_name)(Code code, const char** name);
@@ -30,8 +27,6 @@ struct Api {
   Code (*pop_context)(void** context);
   Code (*load_module)(void** module, const void* image);
   Code (*function)(void** function, void* module, const char* name);
-  Code (*pointer_attribute)(void* value, int attribute, const void* pointer);
-  LaunchFunction* launch;
   std::filesystem::path file;
 };
 
@@ -51,7 +46,7 @@ Result<Api> open_api() {
   library->bind(api.load_module, "cuModuleLoadData");
   library->bind(api.function, "cuModuleGetFunction");
   library->bind(api.pointer_attribute, "cuPointerGetAttribute");
-  library->bind(api.launch, "cuLaunchKernel");
+  library->bind(api.launch_kernel, "cuLaunchKernel");
   if (const Status bound = library->check_bindings(); !bound) return bound.error();
   api.file = library->file_of("cuInit");
   return api;
@@ -72,12 +67,8 @@ class CudaDriver final : public Driver {
   }
 
   Result<int> owner_of(const void* pointer) const override {
-    int memory = 0;
     int ordinal = 0;
-    Code code = api_.pointer_attribute(&memory, kPointerMemoryType, pointer);
-    // The driver answers for pinned host memory too.
-    if (code == 0 && memory == kHostMemory) code = kInvalidValue;
-    if (code == 0) code = api_.pointer_attribute(&ordinal, kPointerDeviceOrdinal, pointer);
+    const Code code = api_.find_owner(ordinal, pointer);
     if (const Status found = check(code, "cuPointerGetAttribute"); !found) return found.error();
     return ordinal;
   }
@@ -124,7 +115,7 @@ class CudaDriver final : public Driver {
       return error("the call needs ", grid.blocks, " blocks, more than one CUDA launch can have");
     }
     return in_context(kernel.context, [&] {
-      return check(launch_with(api_.launch, kernel, grid, stream, parameters), "cuLaunchKernel");
+      return check(api_.launch(kernel, grid, stream, parameters), "cuLaunchKernel");
     });
   }
 

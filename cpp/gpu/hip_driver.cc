@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "common/environment.h"
+#include "gpu/driver_calls.h"
 #include "gpu/hip.h"
 
 namespace shoal::gpu::hip {
@@ -16,12 +17,8 @@ constexpr long long kMostThreads = (1LL << 32) - 1;  // in one dimension of a gr
 // The part of hip_runtime_api.h that is needed. Its handles are pointers, and its enumerations are
 // `int`.
 using Code = int;
-constexpr Code kInvalidValue = 1;
 constexpr int kMultiprocessorCount = 63;
 constexpr int kWarpSize = 87;
-constexpr int kPointerMemoryType = 2;
-constexpr int kPointerDeviceOrdinal = 9;
-constexpr int kHostMemory = 1;
 
 // No scalar query names the architecture. The function's suffix fixes this layout for good.
 struct alignas(8) PropertiesR0600 {
@@ -30,7 +27,7 @@ struct alignas(8) PropertiesR0600 {
   std::array<char, 56> after;
 };
 
-struct Api {
+struct Api : DriverCalls {
   Code (*device_count)(int* count);
   Code (*version)(int* version);
   const char* (*error_name)(Code code);
@@ -40,10 +37,8 @@ struct Api {
   Code (*set_device)(int ordinal);
   Code (*attribute)(int* value, int attribute, int ordinal);
   Code (*properties)(PropertiesR0600* properties, int ordinal);
-  Code (*pointer_attribute)(void* value, int attribute, const void* pointer);
   Code (*load_module)(void** module, const void* image);
   Code (*function)(void** function, void* module, const char* name);
-  LaunchFunction* launch;
 };
 
 Result<Api> bind_api(SharedLibrary& library) {
@@ -60,7 +55,7 @@ Result<Api> bind_api(SharedLibrary& library) {
   library.bind(api.pointer_attribute, "hipPointerGetAttribute");
   library.bind(api.load_module, "hipModuleLoadData");
   library.bind(api.function, "hipModuleGetFunction");
-  library.bind(api.launch, "hipModuleLaunchKernel");
+  library.bind(api.launch_kernel, "hipModuleLaunchKernel");
   if (const Status bound = library.check_bindings(); !bound) return bound.error();
   return api;
 }
@@ -96,12 +91,8 @@ class HipDriver final : public Driver {
   }
 
   Result<int> owner_of(const void* pointer) const override {
-    int memory = 0;
     int ordinal = 0;
-    Code code = api_.pointer_attribute(&memory, kPointerMemoryType, pointer);
-    // HIP answers for pinned host memory, and in some releases for memory that it does not know.
-    if (code == 0 && memory <= kHostMemory) code = kInvalidValue;
-    if (code == 0) code = api_.pointer_attribute(&ordinal, kPointerDeviceOrdinal, pointer);
+    const Code code = api_.find_owner(ordinal, pointer);
     if (const Status found = check(code, "hipPointerGetAttribute"); !found) return found.error();
     return ordinal;
   }
@@ -126,8 +117,7 @@ class HipDriver final : public Driver {
                    " threads, more than one HIP launch can have");
     }
     return on_device(kernel.ordinal, [&] {
-      return check(launch_with(api_.launch, kernel, grid, stream, parameters),
-                   "hipModuleLaunchKernel");
+      return check(api_.launch(kernel, grid, stream, parameters), "hipModuleLaunchKernel");
     });
   }
 
@@ -174,16 +164,12 @@ Result<const Driver*> open_driver() {
 }  // namespace
 
 Result<SharedLibrary> find_library(const std::string& stem) {
-  std::vector<std::string> names;
-  for (int major = kNewestMajor; major >= kOldestMajor; --major) {
-    names.push_back(concatenate(stem, ".so.", major));
-  }
   std::vector<fs::path> folders = in_packages({"_rocm_sdk_core/lib"});
   if (const fs::path root = environment_variable("ROCM_PATH"); !root.empty()) {
     folders.insert(folders.begin(), root / "lib");
   }
   folders.insert(folders.end(), {SharedLibrary::kSystemSearch, "/opt/rocm/lib"});
-  return SharedLibrary::find(names, folders);
+  return SharedLibrary::find(stem, kOldestMajor, kNewestMajor, folders);
 }
 
 Result<const Driver*> driver() {

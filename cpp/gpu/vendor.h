@@ -70,17 +70,6 @@ class Driver {
                         std::span<void*> parameters) const = 0;
 };
 
-// Both vendors' drivers launch through a function of this type.
-using LaunchFunction = int(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                           unsigned block_x, unsigned block_y, unsigned block_z,
-                           unsigned shared_bytes, void* stream, void** parameters, void** extra);
-
-inline int launch_with(LaunchFunction* launch, const LoadedKernel& kernel, Grid grid, void* stream,
-                       std::span<void*> parameters) {
-  return launch(kernel.function, static_cast<unsigned>(grid.blocks), 1, 1,
-                static_cast<unsigned>(grid.threads), 1, 1, 0, stream, parameters.data(), nullptr);
-}
-
 // Each function opens its library on first use, or says what to install.
 struct Vendor {
   Result<const Compiler*> (*compiler)();

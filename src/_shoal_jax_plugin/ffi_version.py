@@ -29,7 +29,8 @@ def require_support() -> None:
     lead = f"Shoal's handlers are built for XLA's FFI {spell(ours)}, and JAX {jax.__version__}"
     if theirs < ours:
         raise ImportError(f"{lead} has {spell(theirs)}. Install jax and jaxlib 0.10.2 or later.")
-    if refusal := f"it has {spell(theirs)}" if theirs[0] != ours[0] else _try_a_handler():
+    refusal = _try_a_handler() if theirs[0] == ours[0] else f"it has {spell(theirs)}"
+    if refusal:
         raise ImportError(f"{lead} refuses them: {refusal}. Install a newer Shoal or an older JAX.")
 
 

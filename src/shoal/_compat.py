@@ -33,6 +33,8 @@ SCIPY_SOLVE_TRIANGULAR = "jax._src.scipy.linalg:_solve_triangular"
 PLATFORM_LOWERINGS = "jax._src.interpreters.mlir:_platform_specific_lowerings"
 DEFAULT_LOWERINGS = "jax._src.interpreters.mlir:_lowerings"
 GEQRF = "jax._src.lax.linalg:geqrf_p"
+_DISCOVER_PLUGINS = "jax._src.xla_bridge:_discover_and_register_pjrt_plugins"
+_BACKEND_FACTORIES = "jax._src.xla_bridge:_backend_factories"
 
 
 def find(name: str) -> Any:
@@ -60,25 +62,19 @@ def hide_own_frames() -> None:
 
 def find_plugins() -> dict[str, Any]:
     """Each plugin's `PJRT_Api*` in a capsule, by name. Loads them, but starts no backend."""
-    names = [
-        f"jax._src.xla_bridge:_{x}"
-        for x in ("discover_and_register_pjrt_plugins", "backend_factories")
-    ]
-    discover, factories = map(find, names)
+    found = {name: find(name) for name in (_DISCOVER_PLUGINS, _BACKEND_FACTORIES)}
+    discover, factories = found.values()
     if discover is None or factories is None:
-        warn_of_changes(
-            {name: find(name) is not None for name in names}, "Shoal cannot find plugins by name."
-        )
+        holding = {name: value is not None for name, value in found.items()}
+        warn_of_changes(holding, "Shoal cannot find plugins by name.")
         return {}
     discover()
     return {name: each.c_api for name, each in factories.items() if each.c_api is not None}
 
 
 def find_lowering(primitive: Primitive, platform: str) -> Callable[..., Any] | None:
-    """The rule that JAX would use now, or None if its tables cannot be read."""
+    """The rule that JAX would use now, if there is one. Both of its tables must exist."""
     specific, default = find(PLATFORM_LOWERINGS), find(DEFAULT_LOWERINGS)
-    if specific is None or default is None:
-        return None
     entry = specific.get(platform, {}).get(primitive) or default.get(primitive)
     return getattr(entry, "rule", None)
 

@@ -141,5 +141,11 @@ def gradient(function, arguments):
     return jax.grad(loss(function), [i for i, x in enumerate(arguments) if is_inexact(x)])
 
 
+def kernels_in(function, *arguments):
+    """The names of Shoal's kernels in a program, in order."""
+    text = jax.jit(function).lower(*arguments).as_text()
+    return tuple(part.split("_v1")[0] for part in text.split("custom_call @shoal_")[1:])
+
+
 def count_kernel_calls(function, *arguments):
-    return jax.jit(function).lower(*arguments).as_text().count("custom_call @shoal_")
+    return len(kernels_in(function, *arguments))

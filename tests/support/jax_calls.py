@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import jax
 import jax.numpy as jnp
 import pytest
 from jax import lax
@@ -71,9 +70,3 @@ CALLS = [
 ]
 
 every_call = pytest.mark.parametrize("case", CALLS, ids=lambda each: each.name)
-
-
-def kernels_in(function, *arguments):
-    """The names of Shoal's kernels in a program, in order."""
-    text = jax.jit(function).lower(*arguments).as_text()
-    return tuple(part.split("_v1")[0] for part in text.split("custom_call @shoal_")[1:])
