@@ -6,9 +6,11 @@ Rewrites that platform's part of src/shoal/linalg/_contest.json.
 import argparse
 import itertools
 import json
+import multiprocessing
+import os
 import re
 import time
-from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,16 +30,17 @@ OPERATIONS = [name for name in FUNCTIONS if name not in _contest.MEASURED_TWINS]
 # JAX's time over Shoal's. Below the first is a loss, and above the second no larger batch is.
 LOSS, CLEAR_WIN = 0.97, 1.5
 ELEMENTS = 2**18
-REPEATS = 9
+FEWEST_REPEATS, MOST_REPEATS = 3, 9
 
 
-def speed_ratio(workload: Workload, dtype: str, n: int, batch: int, columns: int) -> float:
+def speed_ratio(
+    workload: Workload, dtype: str, n: int, batch: int, columns: int, turn: Any
+) -> float:
     """Times a compiled loop of calls, since one small call takes less than its dispatch."""
     calls = int(np.clip(ELEMENTS // (batch * n * (n + columns)), 2, 200))
-    operands = [
-        jax.device_put(np.stack([x] * calls))
-        for x in workload.make_operands(batch, n, dtype, columns)
-    ]
+    with jax.default_device(jax.devices("cpu")[0]):
+        items = workload.make_operands(batch, n, dtype, columns)
+    operands = [jax.device_put(np.stack([x] * calls)) for x in items]
 
     def loop(library: Any, operands: list[jax.Array]) -> Any:
         return jax.lax.map(lambda each: workload.run(library, *each), operands)
@@ -48,34 +51,50 @@ def speed_ratio(workload: Workload, dtype: str, n: int, batch: int, columns: int
         return time.perf_counter() - start
 
     programs = [jax.jit(partial(loop, library)) for library in (JAX, linalg)]
-    theirs, ours = np.min([list(map(seconds, programs)) for _ in range(REPEATS)], axis=0)
-    return float(theirs / ours)
+    best = np.array(list(map(seconds, programs)))
+    with turn:
+        for repeat in range(1, MOST_REPEATS + 1):
+            best = np.minimum(best, list(map(seconds, programs)))
+            if repeat >= FEWEST_REPEATS and best[0] / best[1] > CLEAR_WIN:
+                break
+    return float(best[0] / best[1])
 
 
-def find_losses(workload: Workload, dtype: str) -> Iterator[list[int]]:
+def find_losses(turn: Any, case: tuple[str, str]) -> list[list[int]]:
+    jax.config.update("jax_enable_x64", True)
+    workload, dtype = FUNCTIONS[case[0]], case[1]
     counts = _contest.COLUMNS if "vector" in workload.operands else (1,)
+    losses = []
     for n, columns in itertools.product(_contest.SIZES, counts):
         for batch in _contest.BATCHES:
-            ratio = speed_ratio(workload, dtype, n, batch, columns)
+            ratio = speed_ratio(workload, dtype, n, batch, columns, turn)
             if ratio > CLEAR_WIN:
                 break
             if ratio < LOSS:
-                yield [n, batch, columns]
+                losses.append([n, batch, columns])
+    return sorted(losses)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
-    cases = list(itertools.product(OPERATIONS, parser.parse_args().dtypes))
-    jax.config.update("jax_enable_x64", True)
+    parser.add_argument(
+        "--jobs", type=int, default=1, help="for a GPU: processes that compile while one times"
+    )
+    arguments = parser.parse_args()
+    cases = list(itertools.product(OPERATIONS, arguments.dtypes))
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
     table = json.loads(TABLE.read_text())
     entry = table.setdefault(jax.export.default_export_platform(), {"losses": {}})
     entry["measured_on"] = f"{describe_device()}, JAX {jax.__version__}"
-    for name, dtype in tqdm(cases, disable=None):
-        entry["losses"][f"{name} {dtype}"] = sorted(find_losses(FUNCTIONS[name], dtype))
-        entry["losses"] = {row: points for row, points in entry["losses"].items() if points}
-        TABLE.write_text(format_table(table))
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, ProcessPoolExecutor(arguments.jobs, context) as pool:
+        found = pool.map(partial(find_losses, manager.Lock()), cases)
+        for case, losses in zip(tqdm(cases, disable=None), found, strict=True):
+            entry["losses"][" ".join(case)] = losses
+            entry["losses"] = {row: points for row, points in entry["losses"].items() if points}
+            TABLE.write_text(format_table(table))
 
 
 def format_table(table: Any) -> str:
