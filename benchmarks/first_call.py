@@ -36,10 +36,9 @@ def main() -> None:
         for state in "cold", "cached":
             with multiprocessing.get_context("spawn").Pool(1) as process:
                 ranked = sorted(zip(process.apply(seconds_to_load), cases(), strict=True))
-            (median, _), (longest, case) = ranked[len(ranked) // 2], ranked[-1]
-            print(
-                f"{state}: median {median * 1e3:.1f} ms, longest {longest * 1e3:.1f} ms for {case}"
-            )
+            print(f"{state}: median {ranked[len(ranked) // 2][0] * 1e3:.1f} ms. The longest:")
+            for seconds, case in ranked[-5:]:
+                print(f"{seconds * 1e3:10.1f} ms for {case}")
 
 
 if __name__ == "__main__":

@@ -72,8 +72,15 @@ class Bench:
             samples = {key: _take(each.call(), sample) for key, each in contenders.items()}
             seconds = self._time_in_turn(contenders)
             floor = _bytes_moved(workload, operands) / self.bytes_per_second
-            matrices = _take(operands[0], sample)[0]
-        tolerance = 30 * workload.steps * np.finfo(dtype).eps * np.linalg.cond(matrices, 1).real
+            items = _take(operands, sample)
+            tolerance = 30 * workload.steps * np.finfo(dtype).eps * np.linalg.cond(items[0], 1).real
+            disagreeing = [
+                key
+                for key, found in samples.items()
+                # cuBLAS chooses complex pivots by another rule than LAPACK's.
+                if not agree(found, samples["jax"], tolerance)
+                and not agree(found, _run_on_lapack(workload, items), tolerance)
+            ]
         scale = 1e9 / (batch * workload.steps)
         return Measurement(
             workload=name,
@@ -82,9 +89,7 @@ class Bench:
             batch=batch,
             nanoseconds={key: value * scale for key, value in seconds.items()},
             floor_nanoseconds=floor * 1e9 / batch,
-            disagreeing=[
-                key for key in samples if not agree(samples[key], samples["jax"], tolerance)
-            ],
+            disagreeing=disagreeing,
         )
 
     def measure_program(self, name: str, batch: int | None) -> Measurement:
@@ -169,6 +174,11 @@ def agree(found: Sequence[Any], expected: Sequence[Any], tolerance: Any) -> bool
             if not np.all((error <= tolerance * size) | ~np.isfinite(size)):
                 return False
     return True
+
+
+def _run_on_lapack(workload: Workload, operands: Sequence[Any]) -> list[Any]:
+    results = workload.run(JAX, *jax.device_put(operands, jax.devices("cpu")[0]))
+    return list(map(np.asarray, jax.tree.leaves(results)))
 
 
 def _spread_over(batch: int) -> Any:
