@@ -45,6 +45,7 @@ add_library(shoal_core STATIC
   cpp/cpu/isa.cc
   cpp/cpu/pool.cc
   cpp/ffi/linalg_call.cc
+  cpp/ffi/op_target.cc
   cpp/ffi/targets.cc
   cpp/gpu/cuda_compiler.cc
   cpp/gpu/cuda_driver.cc
@@ -58,6 +59,9 @@ add_library(shoal_core STATIC
   cpp/linalg/gpu_plan.cc
   cpp/linalg/gpu_tuning.cc
   cpp/linalg/problem.cc
+  cpp/op/parameters.cc
+  cpp/op/program.cc
+  cpp/op/run.cc
   cpp/pjrt/plugin.cc
   "${PROJECT_BINARY_DIR}/kernel_headers.cc")
 target_include_directories(shoal_core SYSTEM PUBLIC "${jaxlib_root}/include")
@@ -70,7 +74,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS
-  cpp/python/gpu.cc cpp/python/linalg.cc cpp/python/module.cc cpp/python/pjrt.cc)
+  cpp/python/gpu.cc cpp/python/linalg.cc cpp/python/module.cc cpp/python/op.cc cpp/python/pjrt.cc)
 target_link_libraries(_native PRIVATE shoal_core)
 
 # For hosts that have no Python. They reach no CPU kernel, which the linker therefore drops.
@@ -82,4 +86,5 @@ target_link_options(shoal PRIVATE LINKER:--gc-sections LINKER:-z,nodelete
 
 install(TARGETS _native LIBRARY DESTINATION _shoal_jax_plugin)
 install(TARGETS shoal LIBRARY DESTINATION shoal/lib)
-install(DIRECTORY cpp/host/shoal DESTINATION shoal/include)
+install(DIRECTORY cpp/host/shoal include/shoal DESTINATION shoal/include)
+install(FILES cmake/shoalConfig.cmake DESTINATION shoal/cmake)

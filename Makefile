@@ -8,7 +8,7 @@ PYTEST_ARGS ?=
 WORK := build/$(notdir $(VENV))
 BUILDER := $(WORK)/builder
 SOURCES := CMakeLists.txt pyproject.toml $(shell find cmake cpp include src -type f ! -name '*.pyc')
-CPP_FILES := $(shell find cpp examples include tests -name '*.cc' -o -name '*.h')
+CPP_FILES := $(shell find cpp examples include tests -name '*.cc' -o -name '*.cu' -o -name '*.h')
 
 # CUDA 13 needs driver 580. Without a GPU, the tests still need NVRTC.
 DRIVER := $(shell nvidia-smi --query-gpu=driver_version --format=csv,noheader 2>/dev/null | grep -om1 '^[0-9]\+')

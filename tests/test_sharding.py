@@ -1,42 +1,16 @@
 """Batches split over four CPU devices, with no communication."""
 
-import re
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.sharding import AxisType, NamedSharding
+from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 
 from shoal import linalg
 from support.functions import assert_close, both_routes, every_function, every_solver, gradient
 from support.matrices import well_conditioned
-
-both_axis_types = pytest.mark.parametrize("axis_type", [AxisType.Auto, AxisType.Explicit], ids=str)
-
-
-def make_mesh(axis_type, shape=(4,)):
-    names = ("x", "y")[: len(shape)]
-    return jax.make_mesh(shape, names, (axis_type,) * len(shape), devices=jax.devices("cpu"))
-
-
-def place(mesh, arrays, *axes):
-    return [jax.device_put(x, NamedSharding(mesh, P(*axes))) for x in arrays]
-
-
-def run_without_gathering(function, arguments, allowed=()):
-    compiled = jax.jit(function).lower(*arguments).compile()
-    collectives = re.findall(
-        r"all-gather|all-reduce|all-to-all|collective-permute", compiled.as_text()
-    )
-    assert set(collectives) <= set(allowed)
-    return compiled(*arguments)
-
-
-def assert_sharded(results, mesh, *axes):
-    for x in jax.tree.leaves(results):
-        assert x.sharding.is_equivalent_to(NamedSharding(mesh, P(*axes)), x.ndim)
+from support.meshes import assert_sharded, both_axis_types, make_mesh, place, run_without_gathering
 
 
 @every_function
@@ -135,7 +109,7 @@ def test_matrix_split_on_an_automatic_axis():
 def test_explicit_shardings_that_cannot_work():
     mesh = make_mesh(AxisType.Explicit, (2, 2))
     a = jnp.ones((4, 4, 4))
-    with pytest.raises(TypeError, match=r"inv needs each matrix whole.*4@x"):
+    with pytest.raises(TypeError, match=r"inv needs each item whole.*4@x"):
         linalg.inv(*place(mesh, [a], None, "x"))
     with pytest.raises(TypeError, match=r"solve needs batch dimensions sharded alike.*@x.*@y"):
         linalg.solve(*place(mesh, [a], "x"), *place(mesh, [a], "y"))

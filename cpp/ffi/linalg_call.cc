@@ -6,6 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "ffi/handlers.h"
+
 namespace shoal::ffi {
 namespace {
 
@@ -24,10 +26,6 @@ std::string describe(DataType type, std::span<const std::int64_t> dimensions) {
     text += concatenate(i == 0 ? "" : ",", dimensions[i]);
   }
   return text + "]";
-}
-
-std::span<const std::int64_t> dimensions(const AnyBuffer& buffer) {
-  return {buffer.dimensions().begin(), buffer.dimensions().size()};
 }
 
 std::string describe(const AnyBuffer& buffer) {

@@ -3,6 +3,7 @@
 #include <exception>
 #include <utility>
 
+#include "ffi/handlers.h"
 #include "ffi/linalg_call.h"
 #include "linalg/cpu.h"
 #include "linalg/gpu.h"
@@ -41,9 +42,7 @@ xffi::Ffi* cpu_handler(Operation operation) {
   const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
                                xffi::Dictionary attributes, xffi::ThreadPool pool) {
     return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
-      const cpu::Pool workers{.threads = static_cast<int>(pool.num_threads()),
-                              .schedule = [&](cpu::Task task) { pool.Schedule(std::move(task)); }};
-      return linalg::run_on_cpu(workers, call.problem, call.arguments);
+      return linalg::run_on_cpu(workers_of(pool), call.problem, call.arguments);
     });
   };
   return bind_buffers<ExecutionStage::kExecute>().Ctx<xffi::ThreadPool>().To(run).release();
@@ -80,13 +79,6 @@ xffi::Ffi* gpu_handler(Operation operation) {
 }
 
 using MakeHandler = xffi::Ffi*(Operation);
-
-// XLA takes a bare function, so each operation and stage needs one of its own.
-template <MakeHandler* kMake, Operation kOperation>
-XLA_FFI_Error* entry_point(XLA_FFI_CallFrame* frame) {
-  static const xffi::Ffi* const handler = kMake(kOperation);
-  return handler->Call(frame);
-}
 
 // One target for each operation. `kInitializer` is none or one.
 template <MakeHandler* kExecutor, MakeHandler*... kInitializer>

@@ -14,6 +14,7 @@ constexpr int kWarpSize = 10;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
+constexpr int kMostDynamicSharedBytes = 8;  // of a function
 
 struct Api : DriverCalls {
   Code (*init)(unsigned flags);
@@ -27,6 +28,7 @@ struct Api : DriverCalls {
   Code (*pop_context)(void** context);
   Code (*load_module)(void** module, const void* image);
   Code (*function)(void** function, void* module, const char* name);
+  Code (*set_function_attribute)(void* function, int attribute, int value);
   std::filesystem::path file;
 };
 
@@ -45,6 +47,7 @@ Result<Api> open_api() {
   library->bind(api.pop_context, "cuCtxPopCurrent_v2");
   library->bind(api.load_module, "cuModuleLoadData");
   library->bind(api.function, "cuModuleGetFunction");
+  library->bind(api.set_function_attribute, "cuFuncSetAttribute");
   library->bind(api.pointer_attribute, "cuPointerGetAttribute");
   library->bind(api.launch_kernel, "cuLaunchKernel");
   if (const Status bound = library->check_bindings(); !bound) return bound.error();
@@ -90,12 +93,12 @@ class CudaDriver final : public Driver {
     return description;
   }
 
-  Result<LoadedKernel> load(int ordinal, const std::string& binary,
-                            const std::string& name) const override {
+  Result<LoadedKernel> load(int ordinal, const std::string& binary, const std::string& name,
+                            unsigned shared_bytes) const override {
     const Result<int> device = find_device(ordinal);
     if (!device) return device.error();
     // XLA's streams belong to the primary context. The reference lasts as long as the kernel.
-    LoadedKernel kernel{.ordinal = ordinal};
+    LoadedKernel kernel{.ordinal = ordinal, .shared_bytes = shared_bytes};
     Status status =
         check(api_.retain_primary_context(&kernel.context, *device), "cuDevicePrimaryCtxRetain");
     if (!status) return status.error();
@@ -103,7 +106,8 @@ class CudaDriver final : public Driver {
       void* module = nullptr;
       Status loaded = check(api_.load_module(&module, binary.c_str()), "cuModuleLoadData");
       if (!loaded) return loaded;
-      return check(api_.function(&kernel.function, module, name.c_str()), "cuModuleGetFunction");
+      loaded = check(api_.function(&kernel.function, module, name.c_str()), "cuModuleGetFunction");
+      return loaded && shared_bytes > 0 ? allow_shared_memory(kernel) : loaded;
     });
     if (!status) return status.error();
     return kernel;
@@ -128,6 +132,16 @@ class CudaDriver final : public Driver {
       return error(call, " failed with code ", code);
     }
     return error(call, " failed with ", name, ": ", text);
+  }
+
+  // A kernel gets more than 48 KiB only on request.
+  Status allow_shared_memory(const LoadedKernel& kernel) const {
+    const Code code = api_.set_function_attribute(kernel.function, kMostDynamicSharedBytes,
+                                                  static_cast<int>(kernel.shared_bytes));
+    const Status allowed = check(code, "cuFuncSetAttribute");
+    if (allowed) return {};
+    return error("the device cannot give a block ", kernel.shared_bytes,
+                 " bytes of dynamic shared memory: ", allowed.error().message);
   }
 
   Result<int> find_device(int ordinal) const {

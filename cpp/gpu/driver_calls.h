@@ -27,9 +27,9 @@ struct DriverCalls {
 
   int launch(const LoadedKernel& kernel, Grid grid, void* stream,
              std::span<void*> parameters) const {
-    return launch_kernel(kernel.function, static_cast<unsigned>(grid.blocks), 1, 1,
-                         static_cast<unsigned>(grid.threads), 1, 1, 0, stream, parameters.data(),
-                         nullptr);
+    return launch_kernel(kernel.function, static_cast<unsigned>(grid.blocks), grid.blocks_y,
+                         grid.blocks_z, static_cast<unsigned>(grid.threads), grid.threads_y,
+                         grid.threads_z, kernel.shared_bytes, stream, parameters.data(), nullptr);
   }
 };
 

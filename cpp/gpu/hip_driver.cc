@@ -97,9 +97,9 @@ class HipDriver final : public Driver {
     return ordinal;
   }
 
-  Result<LoadedKernel> load(int ordinal, const std::string& binary,
-                            const std::string& name) const override {
-    LoadedKernel kernel{.ordinal = ordinal};
+  Result<LoadedKernel> load(int ordinal, const std::string& binary, const std::string& name,
+                            unsigned shared_bytes) const override {
+    LoadedKernel kernel{.ordinal = ordinal, .shared_bytes = shared_bytes};
     const Status status = on_device(ordinal, [&] {
       void* module = nullptr;
       Status loaded = check(api_.load_module(&module, binary.data()), "hipModuleLoadData");

@@ -25,17 +25,19 @@ Result<Device*> Runtime::device(int ordinal) {
   });
 }
 
-Result<Compilation> Runtime::compile(const std::string& text,
-                                     const std::string& architecture) const {
+Result<Compilation> Runtime::compile(const std::string& text, const std::string& architecture,
+                                     std::span<const Header> headers) const {
   const auto compiler = vendor_.compiler();
   if (!compiler) return compiler.error();
   const auto options = (*compiler)->options(architecture);
   if (!options) return options.error();
-  return (*compiler)->compile(text, kernel_headers(), *options);
+  std::vector<Header> all(kernel_headers().begin(), kernel_headers().end());
+  all.insert(all.end(), headers.begin(), headers.end());
+  return (*compiler)->compile(text, all, *options);
 }
 
-Result<std::string> Runtime::cache_key(const std::string& text,
-                                       const std::string& architecture) const {
+Result<std::string> Runtime::cache_key(const std::string& text, const std::string& architecture,
+                                       std::span<const Header> headers) const {
   const auto compiler = vendor_.compiler();
   if (!compiler) return compiler.error();
   const auto options = (*compiler)->options(architecture);
@@ -46,17 +48,21 @@ Result<std::string> Runtime::cache_key(const std::string& text,
   const auto bytes = std::filesystem::file_size(library.file, ignored);
   std::string key = concatenate(library.title, " (", bytes, " bytes)\n", architecture, "\n");
   for (const std::string& option : *options) key += option + "\n";
+  for (const auto& [name, contents] : headers) {
+    key += concatenate(name, " ", std::string_view(contents).size(), "\n", contents);
+  }
   return concatenate(key, kernel_headers_digest(), "\n", text);
 }
 
-Result<std::string*> Runtime::binary(const std::string& text, const std::string& architecture) {
-  const Result<std::string> key = cache_key(text, architecture);
+Result<std::string*> Runtime::binary(const std::string& text, const std::string& architecture,
+                                     std::span<const Header> headers) {
+  const Result<std::string> key = cache_key(text, architecture, headers);
   if (!key) return key.error();
   return binaries_.get(*key, [&]() -> Result<std::string> {
     const Result<DiskCache> cache = DiskCache::from_environment();
     if (!cache) return cache.error();
     if (auto stored = cache->read(*key)) return std::move(*stored);
-    Result<Compilation> compiled = compile(text, architecture);
+    Result<Compilation> compiled = compile(text, architecture, headers);
     if (!compiled) return compiled.error();
     cache->write(*key, compiled->binary);
     return std::move(compiled->binary);
@@ -70,7 +76,7 @@ Result<LoadedKernel*> Runtime::load(const KernelSource& source, int ordinal) {
     if (!target) return target.error();
     const auto code = binary(source.text, (*target)->architecture);
     if (!code) return code.error();
-    return (*vendor_.driver())->load(ordinal, **code, source.name);
+    return (*vendor_.driver())->load(ordinal, **code, source.name, /*shared_bytes=*/0);
   });
 }
 

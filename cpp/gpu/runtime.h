@@ -25,11 +25,13 @@ class Runtime {
 
   Result<Device*> device(int ordinal);
 
-  // Runs the compiler, whatever the caches hold.
-  Result<Compilation> compile(const std::string& text, const std::string& architecture) const;
+  // Runs the compiler, whatever the caches hold. The text may include `headers`, and Shoal's own.
+  Result<Compilation> compile(const std::string& text, const std::string& architecture,
+                              std::span<const Header> headers = {}) const;
 
   // The compiled code: from memory, or from disk, or compiled and then kept in both.
-  Result<std::string*> binary(const std::string& text, const std::string& architecture);
+  Result<std::string*> binary(const std::string& text, const std::string& architecture,
+                              std::span<const Header> headers = {});
 
   // The first call for a kernel and a device may compile it, and may wait for the device.
   Result<LoadedKernel*> load(const KernelSource& source, int ordinal);
@@ -40,7 +42,8 @@ class Runtime {
  private:
   explicit Runtime(Vendor vendor) : vendor_(vendor) {}
 
-  Result<std::string> cache_key(const std::string& text, const std::string& architecture) const;
+  Result<std::string> cache_key(const std::string& text, const std::string& architecture,
+                                std::span<const Header> headers) const;
 
   Vendor vendor_;
   Memo<int, Device> devices_;

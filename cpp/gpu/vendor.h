@@ -47,11 +47,17 @@ struct LoadedKernel {
   int ordinal = 0;
   void* context = nullptr;  // if the vendor has contexts
   void* function = nullptr;
+  unsigned shared_bytes = 0;  // that each launch allocates
 };
 
+// The first two count along x.
 struct Grid {
   long long blocks = 0;
   int threads = 0;
+  unsigned blocks_y = 1;
+  unsigned blocks_z = 1;
+  unsigned threads_y = 1;
+  unsigned threads_z = 1;
 };
 
 // Safe to call from any thread, whose current device it leaves as it was.
@@ -63,8 +69,8 @@ class Driver {
   virtual Result<Device> describe(int ordinal) const = 0;
   // The ordinal of the device whose memory this is.
   virtual Result<int> owner_of(const void* pointer) const = 0;
-  virtual Result<LoadedKernel> load(int ordinal, const std::string& binary,
-                                    const std::string& name) const = 0;
+  virtual Result<LoadedKernel> load(int ordinal, const std::string& binary, const std::string& name,
+                                    unsigned shared_bytes) const = 0;
   // Only enqueues, so a stream that is being captured can record it.
   virtual Status launch(const LoadedKernel& kernel, Grid grid, void* stream,
                         std::span<void*> parameters) const = 0;

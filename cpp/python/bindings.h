@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -25,8 +26,12 @@ T value_or_raise(Result<T> result) {
   return std::move(*result);
 }
 
+inline nb::bytes as_bytes(std::string_view text) { return nb::bytes(text.data(), text.size()); }
+inline std::string_view as_view(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
 void define_gpu(nb::module_& module);
 void define_linalg(nb::module_& module);
+void define_op(nb::module_& module);
 void define_pjrt(const nb::module_& module);
 
 }  // namespace shoal::python

@@ -2,6 +2,7 @@
 
 #include "common/shared_library.h"
 #include "gpu/disk_cache.h"
+#include "gpu/kernel_headers.h"
 #include "gpu/runtime.h"
 #include "linalg/gpu_plan.h"
 #include "python/bindings.h"
@@ -25,9 +26,23 @@ auto library_of(Result<const Part*> part) {
   return std::pair(library.title, library.file);
 }
 
-nb::bytes binary(Runtime& self, const std::string& text, const std::string& architecture) {
-  const std::string* code = without_gil([&] { return self.binary(text, architecture); });
-  return nb::bytes(code->data(), code->size());
+using Texts = std::map<std::string, std::string>;
+
+std::vector<gpu::Header> as_headers(const Texts& texts) {
+  std::vector<gpu::Header> headers;
+  for (const auto& [name, text] : texts) headers.push_back({name.c_str(), text.c_str()});
+  return headers;
+}
+
+nb::bytes binary(Runtime& self, const std::string& text, const std::string& architecture,
+                 const Texts& headers) {
+  return as_bytes(
+      *without_gil([&] { return self.binary(text, architecture, as_headers(headers)); }));
+}
+
+std::string compile_log(const Runtime& self, const std::string& text,
+                        const std::string& architecture, const Texts& headers) {
+  return without_gil([&] { return self.compile(text, architecture, as_headers(headers)); }).log;
 }
 
 void launch(Runtime& self, const linalg::GpuPlan& plan, int ordinal, std::uintptr_t stream,
@@ -54,14 +69,12 @@ void define_runtime(nb::module_& module) {
              const gpu::Driver* driver = value_or_raise(self.vendor().driver());
              return value_or_raise(driver->owner_of(std::bit_cast<const void*>(pointer)));
            })
-      .def("compile_log",
-           [](const Runtime& self, const std::string& text, const std::string& architecture) {
-             return without_gil([&] { return self.compile(text, architecture); }).log;
-           })
-      .def("binary", binary)
+      .def("compile_log", compile_log, "text"_a, "architecture"_a, "headers"_a = nb::dict())
+      .def("binary", binary, "text"_a, "architecture"_a, "headers"_a = nb::dict())
       .def("launch", launch);
   module.attr("CUDA") = nb::cast(Runtime::cuda(), nb::rv_policy::reference);
   module.attr("ROCM") = nb::cast(Runtime::rocm(), nb::rv_policy::reference);
+  module.attr("HEADERS_DIGEST") = gpu::kernel_headers_digest();
   module.def("add_package_folder", add_package_folder);
 }
 
@@ -72,6 +85,13 @@ void define_cache(const nb::module_& module) {
       .def_prop_ro("folder", &DiskCache::folder)
       .def_prop_ro("capacity", &DiskCache::capacity)
       .def("is_private", &DiskCache::is_private)
+      .def("read",
+           [](const DiskCache& self, std::string_view key) {
+             const auto value = self.read(key);
+             return value ? std::optional(as_bytes(*value)) : std::nullopt;
+           })
+      .def("write", [](const DiskCache& self, std::string_view key,
+                       const nb::bytes& value) { self.write(key, as_view(value)); })
       .def("shrink_to", &DiskCache::shrink_to)
       .def("entry_sizes", [](const DiskCache& self) {
         nb::list sizes;

@@ -1,16 +1,15 @@
 #include <algorithm>
 
 #include "cpu/isa.h"
-#include "ffi/targets.h"
+#include "ffi/op_target.h"
 #include "python/bindings.h"
 
 namespace shoal::python {
 namespace {
 
-nb::dict targets(std::string_view platform) {
+nb::dict stages_by_name(const std::vector<ffi::Target>& targets) {
   nb::dict by_name;
-  for (const ffi::Target& target :
-       platform == "cpu" ? ffi::cpu_targets() : value_or_raise(ffi::gpu_targets(platform))) {
+  for (const ffi::Target& target : targets) {
     nb::dict stages;
     stages["execute"] = nb::capsule(reinterpret_cast<void*>(target.execute));
     if (target.initialize != nullptr) {
@@ -19,6 +18,16 @@ nb::dict targets(std::string_view platform) {
     by_name[target.name.c_str()] = stages;
   }
   return by_name;
+}
+
+void define_targets(nb::module_& module) {
+  module.def("targets", [](std::string_view platform) {
+    return stages_by_name(platform == "cpu" ? ffi::cpu_targets()
+                                            : value_or_raise(ffi::gpu_targets(platform)));
+  });
+  module.def("op_targets", [](std::string_view platform) {
+    return stages_by_name({value_or_raise(ffi::op_target(platform))});
+  });
 }
 
 void define_cpu(nb::module_& module) {
@@ -35,9 +44,10 @@ void define_cpu(nb::module_& module) {
 
 NB_MODULE(_native, module) {
   module.attr("FFI_VERSION") = std::pair(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
-  module.def("targets", shoal::python::targets);
+  shoal::python::define_targets(module);
   shoal::python::define_cpu(module);
   shoal::python::define_gpu(module);
   shoal::python::define_linalg(module);
+  shoal::python::define_op(module);
   shoal::python::define_pjrt(module);
 }

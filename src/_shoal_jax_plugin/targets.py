@@ -1,8 +1,10 @@
 """Hands the native library's custom-call targets to JAX."""
 
 import importlib.util
+from collections.abc import Callable, Mapping
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -16,12 +18,16 @@ PLATFORMS = {"cpu": "cpu", "cuda": "CUDA", "rocm": "ROCM"}
 def register() -> None:
     """Starts no backend: JAX holds each target until its platform does, whichever comes first."""
     ffi_version.require_support()
-    for platform, spelling in PLATFORMS.items():
-        for name, stages in _native.targets(platform).items():
-            jax.ffi.register_ffi_target(name, stages, platform=spelling)
-    for name in _native.targets("cpu"):
-        jax.ffi.register_ffi_target_as_batch_partitionable(name)
+    register_everywhere(_native.targets)
     for package in "nvidia", "_rocm_sdk_core":
         spec = importlib.util.find_spec(package)
         for location in (spec and spec.submodule_search_locations) or ():
             _native.add_package_folder(Path(location).absolute().parent)
+
+
+def register_everywhere(targets_of: Callable[[str], Mapping[str, Any]]) -> None:
+    for platform, spelling in PLATFORMS.items():
+        for name, stages in targets_of(platform).items():
+            jax.ffi.register_ffi_target(name, stages, platform=spelling)
+    for name in targets_of("cpu"):
+        jax.ffi.register_ffi_target_as_batch_partitionable(name)

@@ -1,13 +1,26 @@
-"""Fast batched small linear algebra for JAX."""
+"""Fast batched small linear algebra for JAX, and operations from a user's own kernels."""
 
 from _shoal_jax_plugin import targets as _targets
-from shoal import _compat, linalg, plugin
+from shoal import _compat, kernels, linalg, plugin
 from shoal._accelerate import switch as _switch
 from shoal._accelerate.explanation import explain
 from shoal._accelerate.switch import accelerate, accelerated
-from shoal._installation import include_dir
+from shoal._custom.checks import check
+from shoal._custom.op import Op
+from shoal._installation import cmake_dir, include_dir
 
-__all__ = ["accelerate", "accelerated", "explain", "include_dir", "linalg", "plugin"]
+__all__ = [
+    "Op",
+    "accelerate",
+    "accelerated",
+    "check",
+    "cmake_dir",
+    "explain",
+    "include_dir",
+    "kernels",
+    "linalg",
+    "plugin",
+]
 
 _targets.register()
 _compat.hide_own_frames()

@@ -13,3 +13,8 @@ GPU_RUNTIMES = {"cuda": _native.CUDA, "rocm": _native.ROCM}
 def include_dir() -> Path:
     """The folder to put on a compiler's include path, for headers such as `shoal/pjrt.h`."""
     return FOLDER / "include"
+
+
+def cmake_dir() -> Path:
+    """What to set `shoal_DIR` to, for CMake's `find_package(shoal CONFIG)`."""
+    return FOLDER / "cmake"

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from _shoal_jax_plugin import _native
 from _shoal_jax_plugin.targets import PLATFORMS
 from shoal import _compat, _installation
+from shoal._stages import require_stages
 
 __all__ = [
     "Extension",
@@ -24,7 +25,6 @@ __all__ = [
 ]
 
 _Capsule = Any
-_STAGES = ("instantiate", "prepare", "initialize", "execute")
 
 
 class Extension(NamedTuple):
@@ -73,9 +73,7 @@ def register_custom_call_target(
     Raises:
         RuntimeError: If the plugin cannot take the registration, or refuses it.
     """
-    stages = dict(handler) if isinstance(handler, Mapping) else {"execute": handler}
-    if "execute" not in stages or not stages.keys() <= set(_STAGES):
-        raise ValueError(f"a handler needs 'execute', and may have {_STAGES[:3]}; got {[*stages]}")
+    stages = require_stages(handler)
     if api_version not in (0, 1):
         raise ValueError(f"api_version must be 0 (untyped) or 1 (FFI), got {api_version!r}")
     _require_capsules(stages)

@@ -3,6 +3,10 @@
 #include "shoal/kernels/group_lu.h"
 #include "shoal/kernels/thread_cholesky.h"
 #include "shoal/kernels/thread_lu.h"
+#include "shoal/op/call.h"
+#include "shoal/op/ports.h"
+#include "shoal/op/types.h"
+#include "shoal/solvers.h"
 
 namespace shoal::kernels {
 
@@ -20,3 +24,14 @@ template class GroupCholesky<OneColumn>;
 template class GroupCholesky<ManyColumns>;
 
 }  // namespace shoal::kernels
+
+namespace shoal::op {
+
+template struct Call<3, 2, Int64>;
+template class DirectPort<const BFloat16, Share<4, 2>>;
+template class PackedPort<const Complex<float>, Share<2, 2>>;
+template class PackedPort<float, Share<4, 2>>;
+template class StagedPort<const float[3][3], Share<1, 2>, 0>;
+template class StagedPort<double[5], Share<1, 2>, 1>;
+
+}  // namespace shoal::op

@@ -85,6 +85,10 @@ int cuModuleGetFunction(void** function, void* module, const char* /*name*/) {
   return 0;
 }
 
+int cuFuncSetAttribute(void* /*function*/, int attribute, int value) {
+  return attribute == 8 && value <= 100'000 ? 0 : kInvalidValue;
+}
+
 int cuLaunchKernel(void* function, unsigned grid_x, unsigned /*grid_y*/, unsigned /*grid_z*/,
                    unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
                    unsigned /*shared_bytes*/, const void* stream, void** /*parameters*/,

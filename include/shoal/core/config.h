@@ -1,5 +1,5 @@
 // What lets one header serve a host compiler and a GPU's run-time compiler. The latter has no
-// standard library, so nothing under shoal/ includes one.
+// standard library, so no code that it sees includes one.
 #pragma once
 
 #if defined(__CUDACC__) || defined(__HIP__)

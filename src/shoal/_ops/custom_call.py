@@ -1,4 +1,4 @@
-"""A call of a kernel whose arrays all have the same batch dimensions, and may be split on them."""
+"""A call of a kernel that may be split among devices along its batch dimensions."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -44,7 +44,7 @@ def _lower(
 ) -> Any:
     avals: Sequence[Any] = (*context.avals_in, *results)
     shapes = [aval.shape for aval in avals]
-    batch = signature.batches(shapes[: len(operands)])[0]
+    batch = results[0].shape[: results[0].ndim - len(signature.results[0])]
     partitioning = {
         "mhlo.frontend_attributes": mlir.ir_attribute({"num_batch_dims": str(len(batch))})
     }

@@ -14,7 +14,7 @@ def batch_sharding(name: str, avals: Sequence[ShapedArray], batch_rank: int) -> 
     specs = [tuple(aval.sharding.spec) for aval in avals]
     if any(axis is not None for spec in specs for axis in spec[batch_rank:]):
         raise TypeError(
-            f"{name} needs each matrix whole on one device, got {_describe(avals)}. "
+            f"{name} needs each item whole on one device, got {_describe(avals)}. "
             "Reshard so that only batch dimensions are split."
         )
     merged: list[Any] = []
@@ -26,6 +26,21 @@ def batch_sharding(name: str, avals: Sequence[ShapedArray], batch_rank: int) -> 
     meshes = [aval.sharding.mesh for aval in avals]
     mesh = next((mesh for mesh in meshes if not mesh.empty), meshes[0])
     return NamedSharding(mesh, PartitionSpec(*merged))
+
+
+def shard_alike(name: str, arrays: Sequence[jax.Array], batch_rank: int) -> list[jax.Array]:
+    """Splits every batch dimension that some array has split, as `vmap` needs."""
+    avals = [jax.typeof(x) for x in arrays]
+    axes = batch_sharding(name, avals, batch_rank).spec
+    alike = []
+    for x, aval in zip(arrays, avals, strict=True):
+        batch = [None if size == 1 else axis for size, axis in zip(x.shape, axes, strict=False)]
+        spec = PartitionSpec(*batch, *[None] * (x.ndim - batch_rank))
+        is_split = any(axis is not None for axis in batch)
+        alike.append(
+            jax.sharding.reshard(x, spec) if is_split and spec != aval.sharding.spec else x
+        )
+    return alike
 
 
 def unbroadcast(cotangent: jax.Array, operand: ShapedArray) -> jax.Array:

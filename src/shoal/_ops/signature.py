@@ -7,25 +7,38 @@ from typing import Any, Self
 
 # An entry is an int, or a symbolic size in a program that is being exported.
 Shape = tuple[Any, ...]
-Core = tuple[str, ...]
+Core = tuple[str | int, ...]
+
+_NAME = r"[A-Za-z_]\w*"
+_ARRAY = re.compile(rf"\s*({_NAME})?\s*\(([^()]*)\)\s*", re.ASCII)
+_DIMENSION = re.compile(rf"{_NAME}|[1-9]\d{{0,17}}", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Signature:
-    """The names of each array's core dimensions, which follow its batch dimensions."""
+    """Each array's core dimensions, which follow its batch dimensions: a name or a fixed size."""
 
     operands: tuple[Core, ...]
     results: tuple[Core, ...]
+    types: tuple[str | None, ...] = ()
+    """The word before each array's parenthesis, if any."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """Reads, for example, `(n,n),(n)->(n)`."""
-
-        def cores(side: str) -> tuple[Core, ...]:
-            return tuple(tuple(re.findall(r"\w+", core)) for core in re.findall(r"\(.*?\)", side))
-
-        operands, results = text.split("->")
-        return cls(cores(operands), cores(results))
+        """Reads, for example, `(n,n),(n)->(n),int32()`."""
+        try:
+            if text.count("->") != 1:
+                raise ValueError('it needs one "->"')
+            operands, results = map(_parse_side, text.split("->"))
+        except ValueError as error:
+            raise ValueError(
+                f'the signature {text!r} is malformed: {error}. An example is "(n,n),(n)->(n)".'
+            ) from None
+        return cls(
+            tuple(core for _, core in operands),
+            tuple(core for _, core in results),
+            tuple(word for word, _ in operands + results),
+        )
 
     def batches(self, shapes: Sequence[Shape]) -> list[Shape]:
         """Each operand's batch dimensions."""
@@ -33,11 +46,12 @@ class Signature:
         return [shape[: len(shape) - len(core)] for shape, core in pairs]
 
     def sizes(self, shapes: Sequence[Shape]) -> dict[str, Any]:
-        """The size of each core dimension."""
+        """The size of each named core dimension of the operands."""
         return {
             name: size
             for shape, core in zip(shapes, self.operands, strict=True)
             for name, size in zip(core, shape[len(shape) - len(core) :], strict=True)
+            if isinstance(name, str)
         }
 
     def sharding_rule(self, batch: Shape, shapes: Sequence[Shape]) -> str:
@@ -57,6 +71,19 @@ class Signature:
         results = ", ".join(mappings[len(self.operands) :])
         factor_sizes = ", ".join(f"{_factor_name(i)}={size}" for i, size in enumerate(sizes))
         return f"#sdy.op_sharding_rule<({operands})->({results}) {{{factor_sizes}}}, custom>"
+
+
+def _parse_side(text: str) -> list[tuple[str | None, Core]]:
+    arrays = []
+    for part in re.split(r"(?<=\))\s*,", text):
+        if not (match := _ARRAY.fullmatch(part)):
+            raise ValueError(f"{part.strip()!r} is not an array's dimensions in parentheses")
+        words = [word.strip() for word in match[2].split(",")] if match[2].strip() else []
+        for word in words:
+            if not _DIMENSION.fullmatch(word):
+                raise ValueError(f"{word!r} is neither a name nor a positive size")
+        arrays.append((match[1], tuple(int(word) if word.isdecimal() else word for word in words)))
+    return arrays
 
 
 def _factor_name(index: int) -> str:

@@ -1,0 +1,29 @@
+// What all of Shoal's handlers share.
+#pragma once
+
+#include <span>
+#include <utility>
+
+#include "cpu/pool.h"
+#include "xla/ffi/api/ffi.h"
+
+namespace shoal::ffi {
+
+// XLA takes a bare function, so each handler needs one of its own.
+template <auto kMake, auto... kArguments>
+XLA_FFI_Error* entry_point(XLA_FFI_CallFrame* frame) {
+  static const xla::ffi::Ffi* const handler = kMake(kArguments...);
+  return handler->Call(frame);
+}
+
+inline std::span<const std::int64_t> dimensions(const xla::ffi::AnyBuffer& buffer) {
+  return {buffer.dimensions().begin(), buffer.dimensions().size()};
+}
+
+// Valid as long as `pool` is.
+inline cpu::Pool workers_of(xla::ffi::ThreadPool& pool) {
+  return {.threads = static_cast<int>(pool.num_threads()),
+          .schedule = [&pool](cpu::Task task) { pool.Schedule(std::move(task)); }};
+}
+
+}  // namespace shoal::ffi

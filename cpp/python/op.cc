@@ -1,0 +1,58 @@
+#include <nanobind/stl/variant.h>
+
+#include <bit>
+
+#include "op/run.h"
+#include "python/bindings.h"
+
+namespace shoal::python {
+namespace {
+
+using nb::literals::operator""_a;
+using Extents = std::array<unsigned, 3>;
+
+void make_gpu_code(op::GpuCode* self, const std::map<std::string, nb::bytes>& binaries,
+                   std::string entry, std::vector<std::size_t> parameter_offsets, Extents grid,
+                   Extents block, Int64 items_per_grid, unsigned shared_bytes) {
+  new (self) op::GpuCode{.binaries = {},
+                         .entry = std::move(entry),
+                         .parameter_offsets = std::move(parameter_offsets),
+                         .grid = {.blocks = grid[0],
+                                  .threads = static_cast<int>(block[0]),
+                                  .blocks_y = grid[1],
+                                  .blocks_z = grid[2],
+                                  .threads_y = block[1],
+                                  .threads_z = block[2]},
+                         .items_per_grid = items_per_grid,
+                         .shared_bytes = shared_bytes};
+  for (const auto& [architecture, code] : binaries) self->binaries[architecture] = as_view(code);
+}
+
+// As a handler does it, but with no arrays: for a driver that only records.
+void rehearse(gpu::Runtime& runtime, int ordinal, Int64 key, std::int64_t count) {
+  const op::Program& program = *value_or_raise(op::find_program(key));
+  op::Parameters parameters(program, {&count, 1}, "");
+  value_or_raise(op::run_on_gpu(runtime, ordinal, nullptr, program, parameters));
+}
+
+}  // namespace
+
+void define_op(nb::module_& module) {
+  nb::class_<op::CpuCode>(module, "CpuCode")
+      .def("__init__", [](op::CpuCode* self, std::uintptr_t address) {
+        new (self) op::CpuCode{std::bit_cast<decltype(op::CpuCode::run)>(address)};
+      });
+  nb::class_<op::GpuCode>(module, "GpuCode")
+      .def("__init__", make_gpu_code, "binaries"_a, "entry"_a, "parameter_offsets"_a, "grid"_a,
+           "block"_a, "items_per_grid"_a, "shared_bytes"_a);
+  module.def("has_program", [](Int64 key) { return static_cast<bool>(op::find_program(key)); });
+  module.def("add_program", [](Int64 key, std::string name, std::vector<Int64> bytes,
+                               std::size_t batch_rank, bool needs_strides,
+                               decltype(op::Program::code) code) {
+    op::add_program(
+        key, {std::move(name), std::move(bytes), batch_rank, needs_strides, std::move(code)});
+  });
+  module.def("rehearse_program", rehearse);
+}
+
+}  // namespace shoal::python

@@ -1,0 +1,93 @@
+// Shoal's solvers for a user's kernel: one thread works on one matrix, in place.
+//
+// `b` is a vector `T[n]` or a matrix `T[n][k]`. A status is 0, or the first pivot, counted from 1,
+// that is zero or in Cholesky not positive. The loops are unrolled, so these suit n up to about 12.
+#pragma once
+
+#include "shoal/thread/cholesky.h"
+#include "shoal/thread/gauss_jordan.h"
+#include "shoal/thread/lu.h"
+#include "shoal/thread/triangular.h"
+
+namespace shoal {
+
+namespace op {
+
+// The algorithms take writable views even of the factors that they only read.
+template <class T, int kRows, int kColumns>
+SHOAL_INLINE auto view(const T (&matrix)[kRows][kColumns]) {
+  return thread::view(const_cast<T*>(reinterpret_cast<const T*>(&matrix)), Fixed<kRows>(),
+                      Fixed<kColumns>());
+}
+
+template <class T, int kRows>
+SHOAL_INLINE auto columns(T (&vector)[kRows]) {
+  return thread::view(&vector[0], Fixed<kRows>(), Fixed<1>());
+}
+
+template <class T, int kRows, int kColumns>
+SHOAL_INLINE auto columns(T (&matrix)[kRows][kColumns]) {
+  return view(matrix);
+}
+
+// Inside a user's loop, NVRTC would not unroll one over the sweeps.
+template <Sweeps kSweeps, class M, class B>
+SHOAL_INLINE void substitute(M factors, B b) {
+  thread::substitute(factors, b, kSweeps.sweep[0]);
+  thread::substitute(factors, b, kSweeps.sweep[1]);
+}
+
+}  // namespace op
+
+// Overwrites `a` with its factors, and returns the status. Pivots count from 0.
+template <class T, int N>
+SHOAL_INLINE int lu_factor(T (&a)[N][N], int (&pivots)[N]) {
+  return thread::lu_factor(op::view(a), &pivots[0]);
+}
+
+// Overwrites b with the solution.
+template <class T, int N, class Row>
+SHOAL_INLINE void lu_solve(const T (&lu)[N][N], const int (&pivots)[N], Row (&b)[N]) {
+  SHOAL_UNROLL
+  for (int k = 0; k < N; ++k) thread::exchange_rows(op::columns(b), k, pivots[k]);
+  op::substitute<lu_sweeps(Transpose::kNone)>(op::view(lu), op::columns(b));
+}
+
+// Both of the above. Returns the status.
+template <class T, int N, class Row>
+SHOAL_INLINE int solve(T (&a)[N][N], Row (&b)[N]) {
+  int pivots[N];
+  const int status = lu_factor(a, pivots);
+  lu_solve(a, pivots, b);
+  return status;
+}
+
+// Overwrites `a` with its inverse, and returns the status.
+template <class T, int N>
+SHOAL_INLINE int inv(T (&a)[N][N]) {
+  InverseRow<T> rows[N];
+  int pivots[N];
+  return thread::gauss_jordan(op::view(a), &rows[0], &pivots[0]);
+}
+
+// Destroys `a`.
+template <class T, int N>
+SHOAL_INLINE T det(T (&a)[N][N]) {
+  return thread::determinant(op::view(a)).value();
+}
+
+// Reads the lower triangle, overwrites `a` with L, and returns the status.
+template <class T, int N>
+SHOAL_INLINE int cholesky(T (&a)[N][N]) {
+  const int status = thread::cholesky(op::view(a), Source::kLower);
+  thread::arrange_factor(op::view(a), Triangle::kLower, status);
+  return status;
+}
+
+// Overwrites b with the solution.
+template <class T, int N, class Row>
+SHOAL_INLINE void cho_solve(const T (&factor)[N][N], Row (&b)[N]) {
+  op::substitute<cholesky_sweeps(Triangle::kLower)>(op::view(factor), op::columns(b));
+}
+
+}  // namespace shoal

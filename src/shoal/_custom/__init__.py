@@ -1,0 +1,1 @@
+"""`shoal.Op`: a user's own kernel as a JAX operation."""

@@ -1,0 +1,53 @@
+"""The types that a kernel can take, and what each language calls them."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+DType = np.dtype[Any]
+
+
+class Spelling(NamedTuple):
+    cpp: str
+    triton: str | None
+
+
+SPELLINGS = {
+    "bool": Spelling("bool", "u1"),
+    **{f"int{bits}": Spelling(f"int{bits}_t", f"i{bits}") for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": Spelling(f"uint{bits}_t", f"u{bits}") for bits in (8, 16, 32, 64)},
+    "bfloat16": Spelling("shoal::BFloat16", "bf16"),
+    "float16": Spelling("shoal::Float16", "fp16"),
+    "float32": Spelling("float", "fp32"),
+    "float64": Spelling("double", "fp64"),
+    "complex64": Spelling("shoal::Complex<float>", None),
+    "complex128": Spelling("shoal::Complex<double>", None),
+}
+
+
+def as_dtype(given: Any) -> DType:
+    try:
+        dtype: DType = jnp.dtype(given)
+        if given is not None and dtype.name in SPELLINGS:
+            return dtype
+    except TypeError:
+        pass
+    raise ValueError(f"{given!r} is not one of the types {', '.join(SPELLINGS)}")
+
+
+def is_inexact(dtype: DType) -> bool:
+    return jnp.issubdtype(dtype, jnp.inexact)
+
+
+def real_part_of(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype if dtype.kind == "c" else dtype
+
+
+def keeps_kind(source: DType, target: DType) -> bool:
+    """Whether converting can do no more than round."""
+
+    def rank(dtype: DType) -> int:
+        return {"b": 0, "u": 1, "i": 1, "c": 3}.get(dtype.kind, 2)
+
+    return rank(source) <= rank(target)

@@ -1,0 +1,164 @@
+"""Bad declarations and calls of a `shoal.Op` say what is wrong."""
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import shoal
+from shoal import kernels
+from shoal._ops import Signature
+from support.ops import SCALE, make_matvec, normal
+
+
+@pytest.mark.parametrize(
+    ("signature", "message"),
+    [
+        ("(n),(n)", 'needs one "->"'),
+        ("(n)->(n)->(n)", 'needs one "->"'),
+        ("->(n)", "'' is not an array's dimensions"),
+        ("(n)(n)->(n)", r"'\(n\)\(n\)' is not an array's"),
+        ("(n,(n)->(n)", "is not an array's"),
+        ("(n),->(n)", "is not an array's"),
+        ("(n,)->(n)", "'' is neither a name nor a positive size"),
+        ("(0)->()", "'0' is neither"),
+        ("(n+1)->()", r"'n\+1' is neither"),
+        ("(n)->(m)", 'no operand .* has the dimension m.*attributes={"m": int}'),
+        ("quad(n)->(n)", "'quad' is not one of the types bool, int8"),
+        ("int32()->()", "has no operand of the generic type"),
+    ],
+)
+def test_malformed_signature(signature, message):
+    with pytest.raises(ValueError, match=f"^scale: .*{message}"):
+        shoal.Op("scale", signature, SCALE)
+
+
+@settings(max_examples=500)
+@given(
+    st.lists(st.sampled_from([*"(),n3 0é", "->", "(n)", "()", "int32"]), max_size=9).map("".join)
+)
+def test_signature_is_read_whole_or_refused(text):
+    try:
+        signature = Signature.parse(text)
+    except ValueError as error:
+        assert "malformed" in str(error)  # noqa: PT017
+        return
+    arrays = [
+        f"{word or ''}({','.join(map(str, core))})"
+        for word, core in zip(signature.types, signature.operands + signature.results, strict=True)
+    ]
+    split = len(signature.operands)
+    assert f"{','.join(arrays[:split])}->{','.join(arrays[split:])}" == text.replace(" ", "")
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: shoal.Op("f(); evil", "()->()", SCALE), "name must be a C\\+\\+ identifier"),
+        (lambda: kernels.Cpp(SCALE, function="f; g"), "function must be a C\\+\\+ identifier"),
+        (lambda: shoal.Op("f", "()->()"), "needs kernels.*It got none"),
+        (lambda: shoal.Op("f", "()->()", np.sin), "It got ufunc"),
+        (lambda: shoal.Op("f", "()->()", "kernel.h"), "To name a file, pass a pathlib.Path"),
+        (lambda: shoal.Op("f", "()->()", SCALE, dtypes=["str"]), "'str' is not one of the types"),
+        (lambda: shoal.Op("f", "()->()", SCALE, dtypes=[]), "at least one type"),
+        (lambda: shoal.Op("f", "()->()", SCALE, attributes={"k": [1]}), "k must be a bool.*list"),
+        (lambda: shoal.Op("f", "()->()", SCALE, attributes={"a b": 1}), "must be a word"),
+        (lambda: kernels.Cpp(SCALE, platforms="gpu"), "runs on cpu, cuda, rocm, got 'gpu'"),
+        (lambda: kernels.Raw(SCALE, block=1, items_per_block=1, platforms="cpu"), "cuda, rocm,"),
+        (lambda: kernels.NumPy(3), "needs a function, got int"),
+        (lambda: kernels.Ffi("a.so", {"run": "f"}), "needs 'execute'"),
+    ],
+)
+def test_bad_declaration(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make()
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        (
+            [(3, 4), (5,)],
+            r"needs \(m,n\),\(n\)->\(m\), got shapes \(3, 4\) and \(5,\): n is both 4",
+        ),
+        ([(4,), (4,)], "operand 0 has too few dimensions"),
+        ([(2, 3, 4), (5, 4)], "batch dimensions do not broadcast"),
+        ([(3, 0), (0,)], r"C\+\+ has no empty arrays, got an item of shape \(3, 0\)"),
+    ],
+)
+def test_mismatched_shapes(shapes, message):
+    with pytest.raises(ValueError, match=f"matvec.*{message}"):
+        make_matvec()(*normal(*shapes))
+
+
+def test_wrong_operands():
+    op, x = shoal.Op("f", "(3),int32()->(3)", SCALE), np.ones(3)
+    with pytest.raises(TypeError, match=r"f takes 2 operands.*got 3\. Attributes go by keyword"):
+        op(x, 1, 1)
+    with pytest.raises(TypeError, match="f needs arrays, got list"):
+        op([1.0, 2, 3], 1)
+    with pytest.raises(TypeError, match="f is declared for float32, float64, got float16"):
+        op(x.astype("float16"), 1)
+    for index in 1.5, np.int64(1):
+        with pytest.raises(TypeError, match=r"f needs int32 for operand 1, got (float|int)64"):
+            op(x, index)
+    with pytest.raises(ValueError, match="operand 0 has 4 in place of 3"):
+        op(np.ones(4), 1)
+    with jax.enable_x64(False), pytest.raises(TypeError, match="int64, which needs jax_enable_x64"):
+        shoal.Op("f", "()->int64()", SCALE)(1.0)
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({}, "f needs the attribute k"),
+        ({"k": 1, "kk": 1}, "f has no attribute kk. It has k, text"),
+        ({"k": 1.5}, "the attribute k must be int, got 1.5"),
+        ({"k": True}, "the attribute k must be int, got True"),
+        ({"k": 2**31}, "k is int32, which cannot hold 2147483648"),
+        ({"k": -1}, "k is a size, got -1"),
+        ({"k": 1, "text": b"x"}, "text must be str"),
+        ({"k": 1, "text": "a\0b"}, "cannot hold a null character"),
+    ],
+)
+def test_wrong_attribute(attributes, message):
+    op = shoal.Op("f", "()->(k)", SCALE, attributes={"k": int, "text": ""})
+    with pytest.raises((TypeError, ValueError), match=message):
+        op(1.0, **attributes)
+
+
+def test_traced_attribute():
+    op = shoal.Op("f", "()->()", SCALE, attributes={"rate": 1.0})
+    with pytest.raises(TypeError, match=r"rate is static.*make it an operand"):
+        jax.jit(lambda x: op(x, rate=x))(1.0)
+
+
+def test_platform_without_a_kernel():
+    op = shoal.Op("scale", "(),()->()", kernels.Cpp(SCALE, platforms="rocm"))
+    with pytest.raises(NotImplementedError, match=r"scale has no kernel for c.*NumPy function"):
+        op(1.0, 2.0)
+
+
+def test_export_is_refused():
+    with pytest.raises(NotImplementedError, match="matvec cannot be exported"):
+        jax.export.export(jax.jit(make_matvec()))(*normal((3, 4), (4,)))
+
+
+def test_executable_from_another_process():
+    make_matvec()(*normal((3, 4), (4,)))
+    call = jax.ffi.ffi_call("shoal_op_v1", jax.ShapeDtypeStruct((), "float32"))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="has not compiled the kernel"):
+        call(program=np.int64(0), attributes="").block_until_ready()
+
+
+def test_exception_in_a_cpu_kernel():
+    source = """
+        #include <stdexcept>
+        void checked(double x, double& y) { y = x < 0 ? throw std::domain_error("negative") : x; }
+    """
+    op, x = shoal.Op("checked", "()->()", source), np.ones(10**5)
+    with jax.default_device(jax.devices("cpu")[0]):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="checked: the kernel threw: negative"):
+            op(-x).block_until_ready()
+        np.testing.assert_array_equal(op(x), x)
