@@ -1,0 +1,217 @@
+"""The GPU side of `shoal.Op`: in the emulator, through the vendors' compilers, and on a GPU."""
+
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import shoal
+from _shoal_jax_plugin import _native
+from emulator import Emulator
+from shoal import kernels
+from shoal._custom import wrapper
+from support.ops import MATVEC, SCALE, instance_of, make_matvec, matvec_in_numpy, normal
+from support.processes import ROOT, compile_cpp, run_python
+from support.vendors import ROCM_VARIABLES, needs_vendors
+
+LARGE = 2**20
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    ("width", "core", "dtype", "is_shared", "ports"),
+    [
+        (32, (1, 1), "float32", False, {"Packed"}),
+        (64, (1, 2), "int8", False, {"Packed"}),
+        (32, (3, 4), "float32", False, {"Staged", "Packed"}),
+        (64, (5, 3), "float64", False, {"Staged"}),
+        (32, (3, 3), "int16", False, {"Direct"}),
+        (64, (2, 2), "float32", True, {"Direct", "Packed"}),
+    ],
+)
+def test_ports_in_the_emulator(emulator_folder, width, core, dtype, is_shared, ports):
+    op, count, shared = make_matvec(dtypes=[dtype]), 16 * width + 39, 1 if is_shared else None
+    instance = instance_of(op, "cuda", (shared or LARGE, *core), (LARGE, core[1]), dtype=dtype)
+    text, launch = op._primitive.kernels[0]._plan_for_gpu(instance)
+    assert set(re.findall(r"(\w+)Port<", text)) == ports
+    text = f"""#include "shoal/kernels/arguments.h"
+        {text.replace(wrapper.USERS_SOURCE, MATVEC)}
+        extern "C" void run(shoal::kernels::Arguments x) {{
+          shoal_op_matvec({{x.batch, {{(void*)x.a, (void*)x.b, x.result}}}});
+        }}"""
+    a, x = (
+        (3 * y).round().astype(dtype) for y in normal((shared or count, *core), (count, core[1]))
+    )
+    waves = -(-count // launch.items_per_grid) * launch.block[0] // width
+    arrays = {"a": a, "b": x, "result": np.full((count, core[0]), -77, dtype)}
+    after = Emulator(emulator_folder, width).launch(text, "run", waves, arrays, count)
+    np.testing.assert_array_equal(after["result"], matvec_in_numpy(a, x).astype(dtype))
+
+
+@pytest.mark.native
+def test_newton_example_stays_in_registers(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples")
+    op = __import__("newton").newton
+    (kernel,) = op._primitive.kernels
+    text, _ = kernel._plan_for_gpu(instance_of(op, "cuda", (LARGE, 6, 6), (LARGE, 6)))
+    log = _native.CUDA.compile_log(text, "sm_90", kernel._source.current().headers)
+    assert "warning" not in log
+    assert " 0 bytes stack frame" in log, log
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    "architecture",
+    ["sm_80", *(pytest.param(x, marks=needs_vendors) for x in ("gfx90a", "gfx1100"))],
+)
+def test_kernels_compile(architecture):
+    code = f"""
+        import sys, jax, numpy as np, shoal
+        sys.path += [{str(ROOT / "examples")!r}, {str(ROOT / "examples/scale")!r}]
+        import newton, rms_norm, with_raw
+        from shoal._custom.checks import results, trial
+        from support.ops import SCALE, normal
+        jax.config.update("jax_enable_x64", True)
+        cases = [
+            (with_raw.scale, normal((5, 1), (7,))),
+            (rms_norm.rms_norm, normal((5, 9), (9,))),
+            (newton.newton, normal((5, 3, 3), (5, 3))),
+        ]
+        for dtype in "float16", "bfloat16", "uint64", "complex128":
+            op = shoal.Op("scale", "(),()->()", SCALE, dtypes=[dtype])
+            cases.append((op, [np.ones(5, dtype)] * 2))
+        for op, operands in cases:
+            results.compile_for({architecture!r}, trial.Trial.of(op, operands, {{}}, None, None))
+    """
+    run_python(code, **(ROCM_VARIABLES if "gfx" in architecture else {}), JAX_PLATFORMS="cpu")
+
+
+@pytest.mark.native
+def test_launch_through_a_recording_driver(tmp_path):
+    compile_cpp(
+        "-shared",
+        "-fPIC",
+        ROOT / "tests/support/fake_cuda_driver.cc",
+        "-o",
+        tmp_path / "libcuda.so.1",
+    )
+    code = """
+        import pytest
+        from _shoal_jax_plugin import _native
+
+        def add(key, shared):
+            code = _native.GpuCode({"sm_90": b""}, "f", [0], (3, 1, 1), (64, 1, 1), 100, shared)
+            _native.add_program(key, "f", [4, 4], 1, False, code)
+
+        small, large = 1, 2
+        add(small, 99_000), add(large, 300_000)
+        for count in 100, 101, 0:
+            _native.rehearse_program(_native.CUDA, 1, small, count)
+        with pytest.raises(RuntimeError, match="not compiled for sm_80"):
+            _native.rehearse_program(_native.CUDA, 0, small, 1)
+        with pytest.raises(RuntimeError, match=r"one CUDA launch.*block .64, 1, 1., with 99000"):
+            _native.rehearse_program(_native.CUDA, 1, small, 10**12)
+        with pytest.raises(RuntimeError, match="cannot give a block 300000 bytes"):
+            _native.rehearse_program(_native.CUDA, 1, large, 1)
+    """
+    lines = run_python(code, LD_LIBRARY_PATH=tmp_path).splitlines()
+    assert [line.split(" on ")[0] for line in lines] == ["load", "launch 3", "launch 6", "load"]
+
+
+def lower_for_cuda(kernel):
+    traced = jax.jit(shoal.Op("f", "(n)->(n)", kernel)).trace(*normal((2, 3)))
+    return traced.lower(lowering_platforms=("cuda",))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"block": 0}, "block must be 1 to 3 integers from 1 to 1024, got 0"),
+        ({"block": (64, 64)}, r"at most 1024 threads, got \(64, 64, 1\)"),
+        ({"grid": lambda call: call["n"] / 2}, "grid must be .* got 1.5"),
+        ({"items_per_block": 0}, "items_per_block must be an integer from 1"),
+        ({"shared_bytes": -1}, "shared_bytes must be an integer from 0"),
+    ],
+)
+def test_bad_launch_settings(settings, message):
+    with pytest.raises(ValueError, match=message):
+        lower_for_cuda(kernels.Raw(SCALE, **{"block": 1, "items_per_block": 1, **settings}))
+
+
+@pytest.mark.gpu
+def test_raw_kernel_with_a_grid_in_three_dimensions_and_much_shared_memory():
+    source = """
+        template <class T, int n>
+        __global__ __launch_bounds__(32) void reverse(shoal::Batch<const T[n]> x,
+                                                      shoal::Batch<T[n]> y) {
+          extern __shared__ T memory[];
+          T* far = memory + 15000;
+          const int lane = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
+          const int part = (blockIdx.z * gridDim.y + blockIdx.y) * 32;
+          far[lane] = x[blockIdx.x][part + lane];
+          __syncthreads();
+          y[blockIdx.x][n - 32 - part + lane] = far[31 - lane];
+        }
+    """
+    kernel = kernels.Raw(
+        source,
+        block=(4, 4, 2),
+        grid=lambda call: (1, 2, call["n"] // 64),
+        items_per_block=1,
+        shared_bytes=61_000,
+    )
+    (x,) = normal((7, 192))
+    np.testing.assert_array_equal(shoal.Op("reverse", "(n)->(n)", kernel)(x), x[:, ::-1])
+
+
+@pytest.mark.gpu
+def test_raw_kernel_with_plain_pointers():
+    source = """
+        extern "C" __global__ void add(const float* a, const float* __restrict__ b, float* c,
+                                       size_t count) {
+          for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += 64) {
+            c[i] = a[i] + b[i];
+          }
+        }
+    """
+    kernel = kernels.Raw(source, block=32, grid=2, items_per_block=None, pointers=True)
+    a, b = normal((300, 1), (5,))
+    np.testing.assert_array_equal(shoal.Op("add", "(),()->()", kernel)(a, b), a + b)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"grid": (1, 70_000)}, r"shoal f: .*Launch.*The grid was \(1, 70000, 1\)"),
+        ({"shared_bytes": 10**6}, "1000000 bytes of dynamic shared memory"),
+    ],
+)
+def test_failed_launch(settings, message):
+    kernel = kernels.Raw("__global__ void f(auto...) {}", block=1, items_per_block=1, **settings)
+    with pytest.raises(jax.errors.JaxRuntimeError, match=message):
+        shoal.Op("f", "()->()", kernel)(1.0).block_until_ready()
+    assert shoal.Op("scale", "(),()->()", SCALE)(2.0, 3.0) == 8
+
+
+@pytest.mark.gpu
+def test_calls_are_replayed_from_a_command_buffer(tmp_path):
+    code = """
+        import jax, numpy as np
+        from support.ops import make_matvec
+        matvec = make_matvec()
+        chain = jax.jit(lambda a, x: matvec(a, matvec(a, x)))
+        for factor in range(4):
+            np.testing.assert_array_equal(chain(factor * np.eye(3), np.ones((50, 3))), factor**2)
+    """
+    run_python(code, XLA_FLAGS=f"--xla_gpu_graph_min_graph_size=1 --xla_dump_to={tmp_path}")
+    dumps = [path.read_text() for path in tmp_path.glob("*lambda*thunk_sequence*")]
+    assert any("kCommandBuffer" in text for text in dumps), dumps
+
+
+@pytest.mark.gpu
+def test_more_than_two_to_the_31_items():
+    scale = shoal.Op("scale", "(),()->()", SCALE, dtypes=["int8"])
+    last = jax.jit(lambda b: scale(jax.numpy.full(2**31 + 3, 2, "int8").at[-1].set(5), b)[-2:])
+    np.testing.assert_array_equal(last(np.int8(2)), [6, 15])
