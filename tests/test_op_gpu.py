@@ -139,6 +139,12 @@ def test_bad_launch_settings(settings, message):
         lower_for_cuda(kernels.Raw(SCALE, **{"block": 1, "items_per_block": 1, **settings}))
 
 
+def test_empty_item():
+    traced = jax.jit(make_matvec()).trace(*normal((3, 0), (0,)))
+    with pytest.raises(ValueError, match="no empty arrays"):
+        traced.lower(lowering_platforms=("cuda",))
+
+
 @pytest.mark.gpu
 def test_raw_kernel_with_a_grid_in_three_dimensions_and_much_shared_memory():
     source = """

@@ -86,6 +86,7 @@ extern "C" [[gnu::visibility("default")]] const char* {wrapper.entry_name(instan
 """
 
     def _plan_for_gpu(self, instance: Instance) -> tuple[str, Launch]:
+        preamble = wrapper.preamble(instance)
         ports, items, threads = _choose_ports(instance)
         batches = [wrapper.batch(instance, i) for i in range(len(ports))]
         opened = [
@@ -94,7 +95,7 @@ extern "C" [[gnu::visibility("default")]] const char* {wrapper.entry_name(instan
             for i, (port, array) in enumerate(zip(ports, instance.arrays, strict=True))
         ]
         text = f"""#include "shoal/op/ports.h"
-{wrapper.preamble(instance)}{wrapper.USERS_SOURCE_ON_GPU}
+{preamble}{wrapper.USERS_SOURCE_ON_GPU}
 SHOAL_KERNEL({threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_call) {{
   using Own = shoal::op::Share<{items}, {threads} / shoal::wave::kWidth>;
   const Own own(shoal_call.count);
