@@ -32,6 +32,14 @@ def test_kernels_compile_and_stay_in_registers(operation, architecture):
         assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) < 256, log
 
 
+@pytest.mark.parametrize("operation", ["lu_solve", "cho_solve", "solve_triangular"])
+@pytest.mark.parametrize("trans", [0, 1])
+def test_longest_substitution_stays_in_registers(operation, trans):
+    device, options = _native.Device("sm_90", 32, 132), {"trans": trans, "upper": trans}
+    plan = _native.plan_for_gpu(device, operation, "complex128", 32, 10**6, 1, options)
+    assert " 0 bytes stack frame" in _native.CUDA.compile_log(plan.text, "sm_90")
+
+
 @pytest.mark.parametrize("wave_width", [32, 64])
 def test_every_problem_has_a_plan(wave_width):
     device = _native.Device("any", wave_width, 132)

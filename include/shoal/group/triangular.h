@@ -39,7 +39,9 @@ SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes
   };
 
   SHOAL_UNROLL
-  for (int step = 0; step < N - 1; ++step) {
+  for (int step = 0; step < N; ++step) {
+    // With N - 1 as its bound, NVRTC does not unroll this loop for 32 complex128 rows.
+    if (step == N - 1) continue;
     const int k = kForward ? step : N - 1 - step;
     const int owner = k / kLanes;
     const T known = Group<kLanes>::broadcast(solution(owner), k % kLanes);
