@@ -4,6 +4,7 @@
 // A tile stands between the two, laid out so that both sides move wide, conflict-free chunks.
 #pragma once
 
+#include "shoal/core/options.h"
 #include "shoal/group/group.h"
 
 namespace shoal::group {
@@ -47,6 +48,21 @@ class Tile {
   SHOAL_INLINE void fetch(const T* global, int count) {
     for_each_chunk(global, count, []<class C>(C* shared, const T* source) {
       wave::start_copy(shared, reinterpret_cast<const C*>(source));
+    });
+  }
+
+  // The same, but it may leave out what is not in the triangle.
+  template <Triangle kTriangle>
+  SHOAL_INLINE void fetch_triangle(const T* global, int count) {
+    for_each_chunk(global, count, [global]<class C>(C* shared, const T* source) {
+      constexpr int kLength = sizeof(C) == sizeof(T) ? 1 : kCopyChunk;
+      const int offset = static_cast<int>(static_cast<unsigned>(source - global) % kSize);
+      const int row = offset / kColumns;
+      const int first = offset % kColumns;
+      const int last = first + kLength - 1;
+      const bool is_needed =
+          last >= kColumns || (kTriangle == Triangle::kLower ? first <= row : last >= row);
+      if (is_needed) wave::start_copy(shared, reinterpret_cast<const C*>(source));
     });
   }
 

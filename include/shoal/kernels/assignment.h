@@ -78,6 +78,19 @@ class Assignment {
     return matrix_tile();
   }
 
+  // The same for the triangle that the options name. Memory moves 32 bytes or more at a time, so
+  // short rows are read whole.
+  SHOAL_INLINE void load_triangle(const Arguments& args) const {
+    using T = typename Spec::T;
+    if constexpr (Spec::N * sizeof(T) < 64) {
+      fetch(matrix_tile(), args.a);
+    } else {
+      matrix_tile().template fetch_triangle<Spec::kOptions.triangle>(
+          static_cast<const T*>(args.a) + first_ * Spec::N * Spec::N, count_);
+    }
+    wave::finish_copies();
+  }
+
   // Stores the group's value in an array with one for each matrix, if that array is wanted.
   template <class T>
   SHOAL_INLINE void store_scalar(void* array, T value) const {

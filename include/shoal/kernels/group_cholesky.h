@@ -41,7 +41,7 @@ class GroupCholesky {
   template <Sweeps kSweeps>
   SHOAL_INLINE void load_and_substitute() {
     Solver::prefetch(args_, work_);
-    work_.load_matrix_tile(args_);
+    work_.load_triangle(args_);
     Solver::template solve<kSweeps>(args_, work_, InOrder());
   }
 
