@@ -40,6 +40,14 @@ def test_longest_substitution_stays_in_registers(operation, trans):
     assert " 0 bytes stack frame" in _native.CUDA.compile_log(plan.text, "sm_90")
 
 
+def test_right_hand_sides_in_rows_move_in_wide_accesses():
+    device = _native.Device("sm_90", 32, 132)
+    plan = _native.plan_for_gpu(device, "solve_triangular", "float32", 32, 999, 32, {"by_rows": 1})
+    accesses = re.findall(rb"(?:ld|st)\.global\S*", _native.CUDA.binary(plan.text, "sm_990"))
+    assert len(accesses) == 16
+    assert all(b".v4." in access for access in accesses)
+
+
 @pytest.mark.parametrize("wave_width", [32, 64])
 def test_every_problem_has_a_plan(wave_width):
     device = _native.Device("any", wave_width, 132)

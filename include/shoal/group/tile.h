@@ -23,6 +23,30 @@ template <class T, int kRun>
 constexpr int kChunkLength =
     (kRun & -kRun) * sizeof(T) < kWidestAccess ? (kRun & -kRun) : kWidestAccess / sizeof(T);
 
+// Reads at least the values in [kFirst, kEnd) of a run that is aligned to its chunks.
+template <int kFirst, int kEnd, class T, int kRun>
+SHOAL_INLINE void read_run(const T* run, T (&values)[kRun]) {
+  constexpr int kLength = kChunkLength<T, kRun>;
+  SHOAL_UNROLL
+  for (int c = kFirst / kLength; c * kLength < kEnd; ++c) {
+    const Chunk<T, kLength> chunk = reinterpret_cast<const Chunk<T, kLength>*>(run)[c];
+    SHOAL_UNROLL
+    for (int j = 0; j < kLength; ++j) values[c * kLength + j] = chunk.value[j];
+  }
+}
+
+template <class T, int kRun>
+SHOAL_INLINE void write_run(T* run, const T (&values)[kRun]) {
+  constexpr int kLength = kChunkLength<T, kRun>;
+  SHOAL_UNROLL
+  for (int c = 0; c < kRun / kLength; ++c) {
+    Chunk<T, kLength> chunk;
+    SHOAL_UNROLL
+    for (int j = 0; j < kLength; ++j) chunk.value[j] = values[c * kLength + j];
+    reinterpret_cast<Chunk<T, kLength>*>(run)[c] = chunk;
+  }
+}
+
 // One kRows x kColumns matrix for each group of `kLanes` lanes.
 template <class T, int kRows, int kColumns, int kLanes>
 class Tile {
@@ -81,25 +105,10 @@ class Tile {
   // Reads at least the columns in [kFirst, kEnd).
   template <int kFirst = 0, int kEnd = kColumns>
   SHOAL_INLINE void read_row(int i, T (&values)[kColumns]) {
-    const auto* chunks = reinterpret_cast<const Chunk<T, kRowChunk>*>(row(i));
-    SHOAL_UNROLL
-    for (int c = kFirst / kRowChunk; c * kRowChunk < kEnd; ++c) {
-      const Chunk<T, kRowChunk> chunk = chunks[c];
-      SHOAL_UNROLL
-      for (int j = 0; j < kRowChunk; ++j) values[c * kRowChunk + j] = chunk.value[j];
-    }
+    read_run<kFirst, kEnd>(row(i), values);
   }
 
-  SHOAL_INLINE void write_row(int i, const T (&values)[kColumns]) {
-    auto* chunks = reinterpret_cast<Chunk<T, kRowChunk>*>(row(i));
-    SHOAL_UNROLL
-    for (int c = 0; c < kColumns / kRowChunk; ++c) {
-      Chunk<T, kRowChunk> chunk;
-      SHOAL_UNROLL
-      for (int j = 0; j < kRowChunk; ++j) chunk.value[j] = values[c * kRowChunk + j];
-      chunks[c] = chunk;
-    }
-  }
+  SHOAL_INLINE void write_row(int i, const T (&values)[kColumns]) { write_run(row(i), values); }
 
  private:
   // Where the value at `offset` from the first matrix's start is kept.

@@ -86,6 +86,7 @@ class ColumnSolver {
   using Work = Assignment<Spec>;
   static constexpr int N = Spec::N;
   static constexpr int kLanes = Spec::kLanes;
+  static constexpr bool kByRows = Spec::kOptions.layout == Layout::kRows;
   using Permutation = group::Permutation<N, kLanes>;
 
  public:
@@ -93,24 +94,22 @@ class ColumnSolver {
 
   template <Sweeps kSweeps, class Order>
   static SHOAL_INLINE void solve(const Arguments& args, const Work& work, const Order& order) {
+    static_assert(!kByRows || !(kPermutesFirst<Spec, Order> || kPermutesLast<Spec, Order>));
     auto&& rows = publish(order);
     SHOAL_NO_UNROLL
     for (Int64 start = work.slice() * kLanes; start < args.columns; start += args.slices * kLanes) {
       const Int64 column = start + group::Group<kLanes>::lane();
       if (work.has_matrix() && column < args.columns) {
         T x[N];
-        for_each_entry(
-            static_cast<const T*>(args.b), args, work, column, x,
-            [&](int i) { return kPermutesFirst<Spec, Order> ? rows.source(i) : i; },
-            [](auto& held, const auto& stored) { held = stored; });
+        const Int64 first = work.matrix() * N * args.columns + column * (kByRows ? N : 1);
+        load(static_cast<const T*>(args.b) + first, args.columns, x,
+             [&](int i) { return kPermutesFirst<Spec, Order> ? rows.source(i) : i; });
         group::substitute_column<kSweeps.sweep[0], Spec::kPanel>(Work::matrix_tile(), x);
         if constexpr (kSweeps.count == 2) {
           group::substitute_column<kSweeps.sweep[1], Spec::kPanel>(Work::matrix_tile(), x);
         }
-        for_each_entry(
-            static_cast<T*>(args.result), args, work, column, x,
-            [&](int i) { return kPermutesLast<Spec, Order> ? rows.source(i) : i; },
-            [](const auto& held, auto& stored) { stored = held; });
+        store(static_cast<T*>(args.result) + first, args.columns, x,
+              [&](int i) { return kPermutesLast<Spec, Order> ? rows.source(i) : i; });
       }
       // Without a barrier the compiler would keep all the factors in registers across the loop.
       wave::sync();
@@ -129,19 +128,25 @@ class ColumnSolver {
     return order;
   }
 
-  // Calls `move(x[i], stored)` with entry `row(i)` of one right-hand side or solution.
-  template <class Stored, class Row, class Move>
-  static SHOAL_INLINE void for_each_entry(Stored* array, const Arguments& args, const Work& work,
-                                          Int64 column, T (&x)[N], Row row, Move move) {
-    constexpr bool kByRows = Spec::kOptions.layout == Layout::kRows;
-    Stored* first = array + work.matrix() * N * args.columns + column * (kByRows ? N : 1);
+  // x[i] is entry `row(i)` of one right-hand side or solution.
+  template <class Row>
+  static SHOAL_INLINE void load(const T* first, Int64 columns, T (&x)[N], Row row) {
     if constexpr (kByRows) {
-      // So that the compiler moves whole chunks.
-      constexpr int kAlignment = group::kChunkLength<T, N> * sizeof(T);
-      first = static_cast<Stored*>(__builtin_assume_aligned(first, kAlignment));
+      group::read_run<0, N>(first, x);
+    } else {
+      SHOAL_UNROLL
+      for (int i = 0; i < N; ++i) x[i] = first[row(i) * columns];
     }
-    SHOAL_UNROLL
-    for (int i = 0; i < N; ++i) move(x[i], first[row(i) * (kByRows ? 1 : args.columns)]);
+  }
+
+  template <class Row>
+  static SHOAL_INLINE void store(T* first, Int64 columns, const T (&x)[N], Row row) {
+    if constexpr (kByRows) {
+      group::write_run(first, x);
+    } else {
+      SHOAL_UNROLL
+      for (int i = 0; i < N; ++i) first[row(i) * columns] = x[i];
+    }
   }
 };
 
