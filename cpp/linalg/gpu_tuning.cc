@@ -31,9 +31,8 @@ const std::vector<Row>& table() {
 Operation measured_twin(Operation operation) {
   if (operation == Operation::kAdjugate) return Operation::kInv;
   if (operation == Operation::kDet) return Operation::kSlogdet;
-  const bool is_measured = std::ranges::count(table(), operation, &Row::operation) > 0;
-  // Like a solve with LU factors, the Cholesky family searches for no pivots.
-  return is_measured ? operation : Operation::kLuSolve;
+  if (operation == Operation::kPivotsToPermutation) return Operation::kLuSolve;
+  return operation;
 }
 
 }  // namespace

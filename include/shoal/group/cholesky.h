@@ -15,6 +15,10 @@ class Cholesky {
   using Lanes = Group<kLanes>;
   using Matrix = Tile<T, N, N, kLanes>;
 
+  // One read of shared memory fetches what would take four shuffles. Only long columns repay the
+  // write and the wait.
+  static constexpr bool kPassesThroughTile = sizeof(T) == kWidestAccess && N > 18;
+
  public:
   SHOAL_INLINE Cholesky(Matrix& tile, Source source) {
     SHOAL_UNROLL
@@ -29,8 +33,8 @@ class Cholesky {
     wave::sync();
   }
 
-  // Returns the status.
-  SHOAL_INLINE int factor() {
+  // Returns the status. Overwrites the tile.
+  SHOAL_INLINE int factor(Matrix& tile) {
     SHOAL_UNROLL
     for (int k = 0; k < N; ++k) {
       const auto diagonal = Lanes::broadcast(real_part(entry_[k / kLanes][k]), k % kLanes);
@@ -40,11 +44,13 @@ class Cholesky {
         if (!reaches(s, k)) continue;
         entry_[s][k] = select(Slot::row(s) == k, T(pivot.root), entry_[s][k] * pivot.reciprocal);
       }
+      if (kPassesThroughTile) publish_column(k, tile);
       SHOAL_UNROLL
       for (int j = 0; j < N; ++j) {
-        if (j > k) subtract_column(k, j);
+        if (j > k) subtract_column(k, j, conj(finished_entry(j, k, tile)));
       }
     }
+    if (kPassesThroughTile) wave::sync();
     return status_;
   }
 
@@ -76,9 +82,25 @@ class Cholesky {
     return column < (slot + 1) * kLanes;
   }
 
+  // Column k goes into row k of the tile, which no other step uses.
+  SHOAL_INLINE void publish_column(int k, Matrix& tile) const {
+    SHOAL_UNROLL
+    for (int s = 0; s < Slot::kCount; ++s) {
+      if (reaches(s, k) && Slot::exists(s)) tile.row(k)[Slot::row(s)] = entry_[s][k];
+    }
+    wave::sync();
+  }
+
+  SHOAL_INLINE T finished_entry(int i, int k, Matrix& tile) const {
+    if constexpr (kPassesThroughTile) {
+      return tile.row(k)[i];
+    } else {
+      return Lanes::broadcast(entry_[i / kLanes][k], i % kLanes);
+    }
+  }
+
   // Takes the finished column k out of column j.
-  SHOAL_INLINE void subtract_column(int k, int j) {
-    const T weight = conj(Lanes::broadcast(entry_[j / kLanes][k], j % kLanes));
+  SHOAL_INLINE void subtract_column(int k, int j, T weight) {
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) {
       if (reaches(s, j)) entry_[s][j] = subtract_product(entry_[s][j], entry_[s][k], weight);

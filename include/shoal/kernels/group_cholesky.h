@@ -34,7 +34,7 @@ class GroupCholesky {
   SHOAL_INLINE void factor(Triangle triangle) {
     group::Cholesky<typename Spec::T, Spec::N, Spec::kLanes> a(work_.load_matrix_tile(args_),
                                                                Spec::kOptions.source);
-    work_.store_scalar(args_.status, a.factor());
+    work_.store_scalar(args_.status, a.factor(Work::matrix_tile()));
     a.store(Work::matrix_tile(), triangle);
   }
 
