@@ -1,10 +1,13 @@
 """Every kernel on the default device, by LAPACK's test ratios."""
 
+import jax
 import numpy as np
 import pytest
 import scipy.linalg
 
+from _shoal_jax_plugin import _native
 from shoal import linalg
+from shoal._installation import local_gpus
 from support import ratios
 from support.backends import DefaultDevice
 from support.matrices import DTYPES, assorted, assorted_positive, normal, widen
@@ -14,18 +17,45 @@ DEVICE = DefaultDevice()
 BATCH = 37
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [*range(1, 34), 40])
-def test_every_size(n, dtype):
-    a = assorted(BATCH, n, dtype)
+def check_every_kernel(batch, n, dtype):
+    a = assorted(batch, n, dtype)
     factors = ratios.check_single_operand_kernels(DEVICE, a)
     ratios.check_solvers(DEVICE, a, factors, 1, [0, 1 + n % 2])
     variant = n + 11 * DTYPES.index(dtype)
-    ratios.check_cholesky_family(DEVICE, assorted_positive(BATCH, n, dtype), 1, variant)
-    ratios.check_triangular_solve(DEVICE, BATCH, n, dtype, 1, variant)
+    ratios.check_cholesky_family(DEVICE, assorted_positive(batch, n, dtype), 1, variant)
+    ratios.check_triangular_solve(DEVICE, batch, n, dtype, 1, variant)
 
 
-@pytest.mark.parametrize(("n", "columns"), [(3, 1), (3, 5), (14, 1), (14, 21)])
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", range(1, 34))
+def test_every_size(n, dtype):
+    check_every_kernel(BATCH, n, dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [2, 7, 8, 16, 31])
+def test_batch_narrower_than_a_vector(n, dtype):
+    check_every_kernel(1, n, dtype)
+
+
+@pytest.mark.parametrize("turn", [0, 1])
+@pytest.mark.parametrize("n", [48, 49, 64, 65, 81, 128, 129, 255, 256, 257])
+def test_large_sizes(n, turn):
+    check_every_kernel(3, n, DTYPES[(n // 7 + turn) % 2 + 2 * turn])
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("beyond", [0, 1])
+def test_either_side_of_leaving_the_chip(dtype, beyond):
+    limit = local_gpus(jax.export.default_export_platform())[0].shared_bytes
+    fitting = [
+        n for n in range(1, 257) if not _native.workspace_bytes("inv", dtype, n, 1, 1, limit)
+    ]
+    check_every_kernel(3, max(fitting) + beyond, dtype)
+
+
+@pytest.mark.parametrize(("n", "columns"), [(3, 1), (3, 5), (14, 1), (14, 21), (35, 2), (35, 70)])
 def test_every_option(n, columns):
     for variant in range(6):
         ratios.check_cholesky_family(
@@ -35,14 +65,28 @@ def test_every_option(n, columns):
         ratios.check_triangular_solve(DEVICE, BATCH, n, "complex64", columns, variant)
 
 
-@pytest.mark.parametrize("n", [1, 2, 5, 16, 31, 32])
+@pytest.mark.parametrize("n", [1, 2, 5, 16, 31, 32, 33, 256])
 def test_pivots_to_permutation(n):
     ratios.check_permutations(DEVICE, 300, n)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
-    ("n", "columns"), [(1, 2), (2, 8), (2, 9), (3, 3), (4, 4), (7, 5), (13, 33), (32, 2), (32, 85)]
+    ("n", "columns"),
+    [
+        (1, 2),
+        (2, 8),
+        (2, 9),
+        (3, 3),
+        (4, 4),
+        (7, 5),
+        (13, 33),
+        (32, 2),
+        (32, 85),
+        (44, 4),
+        (44, 5),
+        (70, 97),
+    ],
 )
 def test_many_right_hand_sides(n, columns, dtype):
     a = assorted(BATCH, n, dtype)
@@ -53,7 +97,7 @@ def test_many_right_hand_sides(n, columns, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [3, 5, 7, 8, 11, 16, 23, 32])
+@pytest.mark.parametrize("n", [3, 5, 7, 8, 11, 16, 23, 32, 53])
 def test_batch_that_fills_the_device(n, dtype):
     a = np.tile(assorted(BATCH, n, dtype), (2**20 // (BATCH * n * n), 1, 1))
     ratios.check_solvers(DEVICE, a, DEVICE.lu_factor(a)[:2], 1, [0])
@@ -63,19 +107,28 @@ def test_batch_that_fills_the_device(n, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [2, 4, 9, 32])
+@pytest.mark.parametrize("n", [2, 4, 9, 32, 50])
 def test_pivots_are_lapacks(n, dtype):
     a = normal((BATCH, n, n), dtype)
     expected = [scipy.linalg.lu_factor(matrix)[1] for matrix in widen(a)]
     np.testing.assert_array_equal(linalg.lu_factor(a)[1], expected)
 
 
-@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (1, 4), (40, 7)])
-def test_rectangular_factors(shape):
-    a = normal((6, *shape), "float32")
-    lu, pivots, status = DEVICE.lu_factor(a)
-    ratios.assert_factors(a, lu, pivots)
-    np.testing.assert_array_equal(status, np.zeros(6, np.int32), strict=True)
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    "shape",
+    [(5, 3), (3, 5), (1, 4), (4, 1), (40, 7), (19, 70), (256, 100), (130, 256), (257, 2)],
+    ids=str,
+)
+def test_rectangular_factors(shape, dtype):
+    ratios.check_rectangular_factors(DEVICE, shape, dtype)
+
+
+def test_more_matrices_than_the_workspace_holds():
+    a, b = assorted(3, 170, "complex128"), normal((3, 170, 1), "complex128")
+    x = DEVICE.solve(np.tile(a, (100, 1, 1)), np.tile(b, (100, 1, 1)))[0]
+    ratios.assert_solves(a, x[:3], b)
+    np.testing.assert_array_equal(x, np.tile(x[:3], (100, 1, 1)))
 
 
 @pytest.mark.parametrize("batch", [1, 65_535, 65_536, 65_537])
@@ -86,7 +139,8 @@ def test_batches_around_grid_limits(n, batch):
 
 
 @pytest.mark.parametrize(
-    ("batch", "n", "columns"), [(1, 3, 524_291), (2, 20, 30_011), (19, 6, 4099)]
+    ("batch", "n", "columns"),
+    [(1, 3, 524_291), (2, 20, 30_011), (19, 6, 4099), (1, 64, 10_000), (2, 250, 1000)],
 )
 def test_very_many_right_hand_sides(batch, n, columns):
     a = assorted(batch, n, "float32")

@@ -61,7 +61,32 @@ def test_cholesky_family(emulator_folder, wave_width, dtype, n, columns, variant
     ratios.check_triangular_solve(emulator, batch, n, dtype, columns, variant)
 
 
-@pytest.mark.parametrize("n", [3, 32])
+@pytest.mark.parametrize(
+    ("dtype", "n", "columns", "variant"),
+    [
+        ("float32", 48, 4, 2),
+        ("float32", 67, 70, 7),
+        ("float64", 72, 5, 16),
+        ("complex128", 53, 1, 9),
+    ],
+)
+def test_block_kernels(emulator_folder, wave_width, dtype, n, columns, variant):
+    """The last matrix is too large for the emulator's shared memory."""
+    emulator = Emulator(emulator_folder, wave_width)
+    a = assorted(3, n, dtype)
+    factors = ratios.check_single_operand_kernels(emulator, a, with_adjugate=False)
+    ratios.check_solvers(emulator, a, factors, columns, [0 if wave_width == 32 else 2])
+    variant ^= wave_width == 64
+    ratios.check_cholesky_family(emulator, assorted_positive(3, n, dtype), columns, variant)
+    ratios.check_triangular_solve(emulator, 3, n, dtype, columns, variant)
+
+
+@pytest.mark.parametrize("shape", [(1, 4), (5, 3), (19, 70), (256, 50)], ids=str)
+def test_rectangular_factors(emulator_folder, wave_width, shape):
+    ratios.check_rectangular_factors(Emulator(emulator_folder, wave_width), shape, "float32")
+
+
+@pytest.mark.parametrize("n", [3, 32, 70])
 def test_pivots_to_permutation(emulator_folder, wave_width, n):
     ratios.check_permutations(Emulator(emulator_folder, wave_width), 2 * wave_width + 3, n)
 
@@ -75,11 +100,19 @@ def test_any_tuning_gives_the_same_factors(emulator_folder, wave_width, lanes_an
     ratios.check_solvers(emulator, a, factors, 3, [1])
 
 
-def test_columns_split_among_waves(emulator_folder, wave_width):
+def test_any_block_gives_the_same_factors(emulator_folder, wave_width):
+    a = assorted(3, 67, "float32")
+    factors = Emulator(emulator_folder, wave_width).lu_factor(a)
+    for tuning in (wave_width, 8), (3 * wave_width, 8):
+        np.testing.assert_equal(Emulator(emulator_folder, wave_width, tuning).lu_factor(a), factors)
+
+
+@pytest.mark.parametrize("n", [5, 33])
+def test_columns_split_among_waves(emulator_folder, wave_width, n):
     emulator = Emulator(emulator_folder, wave_width)
     emulator.device = _native.Device("emulator", wave_width, multiprocessors=1)
-    assert _native.plan_for_gpu(emulator.device, "solve", "float64", 5, 3, 700).slices > 1
-    a = assorted(3, 5, "float64")
+    assert _native.plan_for_gpu(emulator.device, "solve", "float64", n, 2, 700).slices > 1
+    a = assorted(2, n, "float64")
     ratios.check_solvers(emulator, a, emulator.lu_factor(a)[:2], 700, [0])
 
 
@@ -90,6 +123,8 @@ def test_columns_split_among_waves(emulator_folder, wave_width):
         ("wave::shared_memory<int[4], 1>()[wave::lane()] = 0;", "out of bounds"),
         ("int x[4]; int* p = x; wave::sync(); p[wave::lane()] = 0;", "stack-buffer-overflow"),
         ("if (wave::lane() > 0) wave::sync();", "lanes diverged"),
+        ("if (block::thread() < wave::kWidth) block::sync();", "waves diverged"),
+        ("static_cast<int*>(block::dynamic_memory())[2] = 0;", "heap-buffer-overflow"),
     ],
 )
 def test_emulator_catches_planted_faults(emulator_folder, wave_width, fault, report):
@@ -101,5 +136,5 @@ def test_emulator_catches_planted_faults(emulator_folder, wave_width, fault, rep
     """
     with pytest.raises(RuntimeError, match=report):
         Emulator(emulator_folder, wave_width).launch(
-            text, "faulty", 1, {"status": np.zeros(4, "i4")}
+            text, "faulty", (1, 2 * wave_width, 8), {"status": np.zeros(4, "i4")}
         )

@@ -36,7 +36,7 @@ def test_reasons():
 
     calls = shoal.explain(program, matrices(300, 300), matrices(3, 4), small=matrices(4, 4))
     assert [(call.name, call.reason) for call in calls] == [
-        ("cholesky", "the kernels are for sizes 1 to 32"),
+        ("cholesky", "the kernels are for sizes 1 to 256"),
         ("lu", "the kernels are for square matrices"),
         ("eigh", "there is no kernel for this operation"),
     ]

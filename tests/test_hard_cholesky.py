@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from shoal import linalg
 from shoal.linalg._matrices import Source
 from support import ratios
-from support.backends import DefaultDevice, both_tiers
+from support.backends import DefaultDevice, every_tier
 from support.matrices import embed, nan_outside, normal, positive_definite
 
 MEAN = int(Source.MEAN)
@@ -30,14 +30,14 @@ def check_failures_stay_in_their_matrix(backend, n):
 
 
 def check_status_is_lapacks(backend, n):
-    a = positive_definite((2 * n, n, n), "float32")
-    places = np.arange(2 * n) % n
-    a[np.arange(2 * n), places, places] = [0, -1] * n
+    places = np.repeat(np.arange(0, n, 1 + n // 32), 2)
+    a = positive_definite((len(places), n, n), "float32")
+    a[np.arange(len(a)), places, places] = [0, -1] * (len(a) // 2)
     assert_array_equal(backend.cholesky(a, MEAN)[1], [scipy.linalg.lapack.spotrf(x)[1] for x in a])
 
 
 def check_nan_is_never_lost(backend, n):
-    rows, columns = np.tril_indices(n)
+    rows, columns = (each[:: 1 if n < 32 else n - 3] for each in np.tril_indices(n))
     a = embed([[1]], n, "float32", copies=len(rows))
     a[np.arange(len(rows)), rows, columns] = np.nan
     factor, status = backend.cholesky(a, MEAN)
@@ -48,7 +48,7 @@ def check_nan_is_never_lost(backend, n):
 FAILURES = [check_failures_stay_in_their_matrix, check_status_is_lapacks, check_nan_is_never_lost]
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize("check", FAILURES)
 def test_failures(backend, n, check):
     check(backend, n)
@@ -56,10 +56,10 @@ def test_failures(backend, n, check):
 
 @pytest.mark.parametrize("check", FAILURES)
 def test_failures_at_a_size_left_to_jax(check):
-    check(DefaultDevice(), 33)
+    check(DefaultDevice(), 257)
 
 
-@pytest.mark.parametrize("n", [2, 12, 33])
+@pytest.mark.parametrize("n", [2, 12, 33, 257])
 def test_which_triangles_are_read(n):
     a, b = embed([[4, 100], [2, 5]], n, "float32")[0], np.eye(n, dtype="float32")[0]
     factor, x = embed([[2, 0], [1, 2]], n, "float32")[0], [5 / 16, -1 / 8, *[0] * (n - 2)]
@@ -74,7 +74,7 @@ def test_which_triangles_are_read(n):
     assert_array_equal(linalg.cho_solve(linalg.cho_factor(a.T), b), x)
 
 
-@both_tiers
+@every_tier
 def test_imaginary_part_of_the_diagonal_is_ignored(backend, n):
     a = positive_definite((19, n, n), "complex64")
     spoiled = nan_outside(a, upper=False)
@@ -82,7 +82,7 @@ def test_imaginary_part_of_the_diagonal_is_ignored(backend, n):
     ratios.assert_cholesky_factor(a, backend.cholesky(spoiled)[0], upper=False)
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize("exponent", [127, -102])
 def test_extreme_scales(backend, n, exponent):
     """Below 2^-102, a product that the CPU flushes to zero would be more than a rounding error."""
@@ -95,7 +95,7 @@ def test_extreme_scales(backend, n, exponent):
     assert_allclose(backend.solve_pos(a, b)[0], x, atol=1e-4)
 
 
-@both_tiers
+@every_tier
 def test_bits_ignore_neighbours_and_place(backend, n):
     def run_all(a, b):
         return [*backend.cholesky(a, MEAN), *backend.solve_pos(a, b)]
@@ -110,7 +110,7 @@ def test_bits_ignore_neighbours_and_place(backend, n):
         assert before[1::2].tobytes() == after[::-1][1::2].tobytes()
 
 
-@both_tiers
+@every_tier
 def test_zero_on_a_triangles_diagonal(backend, n):
     a, b = embed([[2]], n, "float32"), np.ones((19, n, 1), "float32")
     a[3, 1, 1] = 0

@@ -6,7 +6,7 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 from support import ratios
-from support.backends import both_tiers
+from support.backends import every_tier, small_tiers
 from support.matrices import embed, normal, well_conditioned, widen
 
 
@@ -20,14 +20,14 @@ def test_det_survives_cancellation(backend):
     assert_allclose(backend.det(embed(30000 + 2 * np.eye(3), 3, "float32")), 360008, rtol=0.01)
 
 
-@both_tiers
+@every_tier
 def test_slogdet_beyond_the_range_of_det(backend, n):
     sign, log = backend.slogdet(embed(1e20 * np.eye(2), n, "float32"))
     assert_array_equal(sign, 1)
     assert_allclose(log, 92.1034, rtol=1e-6)
 
 
-@both_tiers
+@every_tier
 def test_det_with_partial_products_out_of_range(backend, n):
     assert_allclose(backend.det(embed(np.diag([1e30, 1e30, 1e-30, 2e-30]), n, "float32")), 2, 1e-6)
     assert_array_equal(backend.det(embed(np.diag([1e30, -1e30]), n, "float32")), -np.inf)
@@ -39,7 +39,7 @@ def test_slogdet_of_negative_identities(backend):
     assert_array_equal(log, [0, 0])
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize("batch", [1, 3, 37])
 def test_equal_rows_give_exactly_zero(backend, n, batch):
     a = np.full((batch, n, n), 0.75, "float32")
@@ -50,7 +50,7 @@ def test_equal_rows_give_exactly_zero(backend, n, batch):
     assert_array_equal(log, -np.inf)
 
 
-@both_tiers
+@small_tiers
 def test_adjugate_of_singular_matrices(backend, n):
     diagonals = [np.roll([0, 2, 3, 5, *[1] * (n - 4)], k) for k in range(n)]
     nilpotent = np.eye(n, k=1)
@@ -59,7 +59,7 @@ def test_adjugate_of_singular_matrices(backend, n):
     assert_allclose(backend.adjugate(a), [cofactor_adjugate(widen(x)) for x in a], atol=1e-5)
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize(
     ("dtype", "block", "lu", "pivots", "status"),
     [
@@ -83,7 +83,7 @@ def test_known_factors(backend, n, dtype, block, lu, pivots, status):
     assert_array_equal(found_status, status)
 
 
-@both_tiers
+@every_tier
 def test_ties_go_to_the_first_row(backend, n):
     # Signed permutations with one more 1 in each column keep the arithmetic exact.
     generator = np.random.default_rng(0)
@@ -93,13 +93,13 @@ def test_ties_go_to_the_first_row(backend, n):
     assert_array_equal(backend.lu_factor(a)[1], [scipy.linalg.lu_factor(x)[1] for x in a])
 
 
-@both_tiers
+@every_tier
 def test_pivots_that_differ_in_the_last_bit(backend, n):
     a = embed([[1, 0, 0], [1 + 2**-51, 1, 0], [-1 - 2**-52, 0, 1]], n, "float64")
     assert_array_equal(backend.lu_factor(a)[1][:, 0], 1)
 
 
-@both_tiers
+@every_tier
 def test_zero_pivot_is_reported(backend, n):
     a, b = normal((3 * n, n, n), "float32"), normal((3 * n, n, 1), "float32")
     column = np.arange(3 * n) % n
@@ -118,7 +118,7 @@ def run_all(backend, a, b):
     return [*factors, solved, *backend.solve(a, b), *backend.inv(a), *backend.slogdet(a)]
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize("dtype", ["float32", "complex64"])
 def test_bits_ignore_neighbours_and_place(backend, n, dtype):
     a, b = normal((37, n, n), dtype), normal((37, n, 1), dtype)
@@ -132,18 +132,19 @@ def test_bits_ignore_neighbours_and_place(backend, n, dtype):
         assert before[1::2].tobytes() == after[::-1][1::2].tobytes()
 
 
-@both_tiers
+@every_tier
 def test_nan_is_never_lost(backend, n):
     a = normal((n * n, n * n), "float32")
     np.fill_diagonal(a, np.nan)
-    a, b = a.reshape(-1, n, n), normal((n * n, n, 1), "float32")
+    a = a.reshape(-1, n, n)[:: 1 if n < 32 else n - 3]
+    b = normal((len(a), n, 1), "float32")
     assert np.isnan(backend.det(a)).all()
     assert np.isnan(backend.slogdet(a)[1]).all()
     for result in backend.lu_factor(a)[0], backend.solve(a, b)[0], backend.inv(a)[0]:
         assert np.isnan(result).any(axis=(1, 2)).all()
 
 
-@both_tiers
+@every_tier
 def test_infinite_diagonal_entry(backend, n):
     a = embed([[np.inf, 0], [0, 2]], n, "float32")
     assert_array_equal(backend.det(a), np.inf)
@@ -152,7 +153,7 @@ def test_infinite_diagonal_entry(backend, n):
     assert_array_equal(x[..., 0], [[0, 0.5, *[1] * (n - 2)]] * len(a))
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize("trans", [0, 1])
 def test_invalid_pivots_give_nan(backend, n, trans):
     a, b = normal((19, n, n), "float32"), normal((19, n, 1), "float32")
@@ -165,7 +166,7 @@ def test_invalid_pivots_give_nan(backend, n, trans):
     ratios.assert_solves(*(np.delete(each, spoiled, 0) for each in (a, x, b)), trans)
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize(
     ("dtype", "exponent"),
     [
@@ -188,7 +189,7 @@ def test_extreme_scales(backend, n, dtype, exponent):
     assert_allclose(log, np.linalg.slogdet(widen(unit))[1] + n * exponent * np.log(2), rtol=1e-6)
 
 
-@both_tiers
+@every_tier
 @pytest.mark.parametrize("copies", [1, 19])
 def test_subnormal_pivot(backend, n, copies):
     tiny = 2.0**-140

@@ -43,9 +43,9 @@ def test_ports_in_the_emulator(emulator_folder, width, core, dtype, is_shared, p
     a, x = (
         (3 * y).round().astype(dtype) for y in normal((shared or count, *core), (count, core[1]))
     )
-    waves = -(-count // launch.items_per_grid) * launch.block[0] // width
+    grid = -(-count // launch.items_per_grid), launch.block[0], 0
     arrays = {"a": a, "b": x, "result": np.full((count, core[0]), -77, dtype)}
-    after = Emulator(emulator_folder, width).launch(text, "run", waves, arrays, count)
+    after = Emulator(emulator_folder, width).launch(text, "run", grid, arrays, count)
     np.testing.assert_array_equal(after["result"], matvec_in_numpy(a, x).astype(dtype))
 
 

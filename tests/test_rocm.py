@@ -106,9 +106,10 @@ def test_load_and_launch(fake_runtime, tmp_path):
         devices = [ROCM.device(0), ROCM.device(1)]
         described = [(x.architecture, x.wave_width, x.multiprocessors) for x in devices]
         assert described == [("gfx90a:sramecc+:xnack-", 64, 104), ("gfx1100", 32, 48)], described
+        assert devices[0].shared_bytes == 65536
         for ordinal in 1, 0, 1:
             plan = plan_for_gpu(devices[ordinal], "det", "float32", 2, 1000)
-            ROCM.launch(plan, ordinal, 0x10 + ordinal, struct.pack("10q", *range(77, 87)))
+            ROCM.launch(plan, ordinal, 0x10 + ordinal, struct.pack("11q", *range(77, 88)))
         with pytest.raises(RuntimeError, match="Properties failed with hipErrorInvalidDevice"):
             ROCM.launch(plan, 2, 0, bytes(80))
         with pytest.raises(RuntimeError, match="more than one HIP launch can have"):

@@ -24,6 +24,8 @@ constexpr int kVectorBytes = 32;
 constexpr int kVectorBytes = 16;
 #endif
 
+constexpr int kCacheLineBytes = 64;
+
 template <class S, int W>
 struct NativeVector {
   // GCC drops the attribute from an alias of a dependent type.
@@ -56,6 +58,14 @@ struct Pack {
     return pack;
   }
 
+  static Pack load(const S* source) {
+    Pack pack;
+    __builtin_memcpy(&pack.lanes, source, sizeof(lanes));
+    return pack;
+  }
+
+  void store(S* target) const { __builtin_memcpy(target, &lanes, sizeof(lanes)); }
+
   // Lane i holds `value(i)`.
   template <class Value>
   static Pack generate(Value value) {
@@ -82,6 +92,33 @@ struct Pack {
   friend auto operator==(Pack a, Pack b) { return a.lanes == b.lanes; }
   friend auto operator!=(Pack a, Pack b) { return a.lanes != b.lanes; }
 };
+
+// W values of a real or complex type.
+template <class T, int W>
+using Packed = std::conditional_t<std::is_floating_point_v<T>, Pack<ScalarOf<T>, W>,
+                                  Complex<Pack<ScalarOf<T>, W>>>;
+
+template <class T>
+constexpr int kFullWidth = kVectorBytes / sizeof(ScalarOf<T>);
+
+// Lane i is lane `kSource(i)` of a and b, laid end to end.
+template <auto kSource, class S, int W>
+Pack<S, W> shuffle(Pack<S, W> a, Pack<S, W> b) {
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+    return Pack<S, W>::of(__builtin_shufflevector(a.lanes, b.lanes, kSource(kLane)...));
+  }(std::make_integer_sequence<int, W>());
+}
+
+// Every lane gets the combination of them all.
+template <int kDistance = 1, class S, int W, class Combine>
+Pack<S, W> reduce(Pack<S, W> x, Combine combine) {
+  if constexpr (kDistance == W) {
+    return x;
+  } else {
+    const Pack<S, W> partners = shuffle<[](int lane) { return lane ^ kDistance; }>(x, x);
+    return reduce<2 * kDistance>(combine(x, partners), combine);
+  }
+}
 
 template <class Mask, class S, int W>
 Pack<S, W> select(Mask mask, Pack<S, W> yes, Pack<S, W> no) {

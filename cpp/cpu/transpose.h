@@ -20,9 +20,7 @@ Pack<S, W> interleave(Pack<S, W> a, Pack<S, W> b) {
     return run % 2 * W + lane / kPart * kPart + (kHigh ? kPart / 2 : 0) + run / 2 * kRun +
            lane % kRun;
   };
-  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-    return Pack<S, W>::of(__builtin_shufflevector(a.lanes, b.lanes, kSource(kLane)...));
-  }(std::make_integer_sequence<int, W>());
+  return shuffle<kSource>(a, b);
 }
 
 template <class S, int W>
@@ -47,7 +45,7 @@ template <class S, int W>
 Pack<S, W> load_parts(const S* source, Int64 step) {
   Pack<S, W> pack;
   if constexpr (W == kPartLength<S>) {
-    __builtin_memcpy(&pack.lanes, source, sizeof(pack));
+    pack = Pack<S, W>::load(source);
   } else {
     const auto low = load_parts<S, W / 2>(source, step);
     const auto high = load_parts<S, W / 2>(source + W / 2 / kPartLength<S> * step, step);
@@ -61,7 +59,7 @@ Pack<S, W> load_parts(const S* source, Int64 step) {
 template <class S, int W>
 void store_parts(Pack<S, W> pack, S* target, Int64 step) {
   if constexpr (W == kPartLength<S>) {
-    __builtin_memcpy(target, &pack.lanes, sizeof(pack));
+    pack.store(target);
   } else {
     using Half = Pack<S, W / 2>;
     [&]<int... kLane>(std::integer_sequence<int, kLane...>) {

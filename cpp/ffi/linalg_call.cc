@@ -48,7 +48,8 @@ Status check(const AnyBuffer& buffer, Item item, const linalg::Problem& problem,
   if (item == Item::kPivots || item == Item::kStatus) type = DataType::S32;
   if (item == Item::kRealScalar) type = data_type(info(problem.type).real);
 
-  std::array<std::int64_t, 2> extents = {problem.n, problem.n};
+  std::array<std::int64_t, 2> extents = {problem.rows(), problem.n};
+  if (item == Item::kPivots) extents[0] = std::min(problem.rows(), problem.n);
   if (item == Item::kColumns) extents[column_axis(problem)] = problem.columns;
   const auto core = std::span(extents).first(core_rank(item));
 
@@ -71,10 +72,12 @@ Result<linalg::Problem> read_problem(linalg::Operation operation, const AnyBuffe
                          ? std::ranges::find(kDataTypes, first_operand.element_type())
                          : kDataTypes.begin();
   const auto shape = dimensions(first_operand);
-  if (type == kDataTypes.end() || shape.size() < core_rank(first) || shape.back() < 1 ||
-      shape.back() > linalg::kLargestSize) {
+  const int largest = largest_size(operation);
+  const auto is_size = [largest](std::int64_t size) { return size >= 1 && size <= largest; };
+  if (type == kDataTypes.end() || shape.size() < core_rank(first) ||
+      !std::ranges::all_of(shape.last(core_rank(first)), is_size)) {
     return error("needs ", first == Item::kMatrix ? "real or complex matrices" : "pivots",
-                 " of size 1 to ", linalg::kLargestSize, ", got ", describe(first_operand));
+                 " of size 1 to ", largest, ", got ", describe(first_operand));
   }
   const auto batch = shape.first(shape.size() - core_rank(first));
   linalg::Problem problem{
@@ -82,6 +85,8 @@ Result<linalg::Problem> read_problem(linalg::Operation operation, const AnyBuffe
       .type = static_cast<linalg::Type>(type - kDataTypes.begin()),
       .n = static_cast<int>(shape.back()),
       .batch = std::accumulate(batch.begin(), batch.end(), Int64{1}, std::multiplies<>())};
+  if (operation == linalg::Operation::kLuFactor)
+    problem.extra_rows = static_cast<int>(shape.last(2)[0]) - problem.n;
 
   const auto options = read_options(operation, problem.type, [&](std::string_view name) {
     const auto value = attributes.get<std::int32_t>(name);
@@ -101,6 +106,14 @@ Result<linalg::Problem> read_problem(linalg::Operation operation, const AnyBuffe
 
 std::size_t count(const std::array<Item, 3>& items) {
   return static_cast<std::size_t>(std::ranges::find(items, Item::kAbsent) - items.begin());
+}
+
+// A last result of bytes, of any shape, is room to work in.
+std::span<std::byte> find_workspace(xla::ffi::RemainingRets results) {
+  if (results.empty()) return {};
+  auto last = results.get<AnyBuffer>(results.size() - 1);
+  if (!last.has_value() || (*last)->element_type() != DataType::U8) return {};
+  return {static_cast<std::byte*>((*last)->untyped_data()), (*last)->size_bytes()};
 }
 
 void bind_operand(kernels::Arguments& arguments, Item item, const void* data) {
@@ -132,11 +145,13 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
   const linalg::OperationInfo& signature = info(operation);
   const std::size_t operand_count = count(signature.operands);
   std::size_t result_count = count(signature.results);
-  if (signature.results[result_count - 1] == Item::kStatus && results.size() < result_count) {
+  const std::span<std::byte> workspace = find_workspace(results);
+  const std::size_t given_results = results.size() - (workspace.empty() ? 0 : 1);
+  if (signature.results[result_count - 1] == Item::kStatus && given_results < result_count) {
     --result_count;
   }
-  if (operands.size() != operand_count || results.size() != result_count) {
-    return error("got ", operands.size(), " operands and ", results.size(),
+  if (operands.size() != operand_count || given_results != result_count) {
+    return error("got ", operands.size(), " operands and ", given_results,
                  " results where it needs ", operand_count, " and ", result_count);
   }
 
@@ -144,8 +159,9 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
   const auto last_operand = operands.get<AnyBuffer>(operand_count - 1);
   if (!first_operand.has_value() || !last_operand.has_value())
     return error("needs arrays as operands");
-  const auto problem = read_problem(operation, *first_operand, *last_operand, attributes);
+  auto problem = read_problem(operation, *first_operand, *last_operand, attributes);
   if (!problem) return problem.error();
+  problem->workspace_bytes = std::ssize(workspace);
   const auto shape = dimensions(*first_operand);
   const auto batch = shape.first(shape.size() - core_rank(signature.operands[0]));
 
@@ -153,6 +169,7 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
   arguments.batch = problem->batch;
   arguments.columns = problem->columns;
   arguments.slices = 1;
+  arguments.workspace = workspace.data();
   for (std::size_t i = 0; i < operand_count; ++i) {
     const auto buffer = operands.get<AnyBuffer>(i);
     if (!buffer.has_value()) return error("needs arrays as operands");

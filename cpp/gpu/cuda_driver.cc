@@ -14,6 +14,7 @@ constexpr int kWarpSize = 10;
 constexpr int kMultiprocessorCount = 16;
 constexpr int kComputeCapabilityMajor = 75;
 constexpr int kComputeCapabilityMinor = 76;
+constexpr int kMostSharedBytesOnRequest = 97;
 constexpr int kMostDynamicSharedBytes = 8;  // of a function
 
 struct Api : DriverCalls {
@@ -88,7 +89,8 @@ class CudaDriver final : public Driver {
     Device description{.architecture = concatenate("sm_", attribute(kComputeCapabilityMajor),
                                                    attribute(kComputeCapabilityMinor)),
                        .wave_width = attribute(kWarpSize),
-                       .multiprocessors = attribute(kMultiprocessorCount)};
+                       .multiprocessors = attribute(kMultiprocessorCount),
+                       .shared_bytes = attribute(kMostSharedBytesOnRequest)};
     if (const Status read = check(code, "cuDeviceGetAttribute"); !read) return read.error();
     return description;
   }

@@ -18,6 +18,7 @@ constexpr long long kMostThreads = (1LL << 32) - 1;  // in one dimension of a gr
 // `int`.
 using Code = int;
 constexpr int kMultiprocessorCount = 63;
+constexpr int kMostSharedBytes = 74;
 constexpr int kWarpSize = 87;
 
 // No scalar query names the architecture. The function's suffix fixes this layout for good.
@@ -86,6 +87,7 @@ class HipDriver final : public Driver {
     };
     attribute(device.wave_width, kWarpSize);
     attribute(device.multiprocessors, kMultiprocessorCount);
+    attribute(device.shared_bytes, kMostSharedBytes);
     if (!read) return read.error();
     return device;
   }

@@ -76,7 +76,7 @@ Result<LoadedKernel*> Runtime::load(const KernelSource& source, int ordinal) {
     if (!target) return target.error();
     const auto code = binary(source.text, (*target)->architecture);
     if (!code) return code.error();
-    return (*vendor_.driver())->load(ordinal, **code, source.name, /*shared_bytes=*/0);
+    return (*vendor_.driver())->load(ordinal, **code, source.name, source.shared_bytes);
   });
 }
 

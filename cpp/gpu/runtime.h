@@ -10,8 +10,9 @@
 namespace shoal::gpu {
 
 struct KernelSource {
-  std::string name;  // of the entry point
-  std::string text;  // may include the kernel headers
+  std::string name;           // of the entry point
+  std::string text;           // may include the kernel headers
+  unsigned shared_bytes = 0;  // that it needs beyond what it declares
 };
 
 // Safe to use from any thread.

@@ -10,10 +10,14 @@
 
 namespace shoal::gpu {
 
+// The shared memory that every GPU gives a block without being asked.
+constexpr int kLeastSharedBytes = 48 * 1024;
+
 struct Device {
   std::string architecture;  // as the vendor's compiler names it, such as "sm_90"
   int wave_width = 0;
   int multiprocessors = 0;
+  int shared_bytes = kLeastSharedBytes;  // the most that a block can have
 };
 
 struct Library {

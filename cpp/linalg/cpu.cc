@@ -1,6 +1,7 @@
 #include "linalg/cpu.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "common/arithmetic.h"
 #include "cpu/isa.h"
@@ -10,25 +11,63 @@
 namespace shoal::linalg {
 namespace {
 
-// Multiples of every pack's width, so that only the last share has a remainder.
-constexpr Int64 kMatrixGrain = 16;
-constexpr Int64 kColumnGrain = 64;
-
 // In the unit of `cost`: some tens of microseconds, which repays waking a thread.
 constexpr Int64 kShareCost = Int64{1} << 21;
 
-cpu::Kernels* kernels_for([[maybe_unused]] cpu::Isa isa) {
+// A multiple of the right-hand sides that any kernel takes together.
+constexpr Int64 kColumnGrain = 192;
+
+struct InstructionSet {
+  int vector_bytes;
+  cpu::Kernels* packed;
+  cpu::Kernels* blocked;
+};
+
+InstructionSet describe([[maybe_unused]] cpu::Isa isa) {
 #ifdef __x86_64__
-  if (isa == cpu::Isa::kAvx512) return cpu::avx512::run_kernels;
-  if (isa == cpu::Isa::kAvx2) return cpu::avx2::run_kernels;
+  if (isa == cpu::Isa::kAvx512) return {64, cpu::avx512::run_packed, cpu::avx512::run_blocked};
+  if (isa == cpu::Isa::kAvx2) return {32, cpu::avx2::run_packed, cpu::avx2::run_blocked};
 #endif
-  return cpu::baseline::run_kernels;
+  return {16, cpu::baseline::run_packed, cpu::baseline::run_blocked};
 }
 
-// Roughly the bytes that the arithmetic touches, for one matrix and `columns` right-hand sides.
-Int64 cost(const Problem& problem, Int64 columns) {
+bool prefers_packs(const Problem& problem, int lanes) {
+  if (problem.operation == Operation::kAdjugate ||
+      problem.operation == Operation::kPivotsToPermutation)
+    return true;
+  if (!problem.is_small()) return false;
+  const char* t = getenv("TIER");
+  if (t) return t[0] == 'p';
+  if (problem.batch < lanes) return problem.n < 8 && problem.columns == 1;
+  return problem.columns < 256;
+}
+
+// Roughly the bytes that the arithmetic touches, for one matrix and its right-hand sides.
+Int64 cost(const Problem& problem) {
   const Int64 n = problem.n + 2;
-  return n * n * (n / 2 + columns) * info(problem.type).bytes;
+  return (problem.rows() + 2) * n * (n / 2 + problem.columns) * info(problem.type).bytes;
+}
+
+// Every share has `grain` matrices or more, unless the batch has fewer.
+void share_out(const cpu::Pool& pool, const Problem& problem, Int64 grain,
+               const std::function<void(cpu::Share)>& run) {
+  const Int64 matrices = divide_up(kShareCost, cost(problem) * grain) * grain;
+  const Int64 groups = divide_up(std::max<Int64>(problem.batch - grain + 1, 1), matrices);
+  // Splitting the columns repeats the factorization, so it is only for want of matrices.
+  const Int64 group_cost = cost(problem) * std::min(matrices, problem.batch);
+  const Int64 wanted =
+      std::max<Int64>(1, std::min(4 * Int64{pool.threads} / groups, group_cost / kShareCost));
+  const Int64 columns = divide_up(problem.columns, wanted * kColumnGrain) * kColumnGrain;
+  const Int64 slices = divide_up(problem.columns, columns);
+
+  cpu::parallel_for(pool, groups * slices, [&](Int64 item) {
+    const auto range = [](Int64 index, Int64 count, Int64 length, Int64 total) {
+      return cpu::Range{.begin = index * length,
+                        .end = index + 1 == count ? total : (index + 1) * length};
+    };
+    run({.matrices = range(item / slices, groups, matrices, problem.batch),
+         .columns = range(item % slices, slices, columns, problem.columns)});
+  });
 }
 
 }  // namespace
@@ -38,34 +77,23 @@ Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
   const Result<cpu::Isa>& isa = cpu::active_isa();
   if (!isa) return isa.error();
   if (problem.batch == 0) return {};
-  cpu::Kernels* const run_kernels = kernels_for(*isa);
+  const InstructionSet kernels = describe(*isa);
+  const int lanes = kernels.vector_bytes / info(info(problem.type).real).bytes;
+  // One kind of kernel takes the whole call, so that a matrix's place does not change its bits.
+  const bool is_packed = prefers_packs(problem, lanes);
+  std::atomic<bool> has_failed = false;
   const auto run = [&](cpu::Share share) {
     const cpu::FlushSubnormals flush;
-    run_kernels(problem, arguments, share);
+    if (!(is_packed ? kernels.packed : kernels.blocked)(problem, arguments, share))
+      has_failed = true;
   };
   // Planning shares would take longer than a small call does.
-  if (problem.batch <= kShareCost / cost(problem, problem.columns)) {
+  if (problem.batch <= kShareCost / cost(problem)) {
     run({.matrices = {0, problem.batch}, .columns = {0, problem.columns}});
-    return {};
+  } else {
+    share_out(pool, problem, is_packed ? lanes : 1, run);
   }
-
-  const Int64 matrices =
-      divide_up(kShareCost, cost(problem, problem.columns) * kMatrixGrain) * kMatrixGrain;
-  const Int64 groups = divide_up(problem.batch, matrices);
-  // Splitting the columns repeats the factorization, so it is only for want of matrices.
-  const Int64 group_cost = cost(problem, problem.columns) * std::min(matrices, problem.batch);
-  const Int64 wanted =
-      std::max<Int64>(1, std::min(4 * Int64{pool.threads} / groups, group_cost / kShareCost));
-  const Int64 columns = divide_up(problem.columns, wanted * kColumnGrain) * kColumnGrain;
-  const Int64 slices = divide_up(problem.columns, columns);
-
-  cpu::parallel_for(pool, groups * slices, [&](Int64 item) {
-    const auto range = [](Int64 index, Int64 length, Int64 total) {
-      return cpu::Range{.begin = index * length, .end = std::min((index + 1) * length, total)};
-    };
-    run({.matrices = range(item / slices, matrices, problem.batch),
-         .columns = range(item % slices, columns, problem.columns)});
-  });
+  if (has_failed) return error("there is no memory to work on a matrix of size ", problem.n);
   return {};
 }
 

@@ -7,19 +7,10 @@
 
 namespace shoal::cpu::SHOAL_ISA {
 
-template <class T, int W>
-using Packed = std::conditional_t<std::is_floating_point_v<T>, Pack<ScalarOf<T>, W>,
-                                  Complex<Pack<ScalarOf<T>, W>>>;
-
-template <class T>
-constexpr int kFullWidth = kVectorBytes / sizeof(ScalarOf<T>);
-
 template <class Size>
-constexpr int kCapacity = linalg::kLargestSize;
+constexpr int kCapacity = linalg::kLargestSmallSize;
 template <int N>
 constexpr int kCapacity<Fixed<N>> = N;
-
-constexpr int kCacheLineBytes = 64;
 
 // Right-hand sides that are solved together, to share the loads of the factors.
 constexpr int kColumnBlock = 4;
@@ -44,9 +35,6 @@ struct Substitution {
 // `Size` is `int`, or `Fixed` for matrices that live in registers and have one right-hand side.
 template <class T, int W, class Size>
 class PackArrays {
-  template <class, int, class>
-  friend class PackArrays;
-
  public:
   using Stored = T;
   using V = Packed<T, W>;
@@ -102,7 +90,6 @@ class PackArrays {
   // Solves for these right-hand sides, with the matrix and the pivots as factors.
   void solve(const Substitution& how, Range columns) {
     if constexpr (std::is_same_v<Size, int>) {
-      if constexpr (W == 1) columns.begin = solve_across_lanes(how, columns);
       const Strides strides = strides_of(how.layout);
       Int64 column = columns.begin;
       for (; column + kColumnBlock <= columns.end; column += kColumnBlock) {
@@ -110,7 +97,7 @@ class PackArrays {
       }
       for (; column < columns.end; ++column) solve_in_memory<1>(how, column, strides);
     } else {
-      solve_block<1>(how, 0, {.matrix = n_, .row = 1, .column = 1, .lane = n_});
+      solve_block<1>(how, 0, {.matrix = n_, .row = 1, .column = 1});
     }
   }
 
@@ -120,13 +107,12 @@ class PackArrays {
     Int64 matrix;
     Int64 row;
     Int64 column;
-    Int64 lane;
   };
 
   Strides strides_of(Layout layout) const {
     const Int64 matrix = n_ * args_.columns;
-    if (layout == Layout::kRows) return {.matrix = matrix, .row = 1, .column = n_, .lane = matrix};
-    return {.matrix = matrix, .row = args_.columns, .column = 1, .lane = matrix};
+    if (layout == Layout::kRows) return {.matrix = matrix, .row = 1, .column = n_};
+    return {.matrix = matrix, .row = args_.columns, .column = 1};
   }
 
   // Rows a power of two apart would compete for a few of the cache's sets.
@@ -153,7 +139,7 @@ class PackArrays {
     V* const moved = is_turned ? rows : values;
     const bool is_contiguous = is_turned || strides.row == kCount;
     for_each_run(n_, kCount, is_contiguous, [&](int row, int length) {
-      gather(source + row * strides.row, strides.lane, length, moved + row * kCount);
+      gather(source + row * strides.row, strides.matrix, length, moved + row * kCount);
     });
     for (int i = 0; is_turned && i < n_; ++i) {
       for (int c = 0; c < kCount; ++c) b(i, c) = rows[c * n_ + i];
@@ -163,7 +149,7 @@ class PackArrays {
       for (int c = 0; c < kCount; ++c) rows[c * n_ + i] = b(i, c);
     }
     for_each_run(n_, kCount, is_contiguous, [&](int row, int length) {
-      scatter(moved + row * kCount, length, target + row * strides.row, strides.lane);
+      scatter(moved + row * kCount, length, target + row * strides.row, strides.matrix);
     });
   }
 
@@ -172,40 +158,6 @@ class PackArrays {
   [[gnu::flatten, gnu::noinline]] void solve_in_memory(const Substitution& how, Int64 column,
                                                        Strides strides) {
     solve_block<kCount>(how, column, strides);
-  }
-
-  // A lone matrix fills the lanes with its right-hand sides. Returns the first column left over.
-  Int64 solve_across_lanes(const Substitution& how, Range columns) {
-    constexpr int kWide = kFullWidth<T>;
-    Int64 column = columns.begin;
-    if (column + kWide > columns.end) return column;
-
-    PackArrays<T, kWide, Size> wide(args_, n_, first_);
-    for (int i = 0; i < n_; ++i) {
-      for (int j = 0; j < n_; ++j) wide.matrix()(i, j) = spread(matrix()(i, j));
-      if (how.has_pivots) wide.pivots_[i] = spread(pivots_[i]);
-    }
-    auto strides = wide.strides_of(how.layout);
-    strides.lane = strides.column * kColumnBlock;
-    for (; column + Int64{kWide} * kColumnBlock <= columns.end;
-         column += Int64{kWide} * kColumnBlock) {
-      wide.template solve_in_memory<kColumnBlock>(how, column, strides);
-    }
-    strides.lane = strides.column;
-    for (; column + kWide <= columns.end; column += kWide) {
-      wide.template solve_in_memory<1>(how, column, strides);
-    }
-    return column;
-  }
-
-  template <class S>
-  static Pack<S, kFullWidth<T>> spread(Pack<S, 1> x) {
-    return Pack<S, kFullWidth<T>>(x[0]);
-  }
-
-  template <class S>
-  static Complex<Pack<S, kFullWidth<T>>> spread(Complex<Pack<S, 1>> z) {
-    return {spread(z.re), spread(z.im)};
   }
 
   const kernels::Arguments& args_;

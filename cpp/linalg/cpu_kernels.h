@@ -1,4 +1,4 @@
-// The CPU kernels' entry point, built once for each instruction set.
+// The CPU kernels' entry points, built once for each instruction set.
 #pragma once
 
 #include "linalg/problem.h"
@@ -17,16 +17,26 @@ struct Share {
   Range columns;
 };
 
-using Kernels = void(const linalg::Problem&, const kernels::Arguments&, Share);
+// Returns false if there is no memory to work in.
+using Kernels = bool(const linalg::Problem&, const kernels::Arguments&, Share);
 
 namespace baseline {
-Kernels run_kernels;
+Kernels run_packed, run_blocked;
 }
 namespace avx2 {
-Kernels run_kernels;
+Kernels run_packed, run_blocked;
 }
 namespace avx512 {
-Kernels run_kernels;
+Kernels run_packed, run_blocked;
+}
+
+// Returns `visit<T>()`, for the C++ type T.
+template <class Visit>
+auto with_type(linalg::Type type, Visit visit) {
+  if (type == linalg::Type::kFloat32) return visit.template operator()<float>();
+  if (type == linalg::Type::kFloat64) return visit.template operator()<double>();
+  if (type == linalg::Type::kComplex64) return visit.template operator()<Complex<float>>();
+  return visit.template operator()<Complex<double>>();
 }
 
 }  // namespace shoal::cpu

@@ -36,8 +36,9 @@ Result<Launch*> find_launch(gpu::Runtime& runtime, int ordinal, const Problem& p
 
 // Kernels move arrays 16 bytes at a time. XLA aligns its buffers to that or more.
 bool is_aligned(const kernels::Arguments& arguments) {
-  const std::array<const void*, 5> arrays = {arguments.a, arguments.pivots, arguments.b,
-                                             arguments.result, arguments.result_pivots};
+  const std::array<const void*, 6> arrays = {
+      arguments.a,      arguments.pivots,        arguments.b,
+      arguments.result, arguments.result_pivots, arguments.workspace};
   return std::ranges::all_of(
       arrays, [](const void* array) { return reinterpret_cast<std::uintptr_t>(array) % 16 == 0; });
 }

@@ -4,21 +4,19 @@
 #include <bit>
 
 #include "common/arithmetic.h"
+#include "linalg/gpu_block_plan.h"
+#include "linalg/gpu_source.h"
 #include "linalg/gpu_tuning.h"
 
 namespace shoal::linalg {
 namespace {
 
-constexpr int kSharedBytesPerBlock = 48 * 1024;  // what every GPU gives without being asked
 constexpr int kMostLanes = 32;
 constexpr int kMostWavesPerBlock = 4;
 
 // A thread keeps the right-hand sides in its registers too, if they are few.
 constexpr int kMostThreadColumns = 8;
 constexpr int kMostThreadBytes = 512;
-
-// The waves that one multiprocessor needs to hide latency.
-constexpr int kWavesToFill = 16;
 
 int lanes_to_cover(Int64 count) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<Int64>(count, kMostLanes))));
@@ -51,46 +49,25 @@ Int64 matrix_waves(const Problem& problem, const gpu::Device& device, int lanes)
   return divide_up(problem.batch, device.wave_width / lanes);
 }
 
-std::string spell(Options options) {
-  const auto member = [](std::string_view type, auto value) {
-    return concatenate(type, "{", static_cast<int>(value), "}");
-  };
-  return concatenate("Options{", member("Transpose", options.transpose), ", ",
-                     member("Triangle", options.triangle), ", ",
-                     member("Diagonal", options.diagonal), ", ", member("Source", options.source),
-                     ", ", member("Layout", options.layout), "}");
-}
-
-std::string capitalised(std::string_view word) {
-  return concatenate(static_cast<char>(word[0] - 'a' + 'A'), word.substr(1));
-}
-
-gpu::KernelSource generate_source(const Problem& problem, Tuning tuning, int waves, int width) {
+gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                                  int waves) {
   const bool by_thread = tuning.lanes == 1;
   const Int64 columns = by_thread || problem.columns == 1 ? problem.columns : 0;
   const std::string_view tier = by_thread ? "thread" : "group";
-  const std::string_view family = info(problem.operation).family;
-  const std::string_view operation = info(problem.operation).name;
-  std::string name = concatenate("shoal_", operation, "_", info(problem.type).name, "_", problem.n);
   // clang-format off
-  std::string text = concatenate(
-      "#include \"shoal/kernels/", tier, "_", family, ".h\"\n"
-      "static_assert(shoal::wave::kWidth == ", width, ");\n"
-      "SHOAL_KERNEL(", waves * width, ") ", name, "(const shoal::kernels::Arguments args) {\n"
-      "  using namespace shoal;\n"
+  return kernel_source(problem, tier, device, waves * device.wave_width, concatenate(
       "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
       columns, ", ", spell(problem.options), ", ", tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
       "  const kernels::Assignment<Spec> work(args);\n"
       "  if (work.is_empty()) return;\n"
-      "  kernels::", capitalised(tier), capitalised(family), "<Spec>(args, work).", operation, "();\n"
-      "}\n");
+      "  ", kernel_class(problem, tier), "<Spec>(args, work).", info(problem.operation).name, "();\n"));
   // clang-format on
-  return {std::move(name), std::move(text)};
 }
 
 }  // namespace
 
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
+  if (!problem.is_small()) return choose_block_tuning(problem, device);
   if (problem.operation == Operation::kPivotsToPermutation) return {};
   Tuning tuning = measured_tuning(problem);
   if (problem.columns > 1 && (tuning.lanes > 1 || !fits_one_thread(problem))) {
@@ -105,14 +82,15 @@ Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
   };
   while (tuning.lanes < lanes_to_cover(problem.n) &&
          (leaves_device_idle() ||
-          shared_bytes_per_wave(problem, device, tuning.lanes) > kSharedBytesPerBlock)) {
+          shared_bytes_per_wave(problem, device, tuning.lanes) > gpu::kLeastSharedBytes)) {
     tuning.lanes *= 2;
   }
   return tuning;
 }
 
 Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, Tuning tuning) {
-  const Int64 room = kSharedBytesPerBlock / shared_bytes_per_wave(problem, device, tuning.lanes);
+  if (!problem.is_small()) return plan_for_blocks(problem, device, tuning);
+  const Int64 room = gpu::kLeastSharedBytes / shared_bytes_per_wave(problem, device, tuning.lanes);
   if (room == 0) {
     return error("size ", problem.n, " on ", tuning.lanes, " lanes does not fit in shared memory");
   }
@@ -127,7 +105,7 @@ Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, 
     slices = std::clamp<Int64>(wanted, 1, divide_up(problem.columns, tuning.lanes));
   }
   const int threads = waves * device.wave_width;
-  return GpuPlan{.source = generate_source(problem, tuning, waves, device.wave_width),
+  return GpuPlan{.source = generate_source(problem, device, tuning, waves),
                  .grid = {.blocks = divide_up(tiles * slices, waves), .threads = threads},
                  .slices = slices};
 }

@@ -6,9 +6,12 @@
 
 namespace shoal::linalg {
 
+// The waves that one multiprocessor needs to hide latency.
+constexpr int kWavesToFill = 16;
+
 // The choices that change a kernel's speed, and not what it computes.
 struct Tuning {
-  int lanes = 1;  // that share a matrix: a power of two
+  int lanes = 1;  // that share a matrix: a power of two, or whole waves
   int panel = 1;  // elimination steps that share one loop body
 };
 
@@ -20,7 +23,7 @@ struct GpuPlan {
 
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device);
 
-// Fails if the tuning needs more shared memory than a block has.
+// Fails for want of shared memory or of workspace.
 Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, Tuning tuning);
 
 }  // namespace shoal::linalg

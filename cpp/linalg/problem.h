@@ -16,7 +16,9 @@
 
 namespace shoal::linalg {
 
-constexpr int kLargestSize = 32;
+constexpr int kLargestSize = 256;
+// Up to here a square matrix fits in part of a GPU's wave, or in one lane of a CPU's vectors.
+constexpr int kLargestSmallSize = 32;
 
 enum class Type : std::uint8_t { kFloat32, kFloat64, kComplex64, kComplex128 };
 
@@ -38,12 +40,12 @@ inline constexpr std::array<TypeInfo, 4> kTypes = {{
 // What an operand or a result holds for each item of the batch.
 enum class Item : std::uint8_t {
   kAbsent,
-  kMatrix,   // n x n
-  kPivots,   // n int32
+  kMatrix,   // n x n, or any shape in `lu_factor`
+  kPivots,   // an int32 for each of the matrix's diagonal entries
   kColumns,  // n x columns
   kScalar,
   kRealScalar,
-  kStatus,  // one int32; always the last result, which the caller may leave out
+  kStatus,  // one int32; after the other results, and the caller may leave it out
 };
 
 enum class Operation : std::uint8_t {
@@ -100,6 +102,10 @@ constexpr const OperationInfo& info(Operation operation) {
   return kOperations[static_cast<std::size_t>(operation)];
 }
 
+constexpr int largest_size(Operation operation) {
+  return operation == Operation::kAdjugate ? kLargestSmallSize : kLargestSize;
+}
+
 struct Problem {
   Operation operation = Operation::kLuFactor;
   Type type = Type::kFloat32;  // this too if the operation has no matrix
@@ -107,11 +113,17 @@ struct Problem {
   Int64 batch = 0;
   Int64 columns = 1;
   Options options{};
+  int extra_rows = 0;  // which may be negative; only `lu_factor` takes matrices that are not square
+  Int64 workspace_bytes = 0;  // that a call on a GPU brings
+
+  int rows() const { return n + extra_rows; }
+  bool is_small() const { return n <= kLargestSmallSize && extra_rows == 0; }
 
   // The kernel headers have no standard library to order the options with.
   friend bool operator<(const Problem& a, const Problem& b) {
     const auto fields = [](const Problem& x) {
-      return std::tuple(x.operation, x.type, x.n, x.batch, x.columns,
+      return std::tuple(x.operation, x.type, x.n, x.extra_rows, x.batch, x.columns,
+                        x.workspace_bytes,
                         std::bit_cast<std::array<unsigned char, sizeof(Options)>>(x.options));
     };
     return fields(a) < fields(b);

@@ -54,10 +54,13 @@ void launch(Runtime& self, const linalg::GpuPlan& plan, int ordinal, std::uintpt
 
 void define_runtime(nb::module_& module) {
   nb::class_<gpu::Device>(module, "Device")
-      .def(nb::init<std::string, int, int>(), "architecture"_a, "wave_width"_a, "multiprocessors"_a)
+      .def(nb::init<std::string, int, int, int>(), "architecture"_a, "wave_width"_a,
+           "multiprocessors"_a, "shared_bytes"_a = gpu::kLeastSharedBytes)
       .def_ro("architecture", &gpu::Device::architecture)
       .def_ro("wave_width", &gpu::Device::wave_width)
-      .def_ro("multiprocessors", &gpu::Device::multiprocessors);
+      .def_ro("multiprocessors", &gpu::Device::multiprocessors)
+      .def_ro("shared_bytes", &gpu::Device::shared_bytes);
+  module.attr("LEAST_SHARED_BYTES") = gpu::kLeastSharedBytes;
 
   nb::class_<Runtime>(module, "Runtime", nb::never_destruct())
       .def("driver", [](const Runtime& self) { return library_of(self.vendor().driver()); })

@@ -1,7 +1,9 @@
+#include <nanobind/stl/variant.h>
+
 #include <algorithm>
 
 #include "linalg/gpu.h"
-#include "linalg/gpu_plan.h"
+#include "linalg/gpu_block_plan.h"
 #include "python/bindings.h"
 
 namespace shoal::python {
@@ -18,16 +20,26 @@ const auto& find_by_name(const Table& table, std::string_view name) {
 
 using Attributes = std::map<std::string, int, std::less<>>;
 
-linalg::Problem make_problem(std::string_view operation, std::string_view dtype, int n, Int64 batch,
-                             Int64 columns, const Attributes& attributes) {
-  if (n < 1 || n > linalg::kLargestSize || batch < 1 || columns < 1) {
+// The size of a square matrix, or the rows and the columns of another.
+using Size = std::variant<int, std::pair<int, int>>;
+
+// It brings the workspace that `shared_bytes` calls for.
+linalg::Problem make_problem(std::string_view name, std::string_view dtype, Size size, Int64 batch,
+                             Int64 columns, const Attributes& attributes, int shared_bytes) {
+  const linalg::Operation operation = find_by_name(linalg::kOperations, name).operation;
+  const int* side = std::get_if<int>(&size);
+  const auto [rows, n] = side != nullptr ? std::pair(*side, *side) : std::get<1>(size);
+  if (std::min(rows, n) < 1 || std::max(rows, n) > largest_size(operation) || batch < 1 ||
+      columns < 1 || (rows != n && operation != linalg::Operation::kLuFactor)) {
     throw std::invalid_argument("no kernel has these sizes");
   }
-  linalg::Problem problem{.operation = find_by_name(linalg::kOperations, operation).operation,
+  linalg::Problem problem{.operation = operation,
                           .type = find_by_name(linalg::kTypes, dtype).type,
                           .n = n,
                           .batch = batch,
-                          .columns = columns};
+                          .columns = columns,
+                          .extra_rows = rows - n};
+  problem.workspace_bytes = workspace_bytes(problem, shared_bytes);
   problem.options =
       value_or_raise(read_options(problem.operation, problem.type, [&](std::string_view name) {
         const auto found = attributes.find(name);
@@ -37,9 +49,10 @@ linalg::Problem make_problem(std::string_view operation, std::string_view dtype,
 }
 
 linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std::string_view dtype,
-                     int n, Int64 batch, Int64 columns, const Attributes& attributes,
+                     Size n, Int64 batch, Int64 columns, const Attributes& attributes,
                      std::optional<std::pair<int, int>> lanes_and_panel) {
-  const linalg::Problem problem = make_problem(operation, dtype, n, batch, columns, attributes);
+  const linalg::Problem problem =
+      make_problem(operation, dtype, n, batch, columns, attributes, device.shared_bytes);
   const linalg::Tuning tuning = lanes_and_panel ? linalg::Tuning{.lanes = lanes_and_panel->first,
                                                                  .panel = lanes_and_panel->second}
                                                 : linalg::choose_tuning(problem, device);
@@ -50,7 +63,9 @@ linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std:
 void rehearse(gpu::Runtime& runtime, int ordinal, std::string_view operation,
               std::string_view dtype, int n, Int64 batch, Int64 columns,
               const Attributes& attributes) {
-  const linalg::Problem problem = make_problem(operation, dtype, n, batch, columns, attributes);
+  const int shared_bytes = value_or_raise(runtime.device(ordinal))->shared_bytes;
+  const linalg::Problem problem =
+      make_problem(operation, dtype, n, batch, columns, attributes, shared_bytes);
   value_or_raise(linalg::run_on_gpu(runtime, ordinal, nullptr, problem, {}));
 }
 
@@ -58,6 +73,14 @@ void rehearse(gpu::Runtime& runtime, int ordinal, std::string_view operation,
 
 void define_linalg(nb::module_& module) {
   module.attr("LARGEST_SIZE") = linalg::kLargestSize;
+  module.attr("LARGEST_SMALL_SIZE") = linalg::kLargestSmallSize;
+  module.def("largest_size_of", [](std::string_view operation) {
+    return largest_size(find_by_name(linalg::kOperations, operation).operation);
+  });
+  module.def("workspace_bytes", [](std::string_view operation, std::string_view dtype, Size n,
+                                   Int64 batch, Int64 columns, int shared_bytes) {
+    return make_problem(operation, dtype, n, batch, columns, {}, shared_bytes).workspace_bytes;
+  });
   module.def("attributes_of", [](std::string_view operation) {
     const auto& names = find_by_name(linalg::kOperations, operation).attributes;
     return std::vector(names.begin(), std::ranges::find(names, ""));
@@ -67,6 +90,8 @@ void define_linalg(nb::module_& module) {
       .def_prop_ro("text", [](const linalg::GpuPlan& self) { return self.source.text; })
       .def_prop_ro("blocks", [](const linalg::GpuPlan& self) { return self.grid.blocks; })
       .def_prop_ro("threads", [](const linalg::GpuPlan& self) { return self.grid.threads; })
+      .def_prop_ro("shared_bytes",
+                   [](const linalg::GpuPlan& self) { return self.source.shared_bytes; })
       .def_ro("slices", &linalg::GpuPlan::slices);
   module.def("plan_for_gpu", plan, "device"_a, "operation"_a, "dtype"_a, "n"_a, "batch"_a,
              "columns"_a = 1, "attributes"_a = nb::dict(), "lanes_and_panel"_a = nb::none());

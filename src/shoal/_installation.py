@@ -2,12 +2,23 @@
 
 from pathlib import Path
 
+import jax
+
 from _shoal_jax_plugin import _native
 
 # In an editable install, this is not where the Python files are.
 FOLDER = Path(_native.__file__).parents[1] / "shoal"
 
 GPU_RUNTIMES = {"cuda": _native.CUDA, "rocm": _native.ROCM}
+
+
+def local_gpus(platform: str) -> list[_native.Device]:
+    """There are none while compiling for GPUs that are elsewhere."""
+    try:
+        devices = jax.local_devices(backend=platform)
+    except RuntimeError:
+        return []
+    return [GPU_RUNTIMES[platform].device(each.local_hardware_id) for each in devices]
 
 
 def include_dir() -> Path:

@@ -11,7 +11,7 @@ from _shoal_jax_plugin import _native
 from support.processes import INCLUDE, compile_cpp
 
 HERE = Path(__file__).parent
-ARRAYS = ("a", "pivots", "b", "result", "result_pivots", "result_log", "status")
+ARRAYS = ("a", "pivots", "b", "result", "result_pivots", "result_log", "status", "workspace")
 
 
 class Emulator:
@@ -34,7 +34,7 @@ class Emulator:
         ]
 
     def lu_factor(self, a):
-        pivots = (a.shape[:-1], np.int32)
+        pivots = ((len(a), min(a.shape[1:])), np.int32)
         return self._run(
             "lu_factor", {"a": a}, result=_like(a), result_pivots=pivots, status=_status(a)
         )
@@ -83,8 +83,8 @@ class Emulator:
         (x,) = self._run("solve_triangular", {"a": a, "b": stored}, options, result=_like(stored))
         return x.mT if options["by_rows"] else x
 
-    def launch(self, text, name, waves, arrays, batch=0, columns=1, slices=1):
-        """Runs a kernel, and returns the arrays as it left them."""
+    def launch(self, text, name, grid, arrays, batch=0, columns=1, slices=1):
+        """Returns the arrays as a kernel left them. `grid` is (blocks, threads, shared bytes)."""
         paths = {key: self.folder / f"{key}.bin" for key in arrays}
         for key, array in arrays.items():
             array.tofile(paths[key])
@@ -93,7 +93,7 @@ class Emulator:
         source.write_text(text)
         library = self._build(text, source, "-shared", "-fPIC")
         files = [paths.get(key, "-") for key in ARRAYS]
-        command = [program, library, name, waves, batch, columns, slices, *files]
+        command = [program, library, name, *grid, batch, columns, slices, *files]
         # The leak check needs ptrace, which containers often deny.
         environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
         done = subprocess.run(map(str, command), capture_output=True, text=True, env=environment)
@@ -106,14 +106,16 @@ class Emulator:
         batch, n = next(iter(inputs.values())).shape[:2]
         columns = inputs["b"][0].size // n if "b" in inputs else 1
         dtype = inputs["a"].dtype.name if "a" in inputs else "float32"
-        plan = _native.plan_for_gpu(
-            self.device, operation, dtype, n, batch, columns, attributes, self.lanes_and_panel
-        )
-        waves = plan.blocks * plan.threads // self.device.wave_width
+        problem = operation, dtype, inputs["a"].shape[1:] if "a" in inputs else n, batch, columns
+        plan = _native.plan_for_gpu(self.device, *problem, attributes, self.lanes_and_panel)
+        if room := _native.workspace_bytes(*problem, self.device.shared_bytes):
+            # With fewer blocks than matrices, as in a large batch.
+            blocks, workspace = min(plan.blocks, 2), {"workspace": np.full(room, 0xFF, np.uint8)}
+        else:
+            blocks, workspace = plan.blocks, {}
         unwritten = {key: np.full(shape, -77, dtype) for key, (shape, dtype) in outputs.items()}
-        after = self.launch(
-            plan.text, plan.name, waves, inputs | unwritten, batch, columns, plan.slices
-        )
+        grid, arrays = (blocks, plan.threads, plan.shared_bytes), inputs | unwritten | workspace
+        after = self.launch(plan.text, plan.name, grid, arrays, batch, columns, plan.slices)
         for key, array in inputs.items():
             assert after[key].tobytes() == array.tobytes(), f"{operation} wrote to {key}"
         return [after[key] for key in outputs]

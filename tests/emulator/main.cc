@@ -1,4 +1,4 @@
-// Usage: emulator LIBRARY KERNEL WAVES BATCH COLUMNS SLICES FILE...
+// Usage: emulator LIBRARY KERNEL BLOCKS THREADS SHARED_BYTES BATCH COLUMNS SLICES FILE...
 //
 // The files are the arrays of kernels::Arguments in order, with "-" for one that is absent. Each is
 // read into an allocation of exactly its size, and written back after the run.
@@ -15,8 +15,8 @@
 
 namespace {
 
-constexpr std::size_t kFirstFile = 7;
-constexpr std::size_t kFileCount = 7;
+constexpr std::size_t kFirstFile = 9;
+constexpr std::size_t kFileCount = 8;
 
 std::vector<char> read_file(const std::string& path) {
   if (path == "-") return {};
@@ -48,13 +48,15 @@ int main(int count, char** values) {
                             .result_pivots = reinterpret_cast<int*>(arrays[4].data()),
                             .result_log = arrays[5].data(),
                             .status = reinterpret_cast<int*>(arrays[6].data()),
-                            .batch = std::stoll(words[4]),
-                            .columns = std::stoll(words[5]),
-                            .slices = std::stoll(words[6])};
+                            .batch = std::stoll(words[6]),
+                            .columns = std::stoll(words[7]),
+                            .slices = std::stoll(words[8]),
+                            .workspace = arrays[7].data()};
   auto* kernel = reinterpret_cast<void (*)(Arguments)>(symbol);
-  for (shoal::Int64 index = 0; index < std::stoll(words[3]); ++index) {
-    shoal::emulator::run_wave(index, [&] { kernel(arguments); });
-  }
+  const shoal::emulator::Grid grid{.blocks = std::stoll(words[3]),
+                                   .threads = std::stoi(words[4]),
+                                   .dynamic_bytes = std::stoi(words[5])};
+  run_grid(grid, [&] { kernel(arguments); });
 
   for (std::size_t i = 0; i < kFileCount; ++i) {
     if (arrays[i].empty()) continue;

@@ -1,5 +1,6 @@
 #include "wave.h"
 
+#include <sanitizer/asan_interface.h>
 #include <sanitizer/common_interface_defs.h>
 #include <ucontext.h>
 
@@ -32,21 +33,23 @@ struct Fiber {
   std::vector<Copy> copies;
 };
 
-struct Wave {
+struct Block {
+  Grid grid{};
   Int64 index = 0;
   const std::function<void()>* kernel = nullptr;
   Fiber scheduler;
-  std::array<Fiber, wave::kWidth> fibers;
-  int lane = 0;
+  std::vector<Fiber> fibers;
+  int thread = 0;
+  // Only one wave runs at a time.
   std::array<int, wave::kWidth> passed{};
   std::array<int, wave::kWidth> published{};
-  std::map<const void*, std::vector<unsigned char>> shared;
+  std::map<std::pair<const void*, int>, std::vector<unsigned char>> shared;
 };
 
-Wave* current = nullptr;
+Block* current = nullptr;
 
 [[noreturn]] void fail(const char* message) {
-  std::cerr << "emulator: " << message << " in wave " << current->index << "\n";
+  std::cerr << "emulator: " << message << " in block " << current->index << "\n";
   std::_Exit(EXIT_FAILURE);
 }
 
@@ -66,7 +69,8 @@ void run_lane() {
 }
 
 void prepare(Fiber& fiber, std::vector<char>& stack) {
-  stack.resize(kStackBytes);
+  // The last block's fibers never returned, and so never released their variables.
+  __asan_unpoison_memory_region(stack.data(), stack.size());
   fiber.stack = stack.data();
   fiber.stack_bytes = stack.size();
   getcontext(&fiber.context);
@@ -76,56 +80,84 @@ void prepare(Fiber& fiber, std::vector<char>& stack) {
   fiber.context.uc_stack = {};
 }
 
-}  // namespace
-
-void run_wave(Int64 index, const std::function<void()>& kernel) {
-  std::array<std::vector<char>, wave::kWidth> stacks;
-  Wave wave;
-  wave.index = index;
-  wave.kernel = &kernel;
-  current = &wave;
-  for (int i = 0; i < wave::kWidth; ++i) prepare(wave.fibers[i], stacks[i]);
-
-  // A missing barrier shows in one of the two orders.
-  const bool is_reversed = index % 2 == 1;
-  do {
-    for (int i = 0; i < wave::kWidth; ++i) {
-      wave.lane = is_reversed ? wave::kWidth - 1 - i : i;
-      switch_fiber(wave.scheduler, wave.fibers[wave.lane]);
-    }
-    for (const Fiber& fiber : wave.fibers) {
-      if (fiber.call != wave.fibers[0].call) fail("lanes diverged");
-    }
-    wave.published = wave.passed;
-  } while (wave.fibers[0].call != Call::kReturn);
-  current = nullptr;
+// A missing barrier shows in one of the two orders.
+int in_turn(const Block& block, int step, int count) {
+  return block.index % 2 == 1 ? count - 1 - step : step;
 }
 
-int lane() { return current->lane; }
+// Runs a wave as far ahead of the others as it may go, and returns the call that stopped it.
+Call run_wave(Block& block, int first) {
+  for (;;) {
+    for (int i = 0; i < wave::kWidth; ++i) {
+      block.thread = first + in_turn(block, i, wave::kWidth);
+      switch_fiber(block.scheduler, block.fibers[block.thread]);
+    }
+    const Call call = block.fibers[first].call;
+    for (int i = 0; i < wave::kWidth; ++i) {
+      if (block.fibers[first + i].call != call) fail("lanes diverged");
+    }
+    if (call == Call::kBlockSync || call == Call::kReturn) return call;
+    block.published = block.passed;
+  }
+}
 
-Int64 wave_index() { return current->index; }
+void run_block(Block& block) {
+  const int waves = block.grid.threads / wave::kWidth;
+  for (int returned = 0; returned < waves;) {
+    for (int i = 0; i < waves; ++i) {
+      if (run_wave(block, in_turn(block, i, waves) * wave::kWidth) == Call::kReturn) ++returned;
+    }
+    if (returned % waves != 0) fail("waves diverged");
+  }
+}
+
+}  // namespace
+
+void run_grid(Grid grid, const std::function<void()>& kernel) {
+  std::vector<std::vector<char>> stacks(grid.threads);
+  for (std::vector<char>& stack : stacks) stack.resize(kStackBytes);
+  for (Int64 index = 0; index < grid.blocks; ++index) {
+    Block block;
+    block.grid = grid;
+    block.index = index;
+    block.kernel = &kernel;
+    block.fibers.resize(grid.threads);
+    current = &block;
+    for (int i = 0; i < grid.threads; ++i) prepare(block.fibers[i], stacks[i]);
+    run_block(block);
+    current = nullptr;
+  }
+}
+
+int thread() { return current->thread; }
+
+Int64 block_index() { return current->index; }
+
+Int64 block_count() { return current->grid.blocks; }
 
 const int* exchange(Call call, int word) {
-  Fiber& fiber = current->fibers[lane()];
+  Fiber& fiber = current->fibers[thread()];
   fiber.call = call;
-  current->passed[lane()] = word;
+  current->passed[wave::lane()] = word;
   switch_fiber(fiber, current->scheduler);
   return current->published.data();
 }
 
-void* shared_memory(const void* tag, Int64 bytes) {
-  return current->shared.try_emplace(tag, bytes, 0xff).first->second.data();
+void* shared_memory(const void* tag, int owner, Int64 bytes) {
+  return current->shared.try_emplace({tag, owner}, bytes, 0xff).first->second.data();
 }
+
+void* dynamic_memory() { return shared_memory(nullptr, 0, current->grid.dynamic_bytes); }
 
 void queue_copy(void* shared, const void* global, Int64 bytes) {
   const auto addresses =
       reinterpret_cast<std::uintptr_t>(shared) | reinterpret_cast<std::uintptr_t>(global);
   if (addresses % bytes != 0) fail("a copy is misaligned");
-  current->fibers[lane()].copies.push_back({shared, global, bytes});
+  current->fibers[thread()].copies.push_back({shared, global, bytes});
 }
 
 void land_copies() {
-  std::vector<Copy>& copies = current->fibers[lane()].copies;
+  std::vector<Copy>& copies = current->fibers[thread()].copies;
   for (const Copy& copy : copies) std::memcpy(copy.shared, copy.global, copy.bytes);
   copies.clear();
 }

@@ -1,4 +1,4 @@
-// Runs the lanes of one wave to their end.
+// Runs the threads of a grid to their end.
 #pragma once
 
 #include <functional>
@@ -7,7 +7,13 @@
 
 namespace shoal::emulator {
 
-// Ends the process with a message if the lanes break a rule of the wave interface.
-void run_wave(Int64 index, const std::function<void()>& kernel);
+struct Grid {
+  Int64 blocks;
+  int threads;
+  int dynamic_bytes;
+};
+
+// Ends the process with a message if the threads break a rule of the wave interface.
+void run_grid(Grid grid, const std::function<void()>& kernel);
 
 }  // namespace shoal::emulator

@@ -1,7 +1,8 @@
 // The wave interface of shoal/core/wave.h on a CPU, with a fiber for each lane.
 //
 // It checks a kernel's logic, and is as hostile as the interface allows: shared memory starts as
-// NaN, copies land only when they are awaited, and lanes run one at a time in varying order.
+// NaN, copies land only when they are awaited, and lanes and waves run one at a time in varying
+// order.
 #pragma once
 
 #include "shoal/core/config.h"
@@ -11,13 +12,16 @@
 namespace shoal::emulator {
 
 // All the lanes of a wave must make the same kind of call next.
-enum class Call : unsigned char { kSync, kShuffle, kShuffleXor, kReduce, kReturn };
+enum class Call : unsigned char { kSync, kShuffle, kShuffleXor, kReduce, kBlockSync, kReturn };
 
-int lane();
-Int64 wave_index();
-// Waits for all the lanes, and returns the words that they passed.
+int thread();
+Int64 block_index();
+Int64 block_count();
+// Waits for the wave's lanes, and returns the words that they passed.
 const int* exchange(Call call, int word);
-void* shared_memory(const void* tag, Int64 bytes);
+// One for each tag and owner.
+void* shared_memory(const void* tag, int owner, Int64 bytes);
+void* dynamic_memory();
 void queue_copy(void* shared, const void* global, Int64 bytes);
 void land_copies();
 
@@ -29,17 +33,18 @@ constexpr int kWidth = SHOAL_WAVE_WIDTH;
 // As on the hardware of each width.
 constexpr bool kHasReductions = kWidth == 32;
 
-using emulator::lane;
+inline int lane() { return emulator::thread() % kWidth; }
 
 template <int kWavesPerBlock>
 Int64 index() {
-  return emulator::wave_index();
+  return emulator::block_index() * kWavesPerBlock + emulator::thread() / kWidth;
 }
 
 template <class Storage, int kWavesPerBlock>
 Storage& shared_memory() {
   static const char tag = 0;
-  return *static_cast<Storage*>(emulator::shared_memory(&tag, sizeof(Storage)));
+  return *static_cast<Storage*>(
+      emulator::shared_memory(&tag, emulator::thread() / kWidth, sizeof(Storage)));
 }
 
 inline void sync() { emulator::exchange(emulator::Call::kSync, 0); }
@@ -73,3 +78,20 @@ inline void finish_copies() {
 }
 
 }  // namespace shoal::wave
+
+namespace shoal::block {
+
+using emulator::dynamic_memory;
+using emulator::thread;
+
+inline Int64 index() { return emulator::block_index(); }
+inline Int64 count() { return emulator::block_count(); }
+inline void sync() { emulator::exchange(emulator::Call::kBlockSync, 0); }
+
+template <class Storage>
+Storage& shared_memory() {
+  static const char tag = 0;
+  return *static_cast<Storage*>(emulator::shared_memory(&tag, 0, sizeof(Storage)));
+}
+
+}  // namespace shoal::block

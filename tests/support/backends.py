@@ -11,8 +11,9 @@ from shoal import linalg
 from shoal.linalg import _cholesky_operations as cholesky_operations
 from shoal.linalg import _lu_operations as operations
 
-# On a GPU the first size belongs to one thread and the second to a group of lanes.
-both_tiers = pytest.mark.parametrize("n", [4, 12])
+# On a GPU these sizes belong to one thread, to a group of lanes and to a block.
+small_tiers = pytest.mark.parametrize("n", [4, 12])
+every_tier = pytest.mark.parametrize("n", [4, 12, 34])
 
 
 class DefaultDevice:

@@ -44,6 +44,7 @@ int cuDeviceGet(int* device, int ordinal) {
 
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   *value = 32;
+  if (attribute == 97) *value = 100'000;
   if (attribute == 75) *value = architectures.at(device) / 10;
   if (attribute == 76) *value = architectures.at(device) % 10;
   return 0;

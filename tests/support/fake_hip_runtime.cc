@@ -69,6 +69,7 @@ hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int ordinal) {
 
 hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int ordinal) {
   *value = -1;
+  if (attribute == hipDeviceAttributeMaxSharedMemoryPerBlock) *value = 65536;
   if (attribute == hipDeviceAttributeWarpSize) *value = cards.at(ordinal).wave_width;
   if (attribute == hipDeviceAttributeMultiprocessorCount) *value = cards.at(ordinal).compute_units;
   return hipSuccess;

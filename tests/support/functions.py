@@ -110,7 +110,7 @@ every_solver = pytest.mark.parametrize(
     "function", [each for each in FUNCTIONS if "B" in each.operands], ids=lambda each: each.name
 )
 # With a kernel, and left to JAX.
-both_routes = pytest.mark.parametrize("n", [5, 33])
+both_routes = pytest.mark.parametrize("n", [5, 257])
 
 
 def assert_close(found, expected, tolerance=1e-9):

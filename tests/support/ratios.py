@@ -52,7 +52,7 @@ def assert_relative(a, error, like):
     assert_small(error / (a.shape[-1] * np.linalg.cond(widen(a), 1).real * epsilon(like)))
 
 
-def check_single_operand_kernels(backend, a):
+def check_single_operand_kernels(backend, a, with_adjugate=True):
     lu, pivots, status = backend.lu_factor(a)
     assert_factors(a, lu, pivots)
     inverse, inverse_status = backend.inv(a)
@@ -69,8 +69,9 @@ def check_single_operand_kernels(backend, a):
     a = (a * np.exp(-true_log / a.shape[-1])[:, None, None]).astype(a.dtype)
     true_det = np.linalg.det(widen(a))
     assert_relative(a, np.abs(backend.det(a) / true_det - 1), a)
-    true_adjugate = true_det[:, None, None] * np.linalg.inv(widen(a))
-    assert_relative(a, norm(backend.adjugate(a) - true_adjugate) / norm(true_adjugate), a)
+    if with_adjugate:
+        true_adjugate = true_det[:, None, None] * np.linalg.inv(widen(a))
+        assert_relative(a, norm(backend.adjugate(a) - true_adjugate) / norm(true_adjugate), a)
     return lu, pivots
 
 
@@ -122,6 +123,14 @@ def check_triangular_solve(backend, batch, n, dtype, columns, variant):
         by_rows=by_rows,
     )
     assert_solves(a, x, b, trans)
+
+
+def check_rectangular_factors(backend, shape, dtype):
+    a = normal((3, *shape), dtype)
+    a[2, :, min(shape) - 1] = 0
+    lu, pivots, status = backend.lu_factor(a)
+    assert_factors(a[:2], lu[:2], pivots[:2])
+    np.testing.assert_array_equal(status, np.array([0, 0, min(shape)], np.int32), strict=True)
 
 
 def check_permutations(backend, batch, n):

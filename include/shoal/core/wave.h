@@ -13,7 +13,14 @@
 //   start_copy(shared, global)       begins to copy an aligned object of 4, 8 or 16 bytes
 //   finish_copies()                  waits for the whole wave's copies, and syncs
 //
-// Every lane of a wave must reach each call that involves other lanes.
+// and in shoal::block, for kernels whose waves work together:
+//
+//   thread(), index(), count()       this thread's number in its block, the block's, and how many
+//   sync()                           a barrier that also orders the block's memory
+//   shared_memory<T>()               the block's T in shared memory
+//   dynamic_memory()                 the shared memory that the launch asked for
+//
+// Every lane of a wave, or thread of a block, must reach each call that involves the others.
 #pragma once
 
 #ifdef __CUDACC__

@@ -21,3 +21,23 @@ SHOAL_INLINE Storage& shared_memory() {
 }
 
 }  // namespace shoal::wave
+
+namespace shoal::block {
+
+SHOAL_INLINE int thread() { return static_cast<int>(threadIdx.x); }
+SHOAL_INLINE Int64 index() { return blockIdx.x; }
+SHOAL_INLINE Int64 count() { return gridDim.x; }
+SHOAL_INLINE void sync() { __syncthreads(); }
+
+template <class Storage>
+SHOAL_INLINE Storage& shared_memory() {
+  __shared__ Storage storage;
+  return storage;
+}
+
+SHOAL_INLINE void* dynamic_memory() {
+  extern __shared__ __attribute__((aligned(16))) unsigned char shoal_dynamic_memory[];
+  return shoal_dynamic_memory;
+}
+
+}  // namespace shoal::block

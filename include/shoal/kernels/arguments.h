@@ -19,6 +19,8 @@ struct Arguments {
   Int64 batch;
   Int64 columns;  // of b
   Int64 slices;   // the columns of one b are shared out among this many workers
+
+  void* workspace;  // for matrices that do not fit on chip
 };
 
 }  // namespace shoal::kernels

@@ -15,7 +15,7 @@ from shoal._ops.signature import Shape
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg._arguments import DTYPES
-from shoal.linalg._matrices import Source, Trans, transposed
+from shoal.linalg._matrices import Source, Trans, extend_pivots, transposed
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,17 @@ class _Translation:
     operation: Operation
     evaluate: Callable[..., Sequence[Array]]
     """Takes the primitive's operands and parameters."""
-    operand_shapes: Callable[..., Sequence[Shape] | None]
-    """The operation's, from the primitive's and its parameters. None unless they are square."""
-
-
-def _square(a: Shape) -> list[Shape] | None:
-    return [a] if a[-2] == a[-1] else None
+    operand_shapes: Callable[..., Sequence[Shape]] = lambda *shapes, **_: shapes
+    """The operation's, from the primitive's and its parameters."""
 
 
 def _lu(a: Array) -> list[Array]:
     lu, pivots = lu_ops.lu_factor(a, status=False)
-    return [lu, pivots, *lu_ops.pivots_to_permutation(pivots)]
+    return [lu, pivots, *_permutation(pivots, permutation_size=a.shape[-2])]
+
+
+def _permutation(pivots: Array, *, permutation_size: int) -> Sequence[Array]:
+    return lu_ops.pivots_to_permutation(extend_pivots(pivots, permutation_size))
 
 
 def _triangular_solve(
@@ -60,16 +60,15 @@ def _triangular_solve(
 
 
 _TRANSLATIONS: dict[str, _Translation | None] = {
-    "jax.lax.linalg:lu_p": _Translation(lu_ops.lu_factor, _lu, _square),
+    "jax.lax.linalg:lu_p": _Translation(lu_ops.lu_factor, _lu),
     "jax.lax.linalg:lu_pivots_to_permutation_p": _Translation(
         lu_ops.pivots_to_permutation,
-        lambda pivots, permutation_size: lu_ops.pivots_to_permutation(pivots),
-        lambda pivots, permutation_size: [pivots] if pivots[-1] == permutation_size else None,
+        _permutation,
+        lambda pivots, permutation_size: [(*pivots[:-1], permutation_size)],
     ),
     "jax.lax.linalg:cholesky_p": _Translation(
         cholesky_ops.cholesky,
         partial(cholesky_ops.cholesky, source=int(Source.LOWER), upper=False, status=False),
-        _square,
     ),
     "jax.lax.linalg:triangular_solve_p": _Translation(
         cholesky_ops.solve_triangular,
@@ -138,6 +137,4 @@ def _reason_to_decline(
     if avals[0].dtype.name not in (*DTYPES, "int32"):
         return "there is no kernel for this type"
     shapes = translation.operand_shapes(*(aval.shape for aval in avals), **params)
-    if shapes is None:
-        return "the kernels are for square matrices"
     return translation.operation.reason_to_decline(platform, context, shapes, stands_in=True)

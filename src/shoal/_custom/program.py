@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from _shoal_jax_plugin import _native, targets
@@ -69,13 +68,7 @@ def runtime_of(instance: Instance) -> _native.Runtime:
 
 
 def local_architectures(instance: Instance) -> list[str]:
-    """There are none while compiling for GPUs that are elsewhere."""
-    try:
-        devices = jax.local_devices(backend=instance.platform)
-    except RuntimeError:
-        return []
-    runtime = runtime_of(instance)
-    return sorted({runtime.device(each.local_hardware_id).architecture for each in devices})
+    return sorted({each.architecture for each in _installation.local_gpus(str(instance.platform))})
 
 
 def gpu_code(

@@ -16,6 +16,8 @@ class Workload:
     batch: Any
     sizes: Mapping[str, Any]
     """Of the core dimensions, by name."""
+    is_exported: bool = False
+    """Whether it may run on a device that is not here."""
 
 
 @dataclass(frozen=True)
@@ -25,5 +27,7 @@ class Kernel:
     find_limit: Callable[[Mapping[str, Any]], str | None]
     """Says why the kernel cannot take core dimensions of these sizes, if it cannot."""
     beats_jax: Callable[[Workload], bool]
+    workspace_bytes: Callable[[Workload], int]
+    """For each item of the batch. Any workspace is a last result, so that XLA allocates it."""
     attributes: Sequence[str] = ()
     """The operation's keyword arguments that the kernel gets, as int32."""

@@ -33,6 +33,9 @@ class Operation(BatchedPrimitive):
     If so, the keyword argument `by_rows=True` gives the kernel both of them transposed.
     """
 
+    derive_sizes: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda _: {}
+    """The sizes that only results have, from the others."""
+
     def __call__(self, *operands: jax.Array, **params: Any) -> Arrays:
         params.setdefault("stands_in", routing.is_standing_in())
         return super().__call__(*operands, **params)
@@ -77,59 +80,83 @@ class Operation(BatchedPrimitive):
             return "the program is being exported"
 
         devices = _compat.count_automatic_devices(context)
-        batches = self.signature.batches(shapes)
+        batch, workload = self._workload(platform, context, shapes)
+        if self.has_columns and 1 < devices > math.prod(batch):
+            return "only JAX can split one matrix's right-hand sides among devices"
+        return None if self.kernel.beats_jax(workload) else "JAX measured faster at this shape"
+
+    def _sizes(self, shapes: Sequence[Shape], params: Mapping[str, Any]) -> Mapping[str, Any]:
+        sizes = self.signature.sizes(shapes)
+        return {**sizes, **self.derive_sizes(sizes)}
+
+    def _workload(
+        self, platform: str, context: _compat.LoweringRuleContext, shapes: Sequence[Shape]
+    ) -> tuple[Shape, Workload]:
+        """The kernel's whole batch, and one device's part of the call."""
+        devices = _compat.count_automatic_devices(context)
+        sizes, batches = self.signature.sizes(shapes), self.signature.batches(shapes)
         batch = jnp.broadcast_shapes(*batches)
         if self.has_columns:
             folding = Folding(batch, batches[:-1], devices)
             batch = folding.batch
             sizes[str(self.signature.operands[-1][-1])] *= folding.count
-            if 1 < devices > math.prod(batch):
-                return "only JAX can split one matrix's right-hand sides among devices"
         avals: Sequence[Any] = context.avals_in
-        workload = Workload(platform, avals[0].dtype, math.prod(batch) // devices, sizes)
-        return None if self.kernel.beats_jax(workload) else "JAX measured faster at this shape"
+        share = (math.prod(batch) + devices - 1) // devices
+        return batch, Workload(
+            platform, avals[0].dtype, share, sizes, _compat.is_exporting(context)
+        )
 
     def _lower(
         self,
         platform: str | None,
         context: _compat.LoweringRuleContext,
         *values: Any,
+        stands_in: bool,
         **params: Any,
     ) -> Any:
         avals: Sequence[Any] = context.avals_in
         shapes = [aval.shape for aval in avals]
-        reason = self.reason_to_decline(platform, context, shapes, params.pop("stands_in"))
+        reason = self.reason_to_decline(platform, context, shapes, stands_in)
+        run = self.fallback
+        if self.kernel and platform and not reason:
+            workspace = self.kernel.workspace_bytes(self._workload(platform, context, shapes)[1])
+            run = partial(self._call_kernel, self.kernel, workspace)
         devices = _compat.count_automatic_devices(context)
-        evaluate = partial(self._evaluate, None if reason else self.kernel, devices, **params)
-        with routing.lowering(self.name, avals, reason) if self.kernel else nullcontext():
+        evaluate = partial(self._evaluate, partial(run, **params), devices)
+        with (
+            routing.lowering(self.name, avals, reason) if self.kernel else nullcontext(),
+            routing.standing_in(stands_in),
+        ):
             return lower_function(evaluate, context, values)
 
-    def _evaluate(
-        self, kernel: Kernel | None, devices: int, *operands: jax.Array, **params: Any
-    ) -> Arrays:
+    def _evaluate(self, run: Callable[..., Arrays], devices: int, *operands: jax.Array) -> Arrays:
+        """`run` needs operands whose batches are equal."""
         batches = self.signature.batches([x.shape for x in operands])
         batch = jnp.broadcast_shapes(*batches)
         folding = Folding(batch, batches[:-1], devices)
         if not self.has_columns or folding.is_trivial:
-            return self._evaluate_on_batch(kernel, batch, operands, params)
+            return run(*(broadcast_batch(x, batch) for x in operands))
         *sharers, columns = operands
-        solution, *others = self._evaluate_on_batch(
-            kernel, folding.batch, [*sharers, folding.fold(broadcast_batch(columns, batch))], params
+        solution, *others = run(
+            *(broadcast_batch(x, folding.batch) for x in sharers),
+            folding.fold(broadcast_batch(columns, batch)),
         )
         return [folding.unfold(solution, columns.shape[-1]), *map(folding.repeat, others)]
 
-    def _evaluate_on_batch(
-        self, kernel: Kernel | None, batch: Shape, operands: Arrays, params: Mapping[str, Any]
+    def _call_kernel(
+        self, kernel: Kernel, workspace_bytes: int, *operands: jax.Array, **params: Any
     ) -> Arrays:
-        operands = [broadcast_batch(x, batch) for x in operands]
-        if kernel is None:
-            return self.fallback(*operands, **params)
         by_rows = params.get("by_rows", False)
         results = [ShapedArray(*kind) for kind in self._result_types(operands, **params)]
+        count = len(results)
         if by_rows:
             # The compiler cancels these against the caller's own transposes.
-            operands[-1] = operands[-1].mT
+            operands = (*operands[:-1], operands[-1].mT)
             results[0] = ShapedArray(operands[-1].shape, results[0].dtype)
+        if workspace_bytes:
+            # Only an array that has the batch dimensions can be split among devices.
+            batch = self.signature.batches([x.shape for x in operands])[0]
+            results.append(ShapedArray((*batch, workspace_bytes), np.dtype(np.uint8)))
         attributes = {name: np.int32(params[name]) for name in kernel.attributes}
-        first, *others = custom_call(kernel.target, self.signature, operands, results, attributes)
-        return [first.mT if by_rows else first, *others]
+        outputs = custom_call(kernel.target, self.signature, operands, results, attributes)
+        return [outputs[0].mT if by_rows else outputs[0], *outputs[1:count]]

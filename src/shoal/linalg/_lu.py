@@ -115,7 +115,7 @@ def _lu_factor(argument: Any, status: bool) -> list[Array]:
 
 
 def factor_any_shape(a: Array, status: bool) -> list[Array]:
-    if a.shape[-2] == a.shape[-1] and has_kernel(a.shape[-1]):
+    if has_kernel(*a.shape[-2:]):
         return list(ops.lu_factor(a, status=status))
     lu, pivots, _ = lax.linalg.lu(a)
     return [lu, pivots, status_of(lu)] if status else [lu, pivots]

@@ -7,6 +7,7 @@ from jax import lax
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as ops
 from shoal.linalg._matrices import (
+    extend_pivots,
     identity_like,
     indices_like,
     is_transposed,
@@ -32,16 +33,31 @@ def define() -> None:
 
 
 def _lu_factor_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:
-    """With F = L^-1 P dA U^-1, dL is L times F's lower part, and dU is F's upper part times U."""
+    """With F = L^-1 P dA U^-1, dL is L times F's lower part, and dU is F's upper part times U.
+
+    An identity extends the factor that is not square, if there is one.
+    """
     results = ops.lu_factor(*primals, status=status)
     lu, pivots = results[:2]
-    lower, upper = lower_triangle(lu) + identity_like(lu), upper_triangle(lu)
+    m, n = lu.shape[-2:]
+    lower, upper = _resized(lower_triangle(lu), m), _resized(upper_triangle(lu), n)
+    lower += identity_like(lower)
+    if m < n:
+        upper += identity_like(upper) * (indices_like(upper) >= m).astype(lu.dtype)
     # L, packed with an identity, is a factorization of itself.
-    (left,) = ops.lu_solve(lower, pivots, tangents[0], trans=0)
+    (left,) = ops.lu_solve(lower, extend_pivots(pivots, m), tangents[0], trans=0)
     f = cholesky_ops.solve_triangular(
-        lu, left.mT, upper=True, trans=1, unit_diagonal=False, by_rows=True
+        lu if m == n else upper, left.mT, upper=True, trans=1, unit_diagonal=False, by_rows=True
     )[0].mT
     return results, [product(lower, lower_triangle(f)) + product(upper_triangle(f), upper)]
+
+
+def _resized(a: jax.Array, n: int) -> jax.Array:
+    """Cut, or padded with zeros, to n x n."""
+    if a.shape[-2:] == (n, n):
+        return a
+    changes = [0] * (a.ndim - 2) + [n - size for size in a.shape[-2:]]
+    return lax.pad(a, jnp.zeros((), a.dtype), [(0, change, 0) for change in changes])
 
 
 def _lu_solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int) -> Jvp:

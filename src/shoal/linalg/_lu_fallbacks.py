@@ -58,18 +58,17 @@ def det(a: jax.Array) -> Results:
     return [sign * jnp.exp(log).astype(a.dtype)]
 
 
-def adjugate(a: jax.Array) -> Results:
+def adjugate(a: jax.Array, determinant: jax.Array, inverse: jax.Array) -> Results:
     """adj(A) = det(A) A^-1, or, where that fails, det(P) adj(U) L^-1 P."""
     if a.shape[-1] == 0:
         return [a]
-    lu, pivots, permutation = lax.linalg.lu(a)
-    exchanged_identity = _take_rows(jnp.broadcast_to(identity_like(a), a.shape), permutation)
-    right = _solve_lower(lu, exchanged_identity, 0)
-    sign, log = _sign_and_log(lu, pivots)
-    quick = (sign * jnp.exp(log).astype(a.dtype))[..., None, None] * _solve_upper(lu, right, 0)
+    quick = determinant[..., None, None] * inverse
     is_finite = jnp.all(jnp.isfinite(quick), axis=(-2, -1), keepdims=True)
 
     def mend() -> jax.Array:
+        lu, pivots, permutation = lax.linalg.lu(a)
+        identity = jnp.broadcast_to(identity_like(a), a.shape)
+        right = _solve_lower(lu, _take_rows(identity, permutation), 0)
         left = _triangular_adjugate(upper_triangle(lu)) * _parity(pivots, a)[..., None, None]
         return jnp.where(is_finite, quick, jnp.matmul(left, right, precision="highest"))
 

@@ -59,6 +59,17 @@ def indices_like(a: jax.Array) -> jax.Array:
     return jax.lax.expand_dims(jnp.arange(a.shape[-1], dtype=jnp.int32), range(a.ndim - 1))
 
 
+def extend_pivots(pivots: jax.Array, count: int) -> jax.Array:
+    """Adds steps that exchange nothing, up to `count`."""
+    steps = pivots.shape[-1]
+    if steps == count:
+        return pivots
+    padded = jax.lax.pad(
+        pivots, jnp.int32(0), [*[(0, 0, 0)] * (pivots.ndim - 1), (0, count - steps, 0)]
+    )
+    return jnp.where(indices_like(padded) < steps, padded, indices_like(padded))
+
+
 def triangle(a: jax.Array, *, upper: bool, diagonal: bool) -> jax.Array:
     """One triangle, with or without the diagonal, and zero elsewhere."""
     return jnp.where(_is_in_triangle(a, upper, diagonal), a, 0)
@@ -101,5 +112,7 @@ def substitute(
 
 
 def _is_in_triangle(a: jax.Array, upper: bool, diagonal: bool) -> jax.Array:
-    lower = jnp.tri(a.shape[-1], k=0 if diagonal else -1, dtype=bool)
+    rows, columns = a.shape[-2:]
+    extents = (columns, rows) if upper else (rows, columns)
+    lower = jnp.tri(*extents, k=0 if diagonal else -1, dtype=bool)
     return jax.lax.expand_dims(lower.T if upper else lower, range(a.ndim - 2))

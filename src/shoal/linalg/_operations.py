@@ -11,12 +11,13 @@ import jax
 import numpy as np
 
 from _shoal_jax_plugin import _native
-from shoal._ops import Kernel, Operation, Signature
+from shoal._installation import GPU_RUNTIMES, local_gpus
+from shoal._ops import Kernel, Operation, Signature, Workload
 from shoal.linalg._contest import beats_jax
 
 
-def has_kernel(n: Any) -> bool:
-    return isinstance(n, int) and 1 <= n <= _native.LARGEST_SIZE
+def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
+    return all(isinstance(size, int) and 1 <= size <= largest for size in sizes)
 
 
 def define(
@@ -24,8 +25,8 @@ def define(
     signature: str,
     result_dtypes: Callable[[np.dtype[Any]], Sequence[Any]] = lambda dtype: [dtype],
 ) -> Operation:
-    """The operation has the name of its `fallback`."""
-    name = fallback.__name__
+    """The operation has the name of its `fallback`. In `signature`, r is the lesser of m and n."""
+    name = fallback.__name__.lstrip("_")
 
     def dtypes(dtype: np.dtype[Any], *_: object, status: bool = False, **__: object) -> list[Any]:
         return [*result_dtypes(dtype), *([np.int32] if status else [])]
@@ -37,15 +38,36 @@ def define(
         fallback=fallback,
         kernel=Kernel(
             target=f"shoal_{name}_v1",
-            find_limit=_find_limit,
+            find_limit=partial(_find_limit, _native.largest_size_of(name)),
             beats_jax=partial(beats_jax, name),
+            workspace_bytes=partial(_workspace_bytes, name),
             attributes=_native.attributes_of(name),
         ),
         has_columns="k" in signature,
+        derive_sizes=lambda sizes: {"r": jax.core.min_dim(*_extents(sizes))},
     )
 
 
-def _find_limit(sizes: Mapping[str, Any]) -> str | None:
-    if not has_kernel(sizes["n"]):
-        return f"the kernels are for sizes 1 to {_native.LARGEST_SIZE}"
+def _extents(sizes: Mapping[str, Any]) -> tuple[Any, Any]:
+    return sizes.get("m", sizes["n"]), sizes["n"]
+
+
+def _find_limit(largest: int, sizes: Mapping[str, Any]) -> str | None:
+    if not has_kernel(*_extents(sizes), largest=largest):
+        return f"the kernels are for sizes 1 to {largest}"
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
+
+
+def _workspace_bytes(name: str, workload: Workload) -> int:
+    if workload.platform not in GPU_RUNTIMES:
+        return 0
+    # A symbolic batch gets room for every matrix.
+    batch, columns = (
+        max(size, 1) if isinstance(size, int) else 1
+        for size in (workload.batch, workload.sizes.get("k", 1))
+    )
+    problem = name, workload.dtype.name, _extents(workload.sizes), batch, columns
+    total = _native.workspace_bytes(*problem, _native.LEAST_SHARED_BYTES)
+    if total and not workload.is_exported and (gpus := local_gpus(workload.platform)):
+        total = _native.workspace_bytes(*problem, min(gpu.shared_bytes for gpu in gpus))
+    return -(-total // batch)

@@ -1,5 +1,5 @@
+// Each operation with a different matrix in each lane.
 #include "linalg/cpu_kernels.h"
-
 #include "linalg/cpu_operations.h"
 #include "shoal/thread/permutation.h"
 
@@ -8,15 +8,13 @@ namespace {
 
 using linalg::Operation;
 
-// From this many, right-hand sides are better in the lanes than matrices, whose own lie far apart.
-constexpr Int64 kManyColumns = 256;
-
 // Everything is inlined into this loop, so that small matrices stay in registers.
 template <class T, int W, class Size, class Work>
 [[gnu::flatten, gnu::noinline]] void for_each_pack(const kernels::Arguments args, Size n,
                                                    Range matrices, Work work) {
   for (Int64 first = matrices.begin; first < matrices.end; first += W) {
-    PackArrays<T, W, Size> arrays(args, n, first);
+    // The last pack may overlap the one before, and write the same results again.
+    PackArrays<T, W, Size> arrays(args, n, first + W < matrices.end ? first : matrices.end - W);
     work(arrays);
   }
 }
@@ -24,7 +22,6 @@ template <class T, int W, class Size, class Work>
 template <class T, int W, class Size>
 void run_packs(const linalg::Problem& problem, const kernels::Arguments& args, Size n,
                Share share) {
-  if (share.matrices.begin == share.matrices.end) return;
   const auto run = [&](auto work) { for_each_pack<T, W>(args, n, share.matrices, work); };
   switch (problem.operation) {
     case Operation::kLuFactor:
@@ -54,50 +51,37 @@ void run_packs(const linalg::Problem& problem, const kernels::Arguments& args, S
   }
 }
 
-// Whole packs first, then what is left one matrix at a time.
 template <class T>
 void run_type(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
   constexpr int kWide = kFullWidth<T>;
-  const auto [begin, end] = share.matrices;
-  const Int64 middle = problem.columns >= kManyColumns ? begin : end - (end - begin) % kWide;
-  const Share packs{.matrices = {begin, middle}, .columns = share.columns};
+  if (share.matrices.end - share.matrices.begin < kWide) {
+    run_packs<T, 1>(problem, args, problem.n, share);
+    return;
+  }
   switch (problem.columns == 1 ? problem.n : 0) {
     case 2:
-      run_packs<T, kWide>(problem, args, Fixed<2>(), packs);
+      run_packs<T, kWide>(problem, args, Fixed<2>(), share);
       break;
     case 3:
-      run_packs<T, kWide>(problem, args, Fixed<3>(), packs);
+      run_packs<T, kWide>(problem, args, Fixed<3>(), share);
       break;
     case 4:
-      run_packs<T, kWide>(problem, args, Fixed<4>(), packs);
+      run_packs<T, kWide>(problem, args, Fixed<4>(), share);
       break;
     default:
-      run_packs<T, kWide>(problem, args, problem.n, packs);
+      run_packs<T, kWide>(problem, args, problem.n, share);
   }
-  run_packs<T, 1>(problem, args, problem.n, {.matrices = {middle, end}, .columns = share.columns});
 }
 
 }  // namespace
 
-void run_kernels(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+bool run_packed(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
   if (problem.operation == Operation::kPivotsToPermutation) {
     pivots_to_permutation(args, problem.n, share.matrices);
-    return;
+  } else {
+    with_type(problem.type, [&]<class T>() { run_type<T>(problem, args, share); });
   }
-  switch (problem.type) {
-    case linalg::Type::kFloat32:
-      run_type<float>(problem, args, share);
-      break;
-    case linalg::Type::kFloat64:
-      run_type<double>(problem, args, share);
-      break;
-    case linalg::Type::kComplex64:
-      run_type<Complex<float>>(problem, args, share);
-      break;
-    case linalg::Type::kComplex128:
-      run_type<Complex<double>>(problem, args, share);
-      break;
-  }
+  return true;
 }
 
 }  // namespace shoal::cpu::SHOAL_ISA

@@ -1,0 +1,120 @@
+#include "linalg/gpu_block_plan.h"
+
+#include <algorithm>
+
+#include "common/arithmetic.h"
+#include "linalg/gpu_source.h"
+#include "linalg/gpu_tuning.h"
+#include "shoal/block/footprint.h"
+
+namespace shoal::linalg {
+namespace {
+
+// Up to this many right-hand sides take a wave each, which costs less than a thread each.
+constexpr int kFewColumns = 4;
+
+// Beside the matrix and the vectors, a block keeps its pivots and its candidates for them.
+constexpr int kBookkeepingBytes = 7 * 1024;
+
+constexpr Int64 kMostWorkspaceBytes = Int64{128} << 20;
+constexpr Int64 kMostWorkspaceMatrices = 528;
+
+constexpr int kMostThreads = 256;
+// HIP counts the threads of a grid in 32 bits.
+constexpr Int64 kMostBlocks = Int64{1} << 22;
+
+bool factors_matrix(const Problem& problem) {
+  using enum Operation;
+  const Operation operation = problem.operation;
+  return operation != kLuSolve && operation != kChoSolve && operation != kSolveTriangular &&
+         operation != kPivotsToPermutation;
+}
+
+int copy_bytes(const Problem& problem) {
+  return block::footprint(problem.rows(), problem.n, info(problem.type).bytes).bytes;
+}
+
+bool needs_workspace(const Problem& problem, int shared_bytes) {
+  const int vectors = kFewColumns * problem.n * info(problem.type).bytes;
+  return factors_matrix(problem) &&
+         copy_bytes(problem) + vectors + kBookkeepingBytes > shared_bytes;
+}
+
+bool solves_by_waves(const Problem& problem, const gpu::Device& device) {
+  // A wave ends sooner than a thread, and with the factors given it needs no other.
+  const bool leaves_device_idle =
+      !factors_matrix(problem) &&
+      problem.batch * problem.columns <= Int64{device.multiprocessors} * kWavesToFill;
+  return info(problem.operation).has_columns() &&
+         (problem.columns <= kFewColumns || leaves_device_idle);
+}
+
+int threads_to_cover(Int64 count, const gpu::Device& device) {
+  return static_cast<int>(divide_up(std::min<Int64>(count, kMostThreads), device.wave_width)) *
+         device.wave_width;
+}
+
+gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                                  bool is_on_chip, int solving_waves) {
+  // clang-format off
+  return kernel_source(problem, "block", device, tuning.lanes, concatenate(
+      "  using Spec = kernels::BlockSpecialisation<", info(problem.type).spelling, ", ", problem.rows(), ", ",
+      problem.n, ", ", spell(problem.options), ", ", tuning.lanes, ", ", tuning.panel, ", ",
+      is_on_chip ? "true" : "false", ", ", solving_waves, ">;\n"
+      "  kernels::BlockTask<Spec>::for_each(args, [](const auto& task) {\n"
+      "    ", kernel_class(problem, "block"), "<Spec>(task).", info(problem.operation).name, "();\n"
+      "  });\n"));
+  // clang-format on
+}
+
+}  // namespace
+
+Int64 workspace_bytes(const Problem& problem, int shared_bytes) {
+  if (problem.is_small() || !needs_workspace(problem, shared_bytes)) return 0;
+  const Int64 tasks = problem.batch * divide_up(problem.columns, kMostThreads);
+  const Int64 bytes = copy_bytes(problem);
+  return bytes * std::min({tasks, kMostWorkspaceMatrices, kMostWorkspaceBytes / bytes});
+}
+
+Tuning choose_block_tuning(const Problem& problem, const gpu::Device& device) {
+  Tuning tuning = measured_tuning(problem);
+  if (!factors_matrix(problem)) {
+    tuning.lanes = solves_by_waves(problem, device) ? 1 : threads_to_cover(problem.columns, device);
+  } else if (problem.batch <= device.multiprocessors) {
+    // The table is for batches that fill the device. A lone matrix ends sooner on more threads.
+    tuning.lanes = std::max(tuning.lanes, threads_to_cover(2LL * problem.rows(), device));
+  }
+  if (problem.columns > kFewColumns && factors_matrix(problem)) {
+    tuning.lanes = std::max(tuning.lanes, threads_to_cover(problem.columns, device));
+  }
+  tuning.lanes = static_cast<int>(divide_up(tuning.lanes, device.wave_width)) * device.wave_width;
+  return tuning;
+}
+
+Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& device, Tuning tuning) {
+  const bool is_streamed = needs_workspace(problem, device.shared_bytes);
+  const Int64 most_blocks =
+      is_streamed ? problem.workspace_bytes / copy_bytes(problem) : kMostBlocks;
+  if (most_blocks == 0) {
+    return error("needs a workspace of ", copy_bytes(problem),
+                 " bytes or more on this device, got ", problem.workspace_bytes);
+  }
+
+  const int waves = tuning.lanes / device.wave_width;
+  const auto solving_waves = static_cast<int>(
+      solves_by_waves(problem, device) ? std::min<Int64>(waves, problem.columns) : 0);
+  // Few matrices with many right-hand sides: several blocks take each, and split its columns.
+  const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2 / waves;
+  const Int64 slices = std::clamp<Int64>(
+      std::min(wanted, most_blocks) / problem.batch, 1,
+      divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
+
+  GpuPlan plan{
+      .source = generate_source(problem, device, tuning, !is_streamed, solving_waves),
+      .grid = {.blocks = std::min(problem.batch * slices, most_blocks), .threads = tuning.lanes},
+      .slices = slices};
+  if (factors_matrix(problem) && !is_streamed) plan.source.shared_bytes = copy_bytes(problem);
+  return plan;
+}
+
+}  // namespace shoal::linalg

@@ -1,0 +1,41 @@
+#include "linalg/gpu_source.h"
+
+namespace shoal::linalg {
+namespace {
+
+std::string capitalised(std::string_view word) {
+  return concatenate(static_cast<char>(word[0] - 'a' + 'A'), word.substr(1));
+}
+
+}  // namespace
+
+std::string spell(Options options) {
+  const auto member = [](std::string_view type, auto value) {
+    return concatenate(type, "{", static_cast<int>(value), "}");
+  };
+  return concatenate("Options{", member("Transpose", options.transpose), ", ",
+                     member("Triangle", options.triangle), ", ",
+                     member("Diagonal", options.diagonal), ", ", member("Source", options.source),
+                     ", ", member("Layout", options.layout), "}");
+}
+
+std::string kernel_class(const Problem& problem, std::string_view tier) {
+  return concatenate("kernels::", capitalised(tier), capitalised(info(problem.operation).family));
+}
+
+gpu::KernelSource kernel_source(const Problem& problem, std::string_view tier,
+                                const gpu::Device& device, int threads, std::string_view body) {
+  const OperationInfo& operation = info(problem.operation);
+  std::string name =
+      concatenate("shoal_", operation.name, "_", info(problem.type).name, "_", problem.n);
+  // clang-format off
+  std::string text = concatenate(
+      "#include \"shoal/kernels/", tier, "_", operation.family, ".h\"\n"
+      "static_assert(shoal::wave::kWidth == ", device.wave_width, ");\n"
+      "SHOAL_KERNEL(", threads, ") ", name, "(const shoal::kernels::Arguments args) {\n"
+      "  using namespace shoal;\n", body, "}\n");
+  // clang-format on
+  return {.name = std::move(name), .text = std::move(text)};
+}
+
+}  // namespace shoal::linalg

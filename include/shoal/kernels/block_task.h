@@ -1,0 +1,165 @@
+// The matrix that a block works on, and its share of the right-hand sides.
+#pragma once
+
+#include "shoal/block/thread_substitution.h"
+#include "shoal/block/transfer.h"
+#include "shoal/block/vectors.h"
+#include "shoal/block/wave_substitution.h"
+#include "shoal/kernels/arguments.h"
+
+namespace shoal::kernels {
+
+// Everything that a kernel with a block for each matrix is specialised for.
+template <class Type, int kRowCount, int kSize, Options kVariant, int kThreadCount, int kPanelWidth,
+          bool kFitsOnChip, int kSolvingWaveCount>
+struct BlockSpecialisation {
+  using T = Type;
+  static constexpr int M = kRowCount;
+  static constexpr int N = kSize;
+  static constexpr Options kOptions = kVariant;
+  static constexpr int kThreads = kThreadCount;
+  static constexpr int kPanel = kPanelWidth;
+  static constexpr bool kIsOnChip = kFitsOnChip;  // otherwise the matrix is in the workspace
+  // So many waves take a right-hand side each. With none, each thread takes one.
+  static constexpr int kSolvingWaves = kSolvingWaveCount;
+
+  static_assert(kThreads % wave::kWidth == 0 && kSolvingWaves * wave::kWidth <= kThreads);
+  static_assert(kPanel % block::kTileRows == 0 && wave::kWidth % kPanel == 0);
+};
+
+template <class Spec>
+class BlockTask {
+  using T = typename Spec::T;
+  static constexpr int N = Spec::N;
+  using Copy = block::Padded<T, Spec::M, N>;
+
+ public:
+  // Calls `work(task)` for each of this block's tasks. There are fewer blocks than tasks if each
+  // needs a part of the workspace.
+  template <class Work>
+  static SHOAL_INLINE void for_each(const Arguments& args, Work work) {
+    SHOAL_NO_UNROLL
+    for (Int64 task = block::index(); task < args.batch * args.slices; task += block::count()) {
+      work(BlockTask(args, task));
+      block::sync();
+    }
+  }
+
+  SHOAL_INLINE const Arguments& arguments() const { return args_; }
+
+  // This matrix's part of an array that has `length` values for each.
+  template <class Value, class Array>
+  SHOAL_INLINE Value* item(Array* array, Int64 length) const {
+    return static_cast<Value*>(array) + matrix_ * length;
+  }
+
+  SHOAL_INLINE block::Dense<T, N> operand() const { return {item<const T>(args_.a, Spec::M * N)}; }
+
+  // Also waits for the whole block.
+  SHOAL_INLINE Copy load(Source part = Source::kMeanOfBoth) const {
+    auto* workspace = static_cast<unsigned char*>(args_.workspace);
+    constexpr int kBytes = Copy::kFootprint.bytes;
+    void* home = Spec::kIsOnChip ? block::dynamic_memory() : workspace + block::index() * kBytes;
+    const Copy a{static_cast<T*>(home)};
+    block::load_matrix<Spec::kThreads, Spec::kIsOnChip>(operand().data, a, part);
+    return a;
+  }
+
+  // Stores the first thread's value in an array with one for each matrix, if that array is wanted.
+  template <class Value>
+  SHOAL_INLINE void store_scalar(void* array, Value value) const {
+    if (array != nullptr && block::thread() == 0 && slice_ == 0) *item<Value>(array, 1) = value;
+  }
+
+  // Solves for this task's right-hand sides. With `kIsPivoted`, row i of the factors stands for row
+  // `order[i]` of the matrix.
+  template <Sweeps kSweeps, bool kIsPivoted, class Matrix>
+  SHOAL_INLINE void solve(Matrix factors, const int* order = nullptr) const {
+    constexpr bool kPermutesLast = is_transposed(kSweeps.sweep[0].transpose);
+    for_each_column([&](Int64 column) {
+      substitute<kSweeps>(factors, vector < const T,
+                          kIsPivoted && !kPermutesLast > (args_.b, column, order), vector < T,
+                          kIsPivoted && kPermutesLast > (args_.result, column, order));
+    });
+  }
+
+  SHOAL_INLINE void fill_solutions(T value) const {
+    for_each_column([&](Int64 column) {
+      const auto x = vector<T, false>(args_.result, column, nullptr);
+      const bool is_shared = Spec::kSolvingWaves > 0;
+      for (int i = is_shared ? wave::lane() : 0; i < N; i += is_shared ? wave::kWidth : 1)
+        x[i] = value;
+    });
+  }
+
+  template <class Matrix>
+  SHOAL_INLINE void invert(Matrix lu) const {
+    constexpr Sweeps kSweeps = lu_sweeps(Transpose::kNone);
+    block::for_each_index<Spec::kThreads>(N, [&](int column) {
+      const block::ArrayVector<T, N, Layout::kColumns, false> x{item<T>(args_.result, N * N), N,
+                                                                column, nullptr};
+      substitute_by_thread<kSweeps>(lu, block::UnitVector{column, lu.order}, x);
+    });
+  }
+
+ private:
+  SHOAL_INLINE BlockTask(const Arguments& args, Int64 task) : args_(args), matrix_(task) {
+    if (args.slices > 1) {
+      slice_ = task % args.slices;
+      matrix_ = task / args.slices;
+    }
+  }
+
+  template <class Value, bool kHasOrder, class Array>
+  SHOAL_INLINE auto vector(Array* array, Int64 column, const int* order) const {
+    return block::ArrayVector<Value, N, Spec::kOptions.layout, kHasOrder>{
+        item<Value>(array, N * args_.columns), args_.columns, column, order};
+  }
+
+  // Visits the columns of the calling wave or thread.
+  template <class Visit>
+  SHOAL_INLINE void for_each_column(Visit visit) const {
+    constexpr int kSolvers = Spec::kSolvingWaves > 0 ? Spec::kSolvingWaves : Spec::kThreads;
+    const int solver = Spec::kSolvingWaves > 0 ? block::thread() / wave::kWidth : block::thread();
+    if (solver >= kSolvers) return;
+    SHOAL_NO_UNROLL
+    for (Int64 j = slice_ * kSolvers + solver; j < args_.columns; j += args_.slices * kSolvers)
+      visit(j);
+  }
+
+  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
+  static SHOAL_INLINE void substitute(Matrix a, Given b, Unknown x) {
+    if constexpr (Spec::kSolvingWaves > 0) {
+      substitute_by_wave<kSweeps>(a, b, x);
+    } else {
+      substitute_by_thread<kSweeps>(a, b, x);
+    }
+  }
+
+  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
+  static SHOAL_INLINE void substitute_by_thread(Matrix a, Given b, Unknown x) {
+    block::substitute_by_thread<kSweeps.sweep[0], N, Spec::kPanel>(a, b, x);
+    if constexpr (kSweeps.count == 2)
+      block::substitute_by_thread<kSweeps.sweep[1], N, Spec::kPanel>(a, x, x);
+  }
+
+  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
+  static SHOAL_INLINE void substitute_by_wave(Matrix a, Given b, Unknown x) {
+    struct Vectors {
+      alignas(block::kChunkBytes) T of_wave[Spec::kSolvingWaves][Copy::kPaddedColumns];
+    };
+    T* own = block::shared_memory<Vectors>().of_wave[block::thread() / wave::kWidth];
+    for (int i = wave::lane(); i < N; i += wave::kWidth) own[i] = b[i];
+    wave::sync();
+    block::WaveSubstitution<kSweeps.sweep[0], N, Spec::kPanel, Matrix>::run(a, own);
+    if constexpr (kSweeps.count == 2)
+      block::WaveSubstitution<kSweeps.sweep[1], N, Spec::kPanel, Matrix>::run(a, own);
+    for (int i = wave::lane(); i < N; i += wave::kWidth) x[i] = own[i];
+  }
+
+  const Arguments& args_;
+  Int64 matrix_;
+  Int64 slice_ = 0;
+};
+
+}  // namespace shoal::kernels
