@@ -24,16 +24,17 @@ from _shoal_jax_plugin import _native
 from shoal.linalg._arguments import DTYPES
 
 WITH_PANELS = ("lu_factor", "solve", "slogdet")
-OPERATIONS = (
-    *WITH_PANELS,
-    *("lu_solve", "inv", "cholesky", "cho_solve", "solve_pos", "solve_triangular"),
-)
+WITH_FACTORS = ("lu_solve", "cho_solve", "solve_triangular")
+OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos")
+# Each stands for the sizes down to the one before.
+SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), 40, 48, 64, 96, 128, 192, _native.LARGEST_SIZE)
 # Those that are not 0 in the usual call.
 ATTRIBUTES = {"cholesky": {"source": 2}, "solve_pos": {"source": 1}}
 BATCH_BYTES = 2**28
 # A lane's share of a matrix. Below the first a thread always wins, and above the last it spills.
 THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
 MOST_ROWS = 6
+MOST_PANEL_ROW_BYTES = 128
 MOST_UNROLLED_ENTRIES = 1024
 # A tuning stays in use for larger sizes while it is this close to their best.
 SLACK = 1.03
@@ -58,7 +59,17 @@ class Variant(NamedTuple):
         return _native.plan_for_gpu(device, *problem, 1, attributes, (self.lanes, self.panel))
 
 
+def block_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
+    threads = [count for count in (32, 64, 128, 256, 512) if n / 2 <= count < 4 * n]
+    for lanes, panel in itertools.product([32] if operation in WITH_FACTORS else threads, [8, 16]):
+        if panel * np.dtype(dtype).itemsize <= MOST_PANEL_ROW_BYTES:
+            yield Variant(operation, dtype, n, lanes, panel)
+
+
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
+    if n > _native.LARGEST_SMALL_SIZE:
+        yield from block_variants(operation, dtype, n)
+        return
     row_bytes = n * np.dtype(dtype).itemsize
     for lanes in [1] if n * row_bytes <= THREAD_BYTES else [1, 2, 4, 8, 16, 32]:
         rows = -(-n // lanes)
@@ -114,10 +125,12 @@ class Stopwatch:
         b = a + BATCH_BYTES
         if variant.operation in ATTRIBUTES:
             a = self.positive_definite(variant).unsafe_buffer_pointer()
-        result, log, pivots, result_pivots = (x.unsafe_buffer_pointer() for x in self.outputs)
-        # kernels::Arguments. No kernel's time depends on the values of the pivots.
-        fields = (a, pivots, b, result, result_pivots, log, 0, variant.batch, 1, 1)
-        arguments = struct.pack("7P3q", *fields)
+        result, log, result_pivots, workspace = (x.unsafe_buffer_pointer() for x in self.outputs)
+        last_rows = jnp.full(BATCH_BYTES // 8, variant.n - 1, np.int32).block_until_ready()
+        pivots = last_rows.unsafe_buffer_pointer()
+        # kernels::Arguments
+        fields = (a, pivots, b, result, result_pivots, log, 0, variant.batch, 1, 1, workspace)
+        arguments = struct.pack("7P3qP", *fields)
 
         def seconds(launches: int) -> float:
             start = time.perf_counter()
@@ -170,7 +183,12 @@ def choose_steps(rows: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
     runs: list[tuple[int, dict[tuple[int, int], float]]] = []
     for n, group in sizes:
         good = good_tunings(list(group))
-        if runs and (common := {key: good[key] for key in good if key in runs[-1][1]}):
+        is_new_tier = runs and runs[-1][0] == _native.LARGEST_SMALL_SIZE
+        if (
+            runs
+            and not is_new_tier
+            and (common := {key: good[key] for key in good if key in runs[-1][1]})
+        ):
             runs[-1] = n, common
         else:
             runs.append((n, good))
@@ -197,7 +215,7 @@ def main() -> None:
     parser.add_argument("timings", type=Path)
     parser.add_argument("--operations", nargs="+", default=OPERATIONS)
     parser.add_argument("--dtypes", nargs="+", default=DTYPES)
-    parser.add_argument("--sizes", nargs="+", type=int, default=range(1, _native.LARGEST_SIZE + 1))
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     arguments = parser.parse_args()
     (measure if arguments.action == "measure" else print_table)(arguments)
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from emulator import Emulator
-from shoal.linalg import _contest
+from shoal.linalg import _contest, _operations
 from support.backends import DefaultDevice
 from support.processes import ROOT, compile_cpp
 
@@ -30,6 +30,12 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def _own_kernel_cache(tmp_path_factory):
     os.environ.setdefault("SHOAL_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+
+
+@pytest.fixture(autouse=True)
+def _without_kernels(request, monkeypatch):
+    if request.node.get_closest_marker("without_kernels"):
+        monkeypatch.setattr(_operations, "has_kernel", lambda *_, **__: False)
 
 
 @pytest.fixture

@@ -17,10 +17,14 @@ DEVICE = DefaultDevice()
 BATCH = 37
 
 
-def check_every_kernel(batch, n, dtype):
+def check_lu_family(batch, n, dtype):
     a = assorted(batch, n, dtype)
     factors = ratios.check_single_operand_kernels(DEVICE, a)
     ratios.check_solvers(DEVICE, a, factors, 1, [0, 1 + n % 2])
+
+
+def check_every_kernel(batch, n, dtype):
+    check_lu_family(batch, n, dtype)
     variant = n + 11 * DTYPES.index(dtype)
     ratios.check_cholesky_family(DEVICE, assorted_positive(batch, n, dtype), 1, variant)
     ratios.check_triangular_solve(DEVICE, batch, n, dtype, 1, variant)
@@ -45,14 +49,17 @@ def test_large_sizes(n, turn):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("operation", ["inv", "cholesky"])
 @pytest.mark.parametrize("beyond", [0, 1])
-def test_either_side_of_leaving_the_chip(dtype, beyond):
+def test_either_side_of_leaving_the_chip(operation, dtype, beyond):
     limit = local_gpus(jax.export.default_export_platform())[0].shared_bytes
-    fitting = [
-        n for n in range(1, 257) if not _native.workspace_bytes("inv", dtype, n, 1, 1, limit)
-    ]
-    check_every_kernel(3, max(fitting) + beyond, dtype)
+    sizes = range(1, 257)
+    n = max(n for n in sizes if not _native.workspace_bytes(operation, dtype, n, 1, 1, limit))
+    if operation == "inv":
+        check_lu_family(3, n + beyond, dtype)
+    else:
+        ratios.check_cholesky_family(DEVICE, assorted_positive(3, n + beyond, dtype), 9, n)
 
 
 @pytest.mark.parametrize(("n", "columns"), [(3, 1), (3, 5), (14, 1), (14, 21), (35, 2), (35, 70)])

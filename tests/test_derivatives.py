@@ -1,12 +1,23 @@
 """Derivatives, against differences of SciPy's results."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from shoal import linalg
-from support.functions import assert_close, both_routes, every_function, every_solver, is_inexact
+from support.functions import (
+    assert_close,
+    both_routes,
+    every_function,
+    every_solver,
+    gradient,
+    is_inexact,
+    kernels_in,
+    without_kernels,
+)
 from support.matrices import normal, positive_definite, well_conditioned
 
 real_and_complex = pytest.mark.parametrize("dtype", ["float64", "complex128"])
@@ -105,13 +116,22 @@ def test_unit_triangle(trans):
     check_first_order(call, call, (normal((2, 5, 5), "complex128"), normal((5,), "complex128")))
 
 
-def test_rectangular_factors():
-    a = normal((2, 5, 3), "float64")
-    upper = jax.jit(lambda a: [linalg.lu_factor(a)[0]])
-    check_first_order(upper, upper, (a,))
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5), (40, 2), (2, 257)], ids=str)
+def test_rectangular_factors(shape):
+    factors = jax.jit(lambda a: [linalg.lu_factor(a)[0]])
+    check_first_order(factors, factors, (normal((2, *shape), "complex128"),))
 
 
-@pytest.mark.parametrize("n", [4, 12, 34])
+@pytest.mark.parametrize("assume_a", ["gen", "pos"])
+def test_large_matrix_is_factored_once(assume_a):
+    a, b = positive_definite((3, 40, 40), "float64"), normal((3, 40, 1), "float64")
+    derivative = gradient(partial(linalg.solve, assume_a=assume_a), [a, b])
+    factor, solve = ("lu_factor", "lu_solve") if assume_a == "gen" else ("cholesky", "cho_solve")
+    assert kernels_in(derivative, a, b).count(factor) == 1
+    assert set(kernels_in(derivative, a, b)) == {factor, solve}
+
+
+@pytest.mark.parametrize("n", [4, 12, 34, without_kernels])
 def test_gradient_of_det_wherever_the_zero_pivot_falls(n):
     places = [0, 1, n // 2, n - 1]
     a = np.array([np.diag(np.roll([0, 2, 3, 5, *[1] * (n - 4)], k)) for k in places], "float32")
@@ -129,11 +149,11 @@ def singular_matrices(n):
 def test_two_derivatives_of_det_at_singular_matrices(n):
     a = singular_matrices(n)
     direction = normal(a.shape, "float64")
-    gradient = jax.jit(jax.vmap(jax.grad(linalg.det)))
+    cofactors = jax.jit(jax.vmap(jax.grad(linalg.det)))
     expected = central_difference(np.linalg.det, [a], [direction])
-    found, curvature = jax.jvp(gradient, (a,), (direction,))
+    found, curvature = jax.jvp(cofactors, (a,), (direction,))
     np.testing.assert_allclose(np.sum(found * direction, (1, 2)), expected, rtol=1e-5)
-    for x, y in zip(curvature, central_difference(gradient, [a], [direction]), strict=True):
+    for x, y in zip(curvature, central_difference(cofactors, [a], [direction]), strict=True):
         assert_close(x, y, 1e-5)
 
 

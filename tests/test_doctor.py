@@ -34,7 +34,7 @@ def test_sound_installation():
     assert "jax.numpy.linalg:solve" in found["acceleration hooks"]["holding"]
     gpus = jax.local_device_count() if jax.default_backend() == "gpu" else 0
     answers = list(found["known answers"].values())
-    assert answers == [f"all {len(OPERATIONS)} kernels are right"] * 2 * (1 + gpus)
+    assert answers == [f"all {len(OPERATIONS)} kernels are right"] * 3 * (1 + gpus)
 
 
 def test_every_kernel_has_a_known_answer():

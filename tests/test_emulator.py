@@ -66,8 +66,8 @@ def test_cholesky_family(emulator_folder, wave_width, dtype, n, columns, variant
     [
         ("float32", 48, 4, 2),
         ("float32", 67, 70, 7),
-        ("float64", 72, 5, 16),
-        ("complex128", 53, 1, 9),
+        ("float64", 46, 1, 16),
+        ("complex128", 67, 5, 9),
     ],
 )
 def test_block_kernels(emulator_folder, wave_width, dtype, n, columns, variant):

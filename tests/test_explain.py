@@ -34,15 +34,15 @@ def test_reasons():
     def program(large, wide, *, small):
         return jnp.linalg.cholesky(large), jax.lax.linalg.lu(wide), jnp.linalg.eigh(small)
 
-    calls = shoal.explain(program, matrices(300, 300), matrices(3, 4), small=matrices(4, 4))
+    calls = shoal.explain(program, matrices(300, 300), matrices(3, 400), small=matrices(4, 4))
     assert [(call.name, call.reason) for call in calls] == [
         ("cholesky", "the kernels are for sizes 1 to 256"),
-        ("lu", "the kernels are for square matrices"),
+        ("lu", "the kernels are for sizes 1 to 256"),
         ("eigh", "there is no kernel for this operation"),
     ]
     assert str(calls).splitlines()[2].split(maxsplit=1) == [
         "lu",
-        "float32 (3, 4)      JAX: the kernels are for square matrices",
+        "float32 (3, 400)    JAX: the kernels are for sizes 1 to 256",
     ]
 
 

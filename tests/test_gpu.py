@@ -29,7 +29,7 @@ def test_calls_are_replayed_from_a_command_buffer(tmp_path):
     assert any("kCommandBuffer" in text for text in dumps), dumps
 
 
-@pytest.mark.parametrize("n", [4, 32])
+@pytest.mark.parametrize("n", [4, 32, 64])
 def test_more_than_two_to_the_31_elements(n):
     batch = 2**31 // (n * n) + 3
 
@@ -43,6 +43,13 @@ def test_more_than_two_to_the_31_elements(n):
     scale, x, inverse = last_results()
     assert_close(x, np.full(n, 1 / scale), 1e-6)
     assert_close(inverse, np.eye(n)[::-1] / np.asarray(scale), 1e-6)
+
+
+def test_call_without_the_workspace_that_it_needs():
+    a = np.eye(256)
+    call = jax.ffi.ffi_call("shoal_inv_v1", jax.ShapeDtypeStruct(a.shape, a.dtype))
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"needs a workspace of \d+ bytes"):
+        call(a).block_until_ready()
 
 
 def test_missing_compiler_reaches_the_caller(tmp_path):

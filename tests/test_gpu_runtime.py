@@ -21,10 +21,9 @@ ARCHITECTURES = ("sm_80", "sm_90", "sm_100")
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 @pytest.mark.parametrize("operation", OPERATIONS)
 def test_kernels_compile_and_stay_in_registers(operation, architecture):
-    device = _native.Device(architecture, 32, 132)
-    for plan in assorted_plans(
-        device, operation, ARCHITECTURES.index(architecture), [3, 8, 19, 32]
-    ):
+    device = _native.Device(architecture, 32, 132, 163 * 1024)
+    turn = ARCHITECTURES.index(architecture)
+    for plan in assorted_plans(device, operation, turn, [3, 8, 19, 32, (53, 128, 255)[turn]]):
         log = _native.CUDA.compile_log(plan.text, architecture)
         assert "warning" not in log
         assert f"for '{architecture}'" in log
@@ -51,11 +50,22 @@ def test_right_hand_sides_in_rows_move_in_wide_accesses():
 @pytest.mark.parametrize("wave_width", [32, 64])
 def test_every_problem_has_a_plan(wave_width):
     device = _native.Device("any", wave_width, 132)
-    sizes = range(1, _native.LARGEST_SIZE + 1)
-    for operation, dtype, n, batch in itertools.product(OPERATIONS, DTYPES, sizes, [1, 10**7]):
-        for columns in [1, 2, 8, 9, 10**6] if "solve" in operation else [1]:
-            plan = _native.plan_for_gpu(device, operation, dtype, n, batch, columns)
-            assert plan.blocks * plan.threads >= batch * plan.slices
+    for operation, dtype, batch in itertools.product(OPERATIONS, DTYPES, [1, 10**7]):
+        for n in range(1, _native.largest_size_of(operation) + 1):
+            for columns in [1, 2, 8, 9, 10**6] if "solve" in operation else [1]:
+                plan = _native.plan_for_gpu(device, operation, dtype, n, batch, columns)
+                assert plan.shared_bytes <= device.shared_bytes
+                # A block takes as many large matrices as it must.
+                assert plan.blocks * plan.threads >= (batch * plan.slices if n <= 32 else 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_largest_matrix_on_chip_leaves_room_for_the_rest(dtype):
+    device = _native.Device("sm_86", 32, 84, 99 * 1024)
+    plans = (_native.plan_for_gpu(device, "solve", dtype, n, 1, 4) for n in range(256, 32, -1))
+    plan = next(plan for plan in plans if plan.shared_bytes)
+    declared = re.search(r"(\d+) bytes smem", _native.CUDA.compile_log(plan.text, "sm_86"))
+    assert plan.shared_bytes + int(declared[1]) <= device.shared_bytes
 
 
 def test_compiler_errors_are_exceptions():

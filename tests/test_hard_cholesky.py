@@ -9,6 +9,7 @@ from shoal import linalg
 from shoal.linalg._matrices import Source
 from support import ratios
 from support.backends import DefaultDevice, every_tier
+from support.functions import without_kernels
 from support.matrices import embed, nan_outside, normal, positive_definite
 
 MEAN = int(Source.MEAN)
@@ -54,12 +55,13 @@ def test_failures(backend, n, check):
     check(backend, n)
 
 
+@pytest.mark.parametrize("n", [without_kernels])
 @pytest.mark.parametrize("check", FAILURES)
-def test_failures_at_a_size_left_to_jax(check):
-    check(DefaultDevice(), 257)
+def test_failures_at_a_size_left_to_jax(n, check):
+    check(DefaultDevice(), n)
 
 
-@pytest.mark.parametrize("n", [2, 12, 33, 257])
+@pytest.mark.parametrize("n", [2, 12, 33, without_kernels])
 def test_which_triangles_are_read(n):
     a, b = embed([[4, 100], [2, 5]], n, "float32")[0], np.eye(n, dtype="float32")[0]
     factor, x = embed([[2, 0], [1, 2]], n, "float32")[0], [5 / 16, -1 / 8, *[0] * (n - 2)]

@@ -31,17 +31,18 @@ def test_kernels_compile(architecture):
         import re
         from _shoal_jax_plugin import _native
         from support.plans import OPERATIONS, assorted_plans
-        device = _native.Device("{architecture}", {WAVE_WIDTHS[architecture]}, 100)
+        device = _native.Device("{architecture}", {WAVE_WIDTHS[architecture]}, 100, 65536)
         turn = {list(WAVE_WIDTHS).index(architecture)}
         for operation in OPERATIONS:
-            for plan in assorted_plans(device, operation, turn, [3, (13, 19, 32)[turn]]):
+            sizes = [3, (13, 19, 32)[turn], (255, 53, 96)[turn]]
+            for plan in assorted_plans(device, operation, turn, sizes):
                 log = _native.ROCM.compile_log(plan.text, device.architecture)
                 assert "warning" not in log, log
                 # A matrix must not move out of the registers.
                 assert int(re.search(r"ScratchSize .*: (\\d+)", log)[1]) < 1024, log
                 print(plan.name)
     """
-    assert len(run_python(code, **ROCM_VARIABLES).split()) == 2 * len(OPERATIONS)
+    assert len(run_python(code, **ROCM_VARIABLES).split()) == 3 * len(OPERATIONS) - 1
 
 
 @needs_vendors

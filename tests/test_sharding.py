@@ -1,5 +1,7 @@
 """Batches split over four CPU devices, with no communication."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,7 @@ from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 
 from shoal import linalg
+from shoal.linalg import _lu_operations
 from support.functions import assert_close, both_routes, every_function, every_solver, gradient
 from support.matrices import well_conditioned
 from support.meshes import assert_sharded, both_axis_types, make_mesh, place, run_without_gathering
@@ -99,6 +102,18 @@ def test_shard_map_with_one_varying_operand(n):
     assert_close(jax.jit(gradient(mapped(P("x")), (a, b)))(*placed), expected)
     with pytest.raises(ValueError, match="out_specs"):
         jax.jit(mapped(P()))(*placed)
+
+
+@both_axis_types
+def test_workspace_is_split_with_the_batch(axis_type, monkeypatch):
+    """A CPU's kernels ignore the workspace that they get here."""
+    kernel = replace(_lu_operations.inv.kernel, workspace_bytes=lambda _: 1000)
+    monkeypatch.setattr(_lu_operations.inv, "kernel", kernel)
+    mesh, a = make_mesh(axis_type), well_conditioned((8, 37, 37), "float64")
+    with jax.set_mesh(mesh):
+        placed = place(mesh, [a], "x")
+        assert "u8[2,1000]" in jax.jit(linalg.inv).lower(*placed).compile().as_text()
+        assert_close(run_without_gathering(linalg.inv, placed), np.linalg.inv(a))
 
 
 def test_matrix_split_on_an_automatic_axis():

@@ -136,6 +136,8 @@ _UNUSUAL_CALLS = {
     "no right-hand sides": lambda: jnp.linalg.solve(_A, jnp.ones((4, 0))),
     "broadcast": lambda: jnp.linalg.solve(np.stack([_A, 2 * _A]), jnp.ones((3, 1, 4, 2))),
     "rectangular": lambda: jax.scipy.linalg.lu(_A[:3]),
+    "tall": lambda: jax.lax.linalg.lu(_A[:, :2]),
+    "longer permutation": lambda: jax.lax.linalg.lu_pivots_to_permutation(np.int32([3, 2]), 5),
     "tensorsolve": lambda: jnp.linalg.tensorsolve(_A.reshape(2, 2, 4), jnp.ones((2, 2))),
     "expm": lambda: jax.scipy.linalg.expm(_A),
     "qr method": lambda: jnp.linalg.slogdet(_A, method="qr"),

@@ -1,6 +1,7 @@
 """`jit`, `vmap`, control flow and export."""
 
 import itertools
+import re
 
 import jax
 import jax.numpy as jnp
@@ -25,14 +26,16 @@ from support.matrices import normal, well_conditioned
 def test_eager_and_jit(function, n):
     arguments = function.arguments((2, 3), n, "complex128")
     expected = function.expected(*arguments)
+    assert count_kernel_calls(function.call, *arguments) == (n == 5)
     assert_close(jax.jit(function.call)(*arguments), expected)
     with jax.disable_jit():
         assert_close(function.call(*map(jnp.asarray, arguments)), expected)
 
 
 @every_function
-def test_one_call_and_no_temporaries(function):
-    arguments = function.arguments((64,), 8, "float32")
+@pytest.mark.parametrize("n", [8, 81])
+def test_one_call_and_no_temporaries(function, n):
+    arguments = function.arguments((64,), n, "float32")
     assert count_kernel_calls(function.call, *arguments) == 1
     compiled = jax.jit(function.call).lower(*arguments).compile()
     # A GPU keeps a table of the addresses of a call's results.
@@ -95,8 +98,7 @@ def test_shared_matrix_is_factored_once(solve, n):
     lowered = jax.jit(solve).lower(a, b)
     assert f"10000x{n}x{n}" not in lowered.as_text()
     temporaries = lowered.compile().memory_analysis().temp_size_in_bytes
-    # The larger size goes to JAX, whose solvers want their own layout and a GPU workspace.
-    assert temporaries < (1.1 if n == 16 else 6) * b.nbytes
+    assert temporaries < 1.1 * b.nbytes
     assert_close(solve(a, b), np.linalg.solve(a, b[..., 0].T).T[..., None], 1e-5)
 
 
@@ -164,3 +166,21 @@ def test_export_with_a_symbolic_size_or_shared_matrix():
     for shapes in ["n, n", "6, n, 2"], ["4, 4", "batch, 4, k"]:
         exported = _export(linalg.solve, *export.symbolic_args_specs([a, b], shapes))
         assert_close(exported.call(a, b), np.linalg.solve(a, b))
+
+
+def test_workspace_does_not_grow_with_the_batch():
+    def workspace_bytes(n, batch):
+        spec = jax.ShapeDtypeStruct((batch, n, n), "float32")
+        text = _export(linalg.det, spec, platforms=["cuda"]).mlir_module()
+        found = re.search(r"tensor<(\d+)x(\d+)xui8>", text)
+        return int(found[1]) * int(found[2]) if found else 0
+
+    assert workspace_bytes(64, 1000) == 0
+    assert 4 * 256**2 <= workspace_bytes(256, 1) < 5 * 256**2
+    assert workspace_bytes(256, 10**5) == pytest.approx(workspace_bytes(256, 10**3), rel=1e-3)
+
+
+def test_export_of_a_matrix_too_large_for_any_chip():
+    a = np.tile(1.01 * np.eye(200), (3, 1, 1))
+    exported = _export(linalg.det, *export.symbolic_args_specs([a], "batch, 200, 200"))
+    assert_close(exported.call(a), np.full(3, 1.01**200))

@@ -31,7 +31,10 @@ bool factors_matrix(const Problem& problem) {
 }
 
 int copy_bytes(const Problem& problem) {
-  return block::footprint(problem.rows(), problem.n, info(problem.type).bytes).bytes;
+  const int entry = info(problem.type).bytes;
+  return info(problem.operation).family == "cholesky"
+             ? block::triangle_bytes(problem.n, entry)
+             : block::matrix_bytes(problem.rows(), problem.n, entry);
 }
 
 bool needs_workspace(const Problem& problem, int shared_bytes) {
@@ -109,11 +112,12 @@ Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& devic
       std::min(wanted, most_blocks) / problem.batch, 1,
       divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
 
+  const bool is_on_chip = factors_matrix(problem) && !is_streamed;
   GpuPlan plan{
-      .source = generate_source(problem, device, tuning, !is_streamed, solving_waves),
+      .source = generate_source(problem, device, tuning, is_on_chip, solving_waves),
       .grid = {.blocks = std::min(problem.batch * slices, most_blocks), .threads = tuning.lanes},
       .slices = slices};
-  if (factors_matrix(problem) && !is_streamed) plan.source.shared_bytes = copy_bytes(problem);
+  if (is_on_chip) plan.source.shared_bytes = copy_bytes(problem);
   return plan;
 }
 

@@ -1,4 +1,4 @@
-"""`shoal cache`: the compiled GPU kernels on disk."""
+"""`shoal cache`: the compiled kernels on disk."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from _shoal_jax_plugin import _native
 
-SUMMARY = "show or clear the cache of compiled GPU kernels"
+SUMMARY = "show or clear the cache of compiled kernels"
 
 
 class State(NamedTuple):

@@ -1,4 +1,6 @@
 // The GPU kernels are otherwise instantiated only at run time. This shows them to the linters.
+#include "shoal/kernels/block_cholesky.h"
+#include "shoal/kernels/block_lu.h"
 #include "shoal/kernels/group_cholesky.h"
 #include "shoal/kernels/group_lu.h"
 #include "shoal/kernels/thread_cholesky.h"
@@ -15,6 +17,8 @@ using OneColumn = Specialisation<double, 7, 1, Options{}, 4, 4, 2>;
 using ManyColumns =
     Specialisation<Complex<float>, 8, 0, Options{.transpose = Transpose::kConjugate}, 8, 2, 4>;
 using ManyRows = Specialisation<double, 8, 0, Options{.layout = Layout::kRows}, 8, 2, 4>;
+using OnChip = BlockSpecialisation<float, 35, 35, Options{}, 64, 16, true, 1>;
+using Streamed = BlockSpecialisation<Complex<double>, 99, 99, Options{}, 128, 8, false, 0>;
 
 template class ThreadLu<ByThread>;
 template class GroupLu<OneColumn>;
@@ -22,6 +26,8 @@ template class GroupLu<ManyColumns>;
 template class ThreadCholesky<ByThread>;
 template class GroupCholesky<OneColumn>;
 template class GroupCholesky<ManyRows>;
+template class BlockLu<OnChip>;
+template class BlockCholesky<Streamed>;
 
 }  // namespace shoal::kernels
 

@@ -25,13 +25,17 @@ class Function:
     needs_hermitian_tangent: bool = False
 
     def arguments(self, batch, n, dtype="float64", columns=2):
-        a = well_conditioned((*batch, n, n), dtype)
-        if n > _native.LARGEST_SIZE:
+        shape = (*batch, n, n)
+        if n <= _native.LARGEST_SMALL_SIZE:
+            a, positive = well_conditioned(shape, dtype), positive_definite(shape, dtype)
+        else:
             # On a GPU, JAX has its own rule for complex pivots. Here every rule picks the same.
-            a = a / 4 + np.roll(np.eye(n, dtype=dtype), 1, axis=0)
+            noise = normal(shape, dtype) / (10 * n**0.5)
+            a = noise + np.roll(np.eye(n, dtype=dtype), 1, axis=0)
+            positive = (noise + adjoint(noise)) / 2 + np.eye(n, dtype=dtype)
         lu, pivots = np.vectorize(scipy.linalg.lu_factor, signature="(n,n)->(n,n),(n)")(a)
         arrays = {"M": a, "L": lu, "P": pivots, "B": normal((*batch, n, columns), dtype, seed=1)}
-        arrays["H"] = positive_definite(a.shape, dtype)
+        arrays["H"] = positive
         arrays["T"] = a / 4 + np.eye(n, dtype=dtype)
         return [arrays[letter] for letter in self.operands]
 
@@ -109,8 +113,10 @@ every_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda each:
 every_solver = pytest.mark.parametrize(
     "function", [each for each in FUNCTIONS if "B" in each.operands], ids=lambda each: each.name
 )
-# With a kernel, and left to JAX.
-both_routes = pytest.mark.parametrize("n", [5, 257])
+# With a kernel, and left to JAX as a size above 256 is. At such a size, JAX's own CPU solvers can
+# deadlock. No other test uses 36, whose lowerings JAX will have cached.
+without_kernels = pytest.param(36, marks=pytest.mark.without_kernels)
+both_routes = pytest.mark.parametrize("n", [5, without_kernels])
 
 
 def assert_close(found, expected, tolerance=1e-9):

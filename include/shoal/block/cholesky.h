@@ -6,31 +6,15 @@
 
 namespace shoal::block {
 
-// Leaves the transpose of the Hermitian matrix in the upper triangle.
-template <int kThreads, Source kSource, class T, int N>
-SHOAL_INLINE void mirror_source(Padded<T, N, N> a) {
-  if constexpr (kSource != Source::kUpper || sizeof(T) != sizeof(RealOf<T>)) {
-    // Row i and row N - 1 - i of the triangle have N + 1 entries between them.
-    for_each_index<kThreads>(N * (N + 1) / 2, [&](unsigned entry) {
-      const auto pair = static_cast<int>(entry / (N + 1));
-      const auto place = static_cast<int>(entry % (N + 1));
-      const int i = place < N - pair ? pair : N - 1 - pair;
-      const int j = place < N - pair ? pair + place : place - 1;
-      a.row(i)[j] = hermitian_entry(kSource, a.row(j)[i], a.row(i)[j]);
-    });
-    sync();
-  }
-}
-
 // One wave finishes the panel's rows in as many columns as it has lanes.
 template <int kPanel, class T, int N>
-SHOAL_INLINE void factor_panel_corner(Padded<T, N, N> a, int first, int& status) {
+SHOAL_INLINE void factor_panel_corner(Folded<T, N> a, int first, int& status) {
   using Lanes = group::Group<wave::kWidth>;
   const int j = first + wave::lane();
   const auto is_stored = [&](int r) { return first + r <= j && j < N; };
   T x[kPanel];
   SHOAL_UNROLL
-  for (int r = 0; r < kPanel; ++r) x[r] = is_stored(r) ? a.row(first + r)[j] : T(0);
+  for (int r = 0; r < kPanel; ++r) x[r] = is_stored(r) ? *a.at(first + r, j) : T(0);
   SHOAL_UNROLL
   for (int k = 0; k < kPanel; ++k) {
     if (N % kPanel != 0 && k >= N % kPanel && first + k >= N) continue;
@@ -43,20 +27,19 @@ SHOAL_INLINE void factor_panel_corner(Padded<T, N, N> a, int first, int& status)
   }
   SHOAL_UNROLL
   for (int r = 0; r < kPanel; ++r) {
-    if (is_stored(r)) a.row(first + r)[j] = x[r];
+    if (is_stored(r)) *a.at(first + r, j) = x[r];
   }
 }
 
-// Overwrites the upper triangle of `a` with L^T, and the rest with anything. Returns the status.
-template <int kThreads, int kPanel, Source kSource, class T, int N>
-SHOAL_INLINE int cholesky(Padded<T, N, N> a) {
+// Overwrites `a` with L^T. Returns the status.
+template <int kThreads, int kPanel, class T, int N>
+SHOAL_INLINE int cholesky(Folded<T, N> a) {
   constexpr Sweep kAdjoint = cholesky_sweeps(Triangle::kUpper).sweep[0];
   struct Status {
     int value;
   };
   int& shared_status = shared_memory<Status>().value;
   int status = 0;
-  mirror_source<kThreads, kSource>(a);
   SHOAL_NO_UNROLL
   for (int first = 0;; first += kPanel) {
     if (thread() < wave::kWidth) factor_panel_corner<kPanel>(a, first, status);
@@ -65,18 +48,10 @@ SHOAL_INLINE int cholesky(Padded<T, N, N> a) {
     if (first + kPanel >= N) return shared_status;
     finish_panel_rows<kThreads, kAdjoint, kPanel>(a, first, first + wave::kWidth);
     sync();
-    update_upper_triangle<kThreads, kAdjoint, kPanel>(a, first);
+    for_each_upper_tile<kThreads, T, N>(
+        first + kPanel, [&](int i, int j) { update_tile<kAdjoint, kPanel>(a, first, i, j); });
     sync();
   }
-}
-
-// An entry of L or L^H: NaN in its triangle if the factorization failed, and zero in the other.
-template <Triangle kTriangle, class T, int N>
-SHOAL_INLINE T factor_entry(Padded<T, N, N> a, int status, int i, int j) {
-  if (kTriangle == Triangle::kLower ? j > i : j < i) return T(0);
-  if (status != 0) return not_a_number<T>();
-  if (kTriangle == Triangle::kLower) return a.row(j)[i];
-  return select(i == j, a.row(i)[j], conj(a.row(i)[j]));
 }
 
 }  // namespace shoal::block

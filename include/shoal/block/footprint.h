@@ -9,19 +9,20 @@ namespace shoal::block {
 constexpr int kTileRows = 8;
 constexpr int kChunkBytes = 16;
 
-struct Footprint {
-  int rows;
-  int columns;
-  int stride;
-  int bytes;
-};
+constexpr int padded(int count) { return (count + kTileRows - 1) / kTileRows * kTileRows; }
 
-constexpr Footprint footprint(int rows, int columns, int entry_bytes) {
-  const int padded_rows = (rows + kTileRows - 1) / kTileRows * kTileRows;
-  const int padded_columns = (columns + kTileRows - 1) / kTileRows * kTileRows;
-  // Threads that read successive rows meet no conflict if those are an odd number of chunks apart.
-  const int row_bytes = (padded_columns * entry_bytes) | kChunkBytes;
-  return {padded_rows, padded_columns, row_bytes / entry_bytes, padded_rows * row_bytes};
+// Threads that read successive rows meet no conflict if those are an odd number of chunks apart.
+constexpr int row_bytes(int columns, int entry_bytes) {
+  return (padded(columns) * entry_bytes) | kChunkBytes;
+}
+
+constexpr int matrix_bytes(int rows, int columns, int entry_bytes) {
+  return padded(rows) * row_bytes(columns, entry_bytes);
+}
+
+// A long row of a triangle and a short one lie end to end.
+constexpr int triangle_bytes(int n, int entry_bytes) {
+  return padded(n) / 2 * row_bytes(n + kTileRows, entry_bytes);
 }
 
 }  // namespace shoal::block

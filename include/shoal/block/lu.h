@@ -48,7 +48,7 @@ class LuPanel {
       position_[s] = position_[s] == other      ? diagonal
                      : position_[s] == diagonal ? other
                                                 : position_[s];
-      if (position_[s] <= diagonal) continue;
+      if (position_[s] <= diagonal || position_[s] >= M) continue;
       entry_[s][k] = by_pivot.divide(entry_[s][k]);
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; ++j) {
@@ -76,7 +76,7 @@ class LuPanel {
   SHOAL_INLINE void for_each_chunk(Visit visit) {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      T* run = a_.data + row_[s] * Matrix::kStride + first_;
+      T* run = a_.unmoved_row(row_[s]) + first_;
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; j += kLength) {
         visit(position_[s] < M && (N % kWidth == 0 || first_ + j < N), run + j, &entry_[s][j]);
@@ -91,22 +91,32 @@ class LuPanel {
   T entry_[kSlots][kWidth];
 };
 
+// One wave needs no second round of an election, so it takes a panel alone if its registers can.
+constexpr int kMostLaneBytes = 256;
+
+template <int kThreads, int kPanel, class T, int M, int N>
+SHOAL_INLINE void factor_panel(Pivoted<T, M, N> a, int first, int* pivots) {
+  constexpr int kSteps = M < N ? M : N;
+  constexpr bool kFitsOneWave = M * kPanel * sizeof(T) <= kMostLaneBytes * wave::kWidth;
+  if (kFitsOneWave && thread() >= wave::kWidth) return;
+  LuPanel<kFitsOneWave ? wave::kWidth : kThreads, kPanel, T, M, N> panel(a, first);
+  SHOAL_UNROLL
+  for (int k = 0; k < kPanel; ++k) {
+    if (kSteps % kPanel == 0 || k < kSteps % kPanel || first + k < kSteps) {
+      const int other = panel.eliminate(k);
+      if (thread() == 0) pivots[first + k] = other;
+    }
+  }
+  panel.store();
+}
+
 // Leaves the factors in `a` as LAPACK's getrf does, with 0-based `pivots` in shared memory.
 template <int kThreads, int kPanel, class T, int M, int N>
 SHOAL_INLINE void lu_factor(Pivoted<T, M, N> a, int* pivots) {
   constexpr Sweep kLower = lu_sweeps(Transpose::kNone).sweep[0];
-  constexpr int kSteps = M < N ? M : N;
   SHOAL_NO_UNROLL
-  for (int first = 0; first < kSteps; first += kPanel) {
-    LuPanel<kThreads, kPanel, T, M, N> panel(a, first);
-    SHOAL_UNROLL
-    for (int k = 0; k < kPanel; ++k) {
-      if (kSteps % kPanel == 0 || k < kSteps % kPanel || first + k < kSteps) {
-        const int other = panel.eliminate(k);
-        if (thread() == 0) pivots[first + k] = other;
-      }
-    }
-    panel.store();
+  for (int first = 0;; first += kPanel) {
+    factor_panel<kThreads, kPanel>(a, first, pivots);
     sync();
     if (first + kPanel >= N) break;
 
@@ -129,7 +139,7 @@ SHOAL_INLINE int lu_status(Pivoted<T, M, N> lu) {
   constexpr int kSteps = M < N ? M : N;
   int from_end = 0;
   for (int k = wave::lane(); k < kSteps; k += wave::kWidth) {
-    if (is_zero(lu.row(k)[k])) from_end = larger(from_end, kSteps - k);
+    if (is_zero(*lu.at(k, k))) from_end = larger(from_end, kSteps - k);
   }
   from_end = group::Group<wave::kWidth>::max(from_end);
   return from_end == 0 ? 0 : kSteps - from_end + 1;
@@ -139,7 +149,7 @@ template <class T, int N>
 SHOAL_INLINE Scaled<T> determinant(Pivoted<T, N, N> lu, const int* pivots) {
   Scaled<T> product;
   for (int k = wave::lane(); k < N; k += wave::kWidth) {
-    product = extend_determinant(product, lu.row(k)[k], pivots[k] != k);
+    product = extend_determinant(product, *lu.at(k, k), pivots[k] != k);
   }
   return group::Group<wave::kWidth>::reduce(product,
                                             [](Scaled<T> x, Scaled<T> y) { return x.times(y); });

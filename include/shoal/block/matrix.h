@@ -33,46 +33,81 @@ SHOAL_INLINE void write_run(T* run, const T (&values)[kRun]) {
   }
 }
 
-// An operand, read where it is.
-template <class Type, int N>
+// Rows `kRowStride` apart, such as those of an operand.
+template <class Type, int kRowStride>
 struct Dense {
   using T = Type;
-  static constexpr int kStride = N;
+  static constexpr int kStride = kRowStride;
 
   const T* data;
+  int origin = 0;  // where `data` is, from the first entry of the first row
 
-  SHOAL_INLINE const T* row(int i) const { return data + i * N; }
+  SHOAL_INLINE const T* at(int i, int j) const { return data + (i * kStride + j - origin); }
 };
 
-// A copy to work on. Its padding holds anything, and nothing passes from there into the matrix.
+// The next two are copies to work on. Their padding holds anything, and nothing passes from there
+// into the matrix.
+
+// Rows never move: pivoting changes only which one stands at each position.
 template <class Type, int M, int N>
-struct Padded {
+struct Pivoted {
   using T = Type;
   static constexpr int kRows = M;
   static constexpr int kColumns = N;
-  static constexpr Footprint kFootprint = footprint(M, N, sizeof(T));
-  static constexpr int kPaddedRows = kFootprint.rows;
-  static constexpr int kPaddedColumns = kFootprint.columns;
-  static constexpr int kStride = kFootprint.stride;
+  static constexpr int kStride = row_bytes(N, sizeof(T)) / sizeof(T);
+  static constexpr int kBytes = matrix_bytes(M, N, sizeof(T));
+
+  T* data;
+  int* order;  // in shared memory, with the padding's rows too
+
+  SHOAL_INLINE T* unmoved_row(int i) const { return data + i * kStride; }
+  SHOAL_INLINE T* at(int position, int j) const { return unmoved_row(order[position]) + j; }
+};
+
+// An upper triangle, in half the room. Each row starts at the tile that holds its diagonal entry.
+template <class Type, int N>
+struct Folded {
+  using T = Type;
+  static constexpr int kRows = N;
+  static constexpr int kColumns = N;
+  static constexpr int kStride = row_bytes(N + kTileRows, sizeof(T)) / sizeof(T);
+  static constexpr int kBytes = triangle_bytes(N, sizeof(T));
 
   T* data;
 
-  SHOAL_INLINE T* row(int i) const { return data + i * kStride; }
+  SHOAL_INLINE T* at(int i, int j) const {
+    const int partner = padded(N) - 1 - i;
+    return data + j +
+           (i < partner ? i * kStride - (i & -kTileRows) : partner * kStride + kTileRows);
+  }
 };
 
-// Rows never move: pivoting changes only which one stands at each position.
-template <class T, int M, int N>
-struct Pivoted : Padded<T, M, N> {
-  int* order;  // in shared memory, with the padding's rows too
-
-  SHOAL_INLINE T* row(int position) const { return Padded<T, M, N>::row(order[position]); }
-};
+template <class T>
+constexpr int kTileColumns = kChunkBytes / sizeof(T);
 
 // Shares out [0, count) among the block's threads.
 template <int kThreads, class Visit>
 SHOAL_INLINE void for_each_index(int count, Visit visit) {
   SHOAL_NO_UNROLL
   for (int i = thread(); i < count; i += kThreads) visit(i);
+}
+
+// Shares out the tiles that touch the upper triangle from (corner, corner) on, and calls
+// `visit(i, j)` for each. A long row of tiles and a short one make a pair, and pairs are equally
+// long.
+template <int kThreads, class T, int N, class Visit>
+SHOAL_INLINE void for_each_upper_tile(int corner, Visit visit) {
+  constexpr int kIndent = kTileRows / kTileColumns<T>;
+  const int down = (padded(N) - corner) / kTileRows;
+  const int pair_length = (down + 1) * kIndent;
+  for_each_index<kThreads>(down * pair_length / 2, [&](int tile) {
+    const int pair = tile / pair_length;
+    const int place = tile % pair_length;
+    const int long_length = (down - pair) * kIndent;
+    const int row = place < long_length ? pair : down - 1 - pair;
+    const int column = row * kIndent + (place < long_length ? place : place - long_length);
+    visit(corner + row * kTileRows, corner + column * kTileColumns<T>);
+  });
 }
 
 }  // namespace shoal::block

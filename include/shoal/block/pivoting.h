@@ -69,8 +69,10 @@ struct Election {
       write_run<kPanel>(rows[turn][own_wave], entries[s]);
       if (kWaves > 1) claims[turn][own_wave] = best;
     }
-    sync();
-    if constexpr (kWaves > 1) {
+    if constexpr (kWaves == 1) {
+      wave::sync();
+    } else {
+      sync();
       const Claim finalist[1] = {claims[turn][wave::lane() % kWaves]};
       best = best_in_wave<T>(finalist);
     }

@@ -1,4 +1,4 @@
-// Substitution for many right-hand sides: each thread takes one, and needs no barrier.
+// Substitution for many right-hand sides: each thread takes one.
 #pragma once
 
 #include "shoal/block/pieces.h"
@@ -32,19 +32,58 @@ SHOAL_INLINE void solve_for_run(Matrix a, int first, Given b, Unknown x) {
   x.write(first, sum);
 }
 
-// x = op(T)^-1 b. The two may be the same vector.
-template <Sweep kSweep, int N, int kPanel, class Matrix, class Given, class Unknown>
+template <class T, int kLength>
+struct Band {
+  alignas(kChunkBytes) T entries[kLength];
+};
+
+// Brings the `kRows` rows of op(T) from `first` into shared memory. Every thread reads all of them,
+// and would wait for each in turn if they stayed in global memory.
+template <int kThreads, Sweep kSweep, int N, int kPanel, int kRows, class Matrix>
+SHOAL_INLINE auto stage_band(Matrix a, int first) {
+  using T = typename Matrix::T;
+  constexpr int kLength = kChunkLength<T, Matrix::kStride>;
+  constexpr bool kIsTurned = is_transposed(kSweep.transpose);
+  constexpr int kStride = kIsTurned ? kPanel : padded(N);
+  T* band = shared_memory<Band<T, kPanel * padded(N)>>().entries;
+  const int origin = kIsTurned ? first : first * kStride;
+
+  const int begin = kSweep.is_forward() ? 0 : first;
+  const int depth = kSweep.is_forward() ? first + kRows : N - first;
+  const int chunks = ((kIsTurned ? kRows : depth) + kLength - 1) / kLength;
+  sync();
+  for_each_index<kThreads>(chunks * (kIsTurned ? depth : kRows), [&](int chunk) {
+    const int i = kIsTurned ? begin + chunk / chunks : first + chunk / chunks;
+    const int j = (kIsTurned ? first : begin) + chunk % chunks * kLength;
+    wave::start_copy(reinterpret_cast<Chunk<T, kLength>*>(band + (i * kStride + j - origin)),
+                     reinterpret_cast<const Chunk<T, kLength>*>(a.at(i, j)));
+  });
+  wave::finish_copies();
+  sync();
+  return Dense<T, kStride>{band, origin};
+}
+
+// x = op(T)^-1 b. The two may be the same vector. The whole block calls this, whether or not each
+// thread's x exists.
+template <int kThreads, bool kIsOnChip, Sweep kSweep, int N, int kPanel, class Matrix, class Given,
+          class Unknown>
 SHOAL_INLINE void substitute_by_thread(Matrix a, Given b, Unknown x) {
   constexpr bool kIsForward = kSweep.is_forward();
   constexpr int kWhole = N / kPanel * kPanel;
-  if constexpr (!kIsForward && kWhole < N)
-    solve_for_run<kSweep, N, kPanel, N - kWhole>(a, kWhole, b, x);
+  const auto solve = [&]<int kRows>(int first) {
+    if constexpr (kIsOnChip) {
+      if (x.exists()) solve_for_run<kSweep, N, kPanel, kRows>(a, first, b, x);
+    } else {
+      const auto band = stage_band<kThreads, kSweep, N, kPanel, kRows>(a, first);
+      if (x.exists()) solve_for_run<kSweep, N, kPanel, kRows>(band, first, b, x);
+    }
+  };
+  if constexpr (!kIsForward && kWhole < N) solve.template operator()<N - kWhole>(kWhole);
   SHOAL_NO_UNROLL
   for (int done = 0; done < kWhole; done += kPanel) {
-    solve_for_run<kSweep, N, kPanel, kPanel>(a, kIsForward ? done : kWhole - kPanel - done, b, x);
+    solve.template operator()<kPanel>(kIsForward ? done : kWhole - kPanel - done);
   }
-  if constexpr (kIsForward && kWhole < N)
-    solve_for_run<kSweep, N, kPanel, N - kWhole>(a, kWhole, b, x);
+  if constexpr (kIsForward && kWhole < N) solve.template operator()<N - kWhole>(kWhole);
 }
 
 }  // namespace shoal::block

@@ -15,15 +15,12 @@ SHOAL_INLINE void finish_panel_rows(Matrix a, int first, int begin) {
   for_each_index<kThreads>(Matrix::kColumns - begin, [&](int offset) {
     typename Matrix::T x[kRows];
     SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) x[r] = a.row(first + r)[begin + offset];
+    for (int r = 0; r < kRows; ++r) x[r] = *a.at(first + r, begin + offset);
     solve_piece<kSweep>(a, first, x);
     SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) a.row(first + r)[begin + offset] = x[r];
+    for (int r = 0; r < kRows; ++r) *a.at(first + r, begin + offset) = x[r];
   });
 }
-
-template <class T>
-constexpr int kTileColumns = kChunkBytes / sizeof(T);
 
 // Takes the panel at `first` out of the tile at (i, j).
 template <Sweep kSweep, int kPanel, class Matrix>
@@ -32,12 +29,12 @@ SHOAL_INLINE void update_tile(Matrix a, int first, int i, int j) {
   constexpr int kWidth = kTileColumns<T>;
   T sum[kTileRows][kWidth];
   SHOAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) read_run<kWidth>(a.row(i + r) + j, sum[r]);
-  SHOAL_UNROLL
+  for (int r = 0; r < kTileRows; ++r) read_run<kWidth>(a.at(i + r, j), sum[r]);
+  SHOAL_NO_UNROLL
   for (int k = 0; k < kPanel; k += kWidth) {
     T above[kWidth][kWidth];
     SHOAL_UNROLL
-    for (int c = 0; c < kWidth; ++c) read_run<kWidth>(a.row(first + k + c) + j, above[c]);
+    for (int c = 0; c < kWidth; ++c) read_run<kWidth>(a.at(first + k + c, j), above[c]);
     for_each_entry<kSweep, kTileRows, kWidth>(a, i, first + k, [&](int r, int c, T multiplier) {
       SHOAL_UNROLL
       for (int v = 0; v < kWidth; ++v)
@@ -45,7 +42,7 @@ SHOAL_INLINE void update_tile(Matrix a, int first, int i, int j) {
     });
   }
   SHOAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) write_run<kWidth>(a.row(i + r) + j, sum[r]);
+  for (int r = 0; r < kTileRows; ++r) write_run<kWidth>(a.at(i + r, j), sum[r]);
 }
 
 // Updates all that is below the panel and to its right.
@@ -53,30 +50,11 @@ template <int kThreads, Sweep kSweep, int kPanel, class Matrix>
 SHOAL_INLINE void update_rectangle(Matrix a, int first) {
   constexpr int kWidth = kTileColumns<typename Matrix::T>;
   const int corner = first + kPanel;
-  const int down = (Matrix::kPaddedRows - corner) / kTileRows;
+  const int down = (padded(Matrix::kRows) - corner) / kTileRows;
   const int across = (Matrix::kColumns - corner + kWidth - 1) / kWidth;
   for_each_index<kThreads>(down * across, [&](int tile) {
     update_tile<kSweep, kPanel>(a, first, corner + tile / across * kTileRows,
                                 corner + tile % across * kWidth);
-  });
-}
-
-// Updates the tiles that touch the upper triangle. A long row of tiles and a short one make a pair,
-// and all pairs are equally long.
-template <int kThreads, Sweep kSweep, int kPanel, class Matrix>
-SHOAL_INLINE void update_upper_triangle(Matrix a, int first) {
-  constexpr int kWidth = kTileColumns<typename Matrix::T>;
-  constexpr int kIndent = kTileRows / kWidth;
-  const int corner = first + kPanel;
-  const int down = (Matrix::kPaddedRows - corner) / kTileRows;
-  const int pair_length = (down + 1) * kIndent;
-  for_each_index<kThreads>(down * pair_length / 2, [&](int tile) {
-    const int pair = tile / pair_length;
-    const int place = tile % pair_length;
-    const int long_length = (down - pair) * kIndent;
-    const int row = place < long_length ? pair : down - 1 - pair;
-    const int column = row * kIndent + (place < long_length ? place : place - long_length);
-    update_tile<kSweep, kPanel>(a, first, corner + row * kTileRows, corner + column * kWidth);
   });
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shoal/block/matrix.h"
+#include "shoal/core/hermitian.h"
 
 namespace shoal::block {
 
@@ -15,14 +16,13 @@ SHOAL_INLINE void for_each_chunk(Visit visit) {
   });
 }
 
-// Copies at least `part` of the array, and waits for the whole block.
+// Also waits for the whole block.
 template <int kThreads, bool kIsOnChip, class T, int M, int N>
-SHOAL_INLINE void load_matrix(const T* array, Padded<T, M, N> a, Source part) {
-  constexpr int kLength = kChunkLength<T, N>;
-  using Piece = Chunk<T, kLength>;
+SHOAL_INLINE void load_matrix(const T* array, Pivoted<T, M, N> a) {
+  using Piece = Chunk<T, kChunkLength<T, N>>;
+  for_each_index<kThreads>(padded(M), [&](int i) { a.order[i] = i; });
   for_each_chunk<kThreads, T, M, N>([&](int i, int j) {
-    if (part == Source::kLower ? j > i : part == Source::kUpper && j + kLength <= i) return;
-    auto* target = reinterpret_cast<Piece*>(a.row(i) + j);
+    auto* target = reinterpret_cast<Piece*>(a.unmoved_row(i) + j);
     const auto* source = reinterpret_cast<const Piece*>(array + i * N + j);
     if constexpr (kIsOnChip) {
       wave::start_copy(target, source);
@@ -34,19 +34,92 @@ SHOAL_INLINE void load_matrix(const T* array, Padded<T, M, N> a, Source part) {
   sync();
 }
 
-// Writes `entry(i, j)` to each place of an M x N array.
-template <int kThreads, int M, int N, class T, class Entry>
-SHOAL_INLINE void store_entries(T* array, Entry entry) {
-  for_each_index<kThreads>(M * N, [&](unsigned place) {
-    array[place] = entry(static_cast<int>(place / N), static_cast<int>(place % N));
+// A piece of an N x N array, with zeros for what is outside.
+template <int N, class T, int kRows, int kColumns>
+SHOAL_INLINE void read_piece(const T* array, int i, int j, T (&piece)[kRows][kColumns]) {
+  constexpr int kLength = kChunkLength<T, N | kColumns>;
+  SHOAL_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    SHOAL_UNROLL
+    for (int c = 0; c < kColumns; c += kLength) {
+      T chunk[kLength] = {};
+      if (N == padded(N) || (i + r < N && j + c < N))
+        read_run<N>(array + (i + r) * N + j + c, chunk);
+      SHOAL_UNROLL
+      for (int v = 0; v < kLength; ++v) piece[r][c + v] = chunk[v];
+    }
+  }
+}
+
+// Copies the transpose of the Hermitian matrix that an array stands for, and waits for the block.
+template <int kThreads, Source kSource, class T, int N>
+SHOAL_INLINE void load_hermitian(const T* array, Folded<T, N> a) {
+  constexpr int kWidth = kTileColumns<T>;
+  for_each_upper_tile<kThreads, T, N>(0, [&](int i, int j) {
+    T below[kWidth][kTileRows] = {};
+    T above[kTileRows][kWidth] = {};
+    if (kSource != Source::kUpper) read_piece<N>(array, j, i, below);
+    if (kSource != Source::kLower) read_piece<N>(array, i, j, above);
+    SHOAL_UNROLL
+    for (int r = 0; r < kTileRows; ++r) {
+      SHOAL_UNROLL
+      for (int c = 0; c < kWidth; ++c)
+        above[r][c] = hermitian_entry(kSource, below[c][r], above[r][c]);
+      write_run<kWidth>(a.at(i + r, j), above[r]);
+    }
   });
+  sync();
 }
 
 template <int kThreads, class T, int M, int N>
 SHOAL_INLINE void store_matrix(Pivoted<T, M, N> a, T* array) {
   using Piece = Chunk<T, kChunkLength<T, N>>;
   for_each_chunk<kThreads, T, M, N>([&](int i, int j) {
-    *reinterpret_cast<Piece*>(array + i * N + j) = *reinterpret_cast<const Piece*>(a.row(i) + j);
+    *reinterpret_cast<Piece*>(array + i * N + j) = *reinterpret_cast<const Piece*>(a.at(i, j));
+  });
+}
+
+// A piece of an N x N array gets `entry(r, c)` wherever that is inside.
+template <int N, int kRows, int kColumns, class T, class Entry>
+SHOAL_INLINE void write_piece(T* array, int i, int j, Entry entry) {
+  constexpr int kLength = kChunkLength<T, N | kColumns>;
+  SHOAL_UNROLL
+  for (int r = 0; r < kRows; ++r) {
+    SHOAL_UNROLL
+    for (int c = 0; c < kColumns; c += kLength) {
+      T chunk[kLength];
+      SHOAL_UNROLL
+      for (int v = 0; v < kLength; ++v) chunk[v] = entry(r, c + v);
+      if (N == padded(N) || (i + r < N && j + c < N))
+        write_run<N>(array + (i + r) * N + j + c, chunk);
+    }
+  }
+}
+
+// Writes L or L^H, given L^T: NaN in its triangle if the factorization failed, and zero in the
+// other.
+template <int kThreads, Triangle kTriangle, class T, int N>
+SHOAL_INLINE void store_factor(Folded<T, N> a, bool has_failed, T* array) {
+  constexpr int kWidth = kTileColumns<T>;
+  constexpr bool kIsLower = kTriangle == Triangle::kLower;
+  for_each_upper_tile<kThreads, T, N>(0, [&](int i, int j) {
+    T tile[kTileRows][kWidth];
+    SHOAL_UNROLL
+    for (int r = 0; r < kTileRows; ++r) read_run<kWidth>(a.at(i + r, j), tile[r]);
+    const auto entry = [&](int r, int c) {
+      const T value = kIsLower || j + c == i + r ? tile[r][c] : conj(tile[r][c]);
+      return select(j + c < i + r, T(0), select(has_failed, not_a_number<T>(), value));
+    };
+    // The tiles on the diagonal hold their own zeros.
+    const bool is_off_diagonal = j >= i + kTileRows;
+    if (!kIsLower || is_off_diagonal) {
+      write_piece<N, kTileRows, kWidth>(
+          array, i, j, [&](int r, int c) { return kIsLower ? T(0) : entry(r, c); });
+    }
+    if (kIsLower || is_off_diagonal) {
+      write_piece<N, kWidth, kTileRows>(
+          array, j, i, [&](int c, int r) { return kIsLower ? entry(r, c) : T(0); });
+    }
   });
 }
 

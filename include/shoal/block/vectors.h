@@ -15,6 +15,8 @@ struct ArrayVector {
   Int64 index;
   const int* order;
 
+  SHOAL_INLINE bool exists() const { return index < count; }
+
   template <class Value, int kRun>
   SHOAL_INLINE void read(int first, Value (&values)[kRun]) const {
     if constexpr (kLayout == Layout::kRows) {

@@ -40,7 +40,7 @@ class WaveSubstitution {
  private:
   SHOAL_INLINE WaveSubstitution(Matrix a, int i, const T* x) : a_(a), i_(i), sum_(x[i]) {
     if (kSweep.diagonal == Diagonal::kStored)
-      by_diagonal_ = Divisor<T>(oriented<kSweep.transpose>(a.row(i)[i]));
+      by_diagonal_ = Divisor<T>(oriented<kSweep.transpose>(*a.at(i, i)));
   }
 
   static SHOAL_INLINE bool exists(int k) { return N % kRun == 0 || k < N; }
@@ -57,7 +57,7 @@ class WaveSubstitution {
     for (int c = 0; c < kRun; c += kLength) {
       T chunk[kLength] = {};
       if (exists(k + c) && depends_on(kIsForward ? k + c : k + c + kLength - 1)) {
-        read_run<kLength>(kIsTurned ? a_.row(k + c) + i_ : a_.row(i_) + k + c, chunk);
+        read_run<kLength>(kIsTurned ? a_.at(k + c, i_) : a_.at(i_, k + c), chunk);
       }
       SHOAL_UNROLL
       for (int j = 0; j < kLength; ++j) entries[c + j] = oriented<kSweep.transpose>(chunk[j]);

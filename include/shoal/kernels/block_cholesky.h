@@ -9,7 +9,7 @@ namespace shoal::kernels {
 template <class Spec>
 class BlockCholesky {
   using T = typename Spec::T;
-  using Copy = block::Padded<T, Spec::N, Spec::N>;
+  using Copy = block::Folded<T, Spec::N>;
   static constexpr int N = Spec::N;
 
  public:
@@ -17,12 +17,9 @@ class BlockCholesky {
       : task_(task), args_(task.arguments()) {}
 
   SHOAL_INLINE void cholesky() {
-    const Copy a = task_.load(Spec::kOptions.source);
-    const int status = factor(a);
-    block::store_entries<Spec::kThreads, N, N>(
-        task_.template item<T>(args_.result, N * N), [&](int i, int j) {
-          return block::factor_entry<Spec::kOptions.triangle>(a, status, i, j);
-        });
+    const bool has_failed = factor() != 0;
+    block::store_factor<Spec::kThreads, Spec::kOptions.triangle>(
+        copy(), has_failed, task_.template item<T>(args_.result, N * N));
   }
 
   SHOAL_INLINE void cho_solve() {
@@ -34,9 +31,8 @@ class BlockCholesky {
     constexpr Sweeps kSweeps{2,
                              {{Triangle::kUpper, Diagonal::kStored, Transpose::kPlain},
                               {Triangle::kUpper, Diagonal::kStored, Transpose::kConjugateOnly}}};
-    const Copy a = task_.load(Spec::kOptions.source);
-    factor(a);
-    task_.template solve<kSweeps, false>(a);
+    factor();
+    task_.template solve<kSweeps, false>(copy());
   }
 
   SHOAL_INLINE void solve_triangular() {
@@ -44,8 +40,11 @@ class BlockCholesky {
   }
 
  private:
-  SHOAL_INLINE int factor(Copy a) {
-    const int status = block::cholesky<Spec::kThreads, Spec::kPanel, Spec::kOptions.source>(a);
+  SHOAL_INLINE Copy copy() const { return {task_.template room<Copy::kBytes>()}; }
+
+  SHOAL_INLINE int factor() {
+    block::load_hermitian<Spec::kThreads, Spec::kOptions.source>(task_.operand().data, copy());
+    const int status = block::cholesky<Spec::kThreads, Spec::kPanel>(copy());
     task_.store_scalar(args_.status, status);
     return status;
   }

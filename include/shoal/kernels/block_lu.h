@@ -59,7 +59,7 @@ class BlockLu {
 
  private:
   struct Shared {
-    alignas(block::kChunkBytes) int order[Factors::kPaddedRows];
+    alignas(block::kChunkBytes) int order[block::padded(Spec::M)];
     int pivots[N];
     bool are_valid;
   };
@@ -68,8 +68,8 @@ class BlockLu {
   static SHOAL_INLINE bool is_first_wave() { return block::thread() < wave::kWidth; }
 
   SHOAL_INLINE Factors factor() {
-    block::for_each_index<kThreads>(Factors::kPaddedRows, [](int i) { shared().order[i] = i; });
-    const Factors lu{task_.load(), shared().order};
+    const Factors lu{task_.template room<Factors::kBytes>(), shared().order};
+    block::load_matrix<kThreads, Spec::kIsOnChip>(task_.operand().data, lu);
     block::lu_factor<kThreads, Spec::kPanel>(lu, shared().pivots);
     if (args_.status != nullptr && is_first_wave())
       task_.store_scalar(args_.status, block::lu_status(lu));

@@ -19,7 +19,7 @@ struct BlockSpecialisation {
   static constexpr Options kOptions = kVariant;
   static constexpr int kThreads = kThreadCount;
   static constexpr int kPanel = kPanelWidth;
-  static constexpr bool kIsOnChip = kFitsOnChip;  // otherwise the matrix is in the workspace
+  static constexpr bool kIsOnChip = kFitsOnChip;  // and not in the workspace or its own array
   // So many waves take a right-hand side each. With none, each thread takes one.
   static constexpr int kSolvingWaves = kSolvingWaveCount;
 
@@ -31,7 +31,6 @@ template <class Spec>
 class BlockTask {
   using T = typename Spec::T;
   static constexpr int N = Spec::N;
-  using Copy = block::Padded<T, Spec::M, N>;
 
  public:
   // Calls `work(task)` for each of this block's tasks. There are fewer blocks than tasks if each
@@ -55,14 +54,11 @@ class BlockTask {
 
   SHOAL_INLINE block::Dense<T, N> operand() const { return {item<const T>(args_.a, Spec::M * N)}; }
 
-  // Also waits for the whole block.
-  SHOAL_INLINE Copy load(Source part = Source::kMeanOfBoth) const {
-    auto* workspace = static_cast<unsigned char*>(args_.workspace);
-    constexpr int kBytes = Copy::kFootprint.bytes;
-    void* home = Spec::kIsOnChip ? block::dynamic_memory() : workspace + block::index() * kBytes;
-    const Copy a{static_cast<T*>(home)};
-    block::load_matrix<Spec::kThreads, Spec::kIsOnChip>(operand().data, a, part);
-    return a;
+  // Where the block keeps a copy of this size.
+  template <int kBytes>
+  SHOAL_INLINE T* room() const {
+    if constexpr (Spec::kIsOnChip) return static_cast<T*>(block::dynamic_memory());
+    return static_cast<T*>(args_.workspace) + block::index() * (kBytes / sizeof(T));
   }
 
   // Stores the first thread's value in an array with one for each matrix, if that array is wanted.
@@ -86,6 +82,7 @@ class BlockTask {
   SHOAL_INLINE void fill_solutions(T value) const {
     for_each_column([&](Int64 column) {
       const auto x = vector<T, false>(args_.result, column, nullptr);
+      if (!x.exists()) return;
       const bool is_shared = Spec::kSolvingWaves > 0;
       for (int i = is_shared ? wave::lane() : 0; i < N; i += is_shared ? wave::kWidth : 1)
         x[i] = value;
@@ -95,11 +92,13 @@ class BlockTask {
   template <class Matrix>
   SHOAL_INLINE void invert(Matrix lu) const {
     constexpr Sweeps kSweeps = lu_sweeps(Transpose::kNone);
-    block::for_each_index<Spec::kThreads>(N, [&](int column) {
+    SHOAL_NO_UNROLL
+    for (int first = 0; first < N; first += Spec::kThreads) {
+      const int column = first + block::thread();
       const block::ArrayVector<T, N, Layout::kColumns, false> x{item<T>(args_.result, N * N), N,
                                                                 column, nullptr};
       substitute_by_thread<kSweeps>(lu, block::UnitVector{column, lu.order}, x);
-    });
+    }
   }
 
  private:
@@ -116,15 +115,16 @@ class BlockTask {
         item<Value>(array, N * args_.columns), args_.columns, column, order};
   }
 
-  // Visits the columns of the calling wave or thread.
+  // Visits the columns of the calling wave or thread. Threads keep in step, also past the last.
   template <class Visit>
   SHOAL_INLINE void for_each_column(Visit visit) const {
-    constexpr int kSolvers = Spec::kSolvingWaves > 0 ? Spec::kSolvingWaves : Spec::kThreads;
-    const int solver = Spec::kSolvingWaves > 0 ? block::thread() / wave::kWidth : block::thread();
-    if (solver >= kSolvers) return;
+    constexpr bool kIsByWave = Spec::kSolvingWaves > 0;
+    constexpr int kSolvers = kIsByWave ? Spec::kSolvingWaves : Spec::kThreads;
+    const int solver = kIsByWave ? block::thread() / wave::kWidth : block::thread();
     SHOAL_NO_UNROLL
-    for (Int64 j = slice_ * kSolvers + solver; j < args_.columns; j += args_.slices * kSolvers)
-      visit(j);
+    for (Int64 j = slice_ * kSolvers; j < args_.columns; j += args_.slices * kSolvers) {
+      if (!kIsByWave || (solver < kSolvers && j + solver < args_.columns)) visit(j + solver);
+    }
   }
 
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
@@ -138,15 +138,17 @@ class BlockTask {
 
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_by_thread(Matrix a, Given b, Unknown x) {
-    block::substitute_by_thread<kSweeps.sweep[0], N, Spec::kPanel>(a, b, x);
+    block::substitute_by_thread<Spec::kThreads, Spec::kIsOnChip, kSweeps.sweep[0], N, Spec::kPanel>(
+        a, b, x);
     if constexpr (kSweeps.count == 2)
-      block::substitute_by_thread<kSweeps.sweep[1], N, Spec::kPanel>(a, x, x);
+      block::substitute_by_thread<Spec::kThreads, Spec::kIsOnChip, kSweeps.sweep[1], N,
+                                  Spec::kPanel>(a, x, x);
   }
 
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_by_wave(Matrix a, Given b, Unknown x) {
     struct Vectors {
-      alignas(block::kChunkBytes) T of_wave[Spec::kSolvingWaves][Copy::kPaddedColumns];
+      alignas(block::kChunkBytes) T of_wave[Spec::kSolvingWaves][block::padded(N)];
     };
     T* own = block::shared_memory<Vectors>().of_wave[block::thread() / wave::kWidth];
     for (int i = wave::lane(); i < N; i += wave::kWidth) own[i] = b[i];

@@ -9,8 +9,8 @@ import numpy as np
 from shoal import linalg
 from shoal.linalg import _lu_operations as lu_ops
 
-# On a GPU one thread takes the first, and a group of lanes the second.
-CASES = ((4, "float32"), (13, "complex128"))
+# On a GPU one thread takes the first, a group of lanes the second, and a block the third.
+CASES = ((4, "float32"), (13, "complex128"), (45, "float64"))
 # Whole waves and packs, and some left over.
 _BATCH = 133
 

@@ -1,5 +1,6 @@
 """Derivatives of the Cholesky family, written in its own operations so that every order exists."""
 
+from functools import partial
 from typing import Any
 
 from shoal.linalg import _cholesky_operations as ops
@@ -14,7 +15,14 @@ from shoal.linalg._matrices import (
     triangle,
 )
 from shoal.linalg._product import product
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents, define_transpose, residual
+from shoal.linalg._solve_rules import (
+    Arrays,
+    Jvp,
+    Tangents,
+    define_transpose,
+    is_worth_keeping_factors,
+    residual,
+)
 
 
 def define() -> None:
@@ -64,9 +72,14 @@ def _cho_solve_jvp(primals: Arrays, tangents: Tangents, *, upper: bool) -> Jvp:
 
 def _solve_pos_jvp(primals: Arrays, tangents: Tangents, *, source: int, status: bool) -> Jvp:
     """As in JAX, the whole of dA counts, though one triangle of A is read."""
-    results = ops.solve_pos(*primals, source=source, status=status)
-    change = residual(tangents[0], results[0], tangents[1])
-    return results, ops.solve_pos(primals[0], change, source=source, status=False)
+    (a, b), (d_a, d_b) = primals, tangents
+    results = ops.solve_pos(a, b, source=source, status=status)
+    solve = partial(ops.solve_pos, a, source=source, status=False)
+    if is_worth_keeping_factors(a):
+        (factor,) = ops.cholesky(a, source=source, upper=True, status=False)
+        solve = partial(ops.cho_solve, factor, upper=True)
+        results = [*solve(b), *results[1:]]
+    return results, solve(residual(d_a, results[0], d_b))
 
 
 def _solve_triangular_jvp(primals: Arrays, tangents: Tangents, **params: Any) -> Jvp:

@@ -6,14 +6,12 @@ from typing import Any, Literal, overload
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
 from shoal._compat import SlogdetResult
 from shoal.linalg import _arguments as check
 from shoal.linalg import _lu_operations as ops
-from shoal.linalg._lu_fallbacks import status_of
-from shoal.linalg._operations import has_kernel
 
 
 @overload
@@ -111,14 +109,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
 def _lu_factor(argument: Any, status: bool) -> list[Array]:
     (a,) = check.promote("lu_factor", argument)
     check.require_matrices("lu_factor", a)
-    return factor_any_shape(a, status)
-
-
-def factor_any_shape(a: Array, status: bool) -> list[Array]:
-    if has_kernel(*a.shape[-2:]):
-        return list(ops.lu_factor(a, status=status))
-    lu, pivots, _ = lax.linalg.lu(a)
-    return [lu, pivots, status_of(lu)] if status else [lu, pivots]
+    return list(ops.lu_factor(a, status=status))
 
 
 def solve_with_factors(factors: Any, pivots: Any, right: Any, trans: int) -> Array:

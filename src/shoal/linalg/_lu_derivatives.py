@@ -1,5 +1,7 @@
 """Derivatives of the LU family, written in its own operations so that every order exists."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -17,7 +19,14 @@ from shoal.linalg._matrices import (
     upper_triangle,
 )
 from shoal.linalg._product import product
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents, define_transpose, residual
+from shoal.linalg._solve_rules import (
+    Arrays,
+    Jvp,
+    Tangents,
+    define_transpose,
+    is_worth_keeping_factors,
+    residual,
+)
 
 
 def define() -> None:
@@ -88,11 +97,13 @@ def _through_factors(
 
 
 def _solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int, status: bool) -> Jvp:
-    """Factors again, which takes less time than writing the factors and reading them twice."""
     (a, b), (d_a, d_b) = primals, tangents
     results = ops.solve(a, b, trans=trans, status=status)
-    change = residual(None if d_a is None else oriented(d_a, trans), results[0], d_b)
-    return results, ops.solve(a, change, trans=trans, status=False)
+    solve = partial(ops.solve, a, trans=trans, status=False)
+    if is_worth_keeping_factors(a):
+        solve = partial(ops.lu_solve, *ops.lu_factor(a, status=False), trans=trans)
+        results = [*solve(b), *results[1:]]
+    return results, solve(residual(None if d_a is None else oriented(d_a, trans), results[0], d_b))
 
 
 def _inv_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:

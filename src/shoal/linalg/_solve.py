@@ -4,18 +4,13 @@ from functools import partial
 from typing import Any, Literal, overload
 
 import jax
-import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 
-from shoal._compat import vary_alike
 from shoal.linalg import _arguments as check
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg._cholesky import source_of
-from shoal.linalg._lu import factor_any_shape
-from shoal.linalg._operations import has_kernel
-from shoal.linalg._product import product
 
 
 @overload
@@ -73,30 +68,5 @@ def _solve_pos(a: Any, b: Any, upper: bool, status: bool) -> list[Array]:
 
 
 @partial(jax.jit, static_argnums=2)
-def _solve(left: Any, right: Any, status: bool) -> list[Array]:
-    def solver(a: Array, b: Array) -> list[Array]:
-        if has_kernel(a.shape[-1]):
-            return list(lu_ops.solve(a, b, trans=0, status=status))
-        return _solve_keeping_factors(a, b, status)
-
-    return check.solve_by("solve", solver, left, right)
-
-
-def _solve_keeping_factors(a: Array, b: Array, status: bool) -> list[Array]:
-    """For matrices so large that a derivative should not factor them again."""
-    rank = max(a.ndim, b.ndim)
-    a, b = vary_alike(*(lax.expand_dims(x, range(rank - x.ndim)) for x in (a, b)))
-    # Adding zeros gives b the solution's shape and sharding, which a linear solve must keep.
-    zeros = jnp.zeros_like(jnp.sum(a, axis=(-2, -1), keepdims=True))
-    b = b + zeros
-    lu, pivots, *info = factor_any_shape(lax.stop_gradient(a), status)
-    x = lax.custom_linear_solve(
-        partial(product, a),
-        b,
-        solve=lambda _, y: lu_ops.lu_solve(lu, pivots, y, trans=0)[0],
-        transpose_solve=lambda _, y: lu_ops.lu_solve(lu, pivots, y, trans=1)[0],
-    )
-    return [
-        x,
-        *(each + jnp.zeros_like(jnp.sum(x.real, axis=(-2, -1)), each.dtype) for each in info),
-    ]
+def _solve(a: Any, b: Any, status: bool) -> list[Array]:
+    return check.solve_by("solve", partial(lu_ops.solve, trans=0, status=status), a, b)

@@ -8,14 +8,21 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
+from _shoal_jax_plugin import _native
 from shoal._ops import Operation
 from shoal._ops.sharding import unbroadcast
 from shoal.linalg._matrices import transposed
+from shoal.linalg._operations import has_kernel
 from shoal.linalg._product import product
 
 Arrays = Sequence[jax.Array]
 Tangents = Sequence[Any]  # None stands for zero
 Jvp = tuple[Arrays, Tangents]
+
+
+def is_worth_keeping_factors(a: jax.Array) -> bool:
+    """A small matrix is factored again in less time than its factors are written and read."""
+    return not has_kernel(a.shape[-1], largest=_native.LARGEST_SMALL_SIZE)
 
 
 def residual(d_a: jax.Array | None, x: jax.Array, d_b: jax.Array | None) -> Any:
