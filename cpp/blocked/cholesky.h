@@ -27,7 +27,8 @@ void mirror_source(Rows<T> a, int n, Source source) {
 
 // Overwrites the upper triangle of `a` with L^T, and the rest with anything. Returns the status.
 template <class T>
-[[gnu::flatten, gnu::noinline]] int cholesky(Rows<T> a, int n, Source source) {
+[[gnu::flatten, gnu::noinline]] int cholesky(Rows<T> a, int n, Source source,
+                                             Lookahead<T> lookahead) {
   constexpr int kW = kFullWidth<T>;
   mirror_source(a, n, source);
   IndexOf<Entry<T>> status(0);
@@ -38,6 +39,7 @@ template <class T>
                                            a.entries().from(0, first).transposed(), a.from(0, left),
                                            end - first, n - left, first);
     for (int k = first; k < end; ++k) {
+      lookahead.fetch_row(k);
       const CholeskyPivot<RealOf<Entry<T>>> pivot(real_part(a(k, k)), k, status);
       for (int j = left; j < n; j += kW) {
         const Vector<T> finished = a.load(k, j) * spread(pivot.reciprocal);

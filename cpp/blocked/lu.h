@@ -10,63 +10,79 @@ namespace shoal::cpu::SHOAL_ISA::blocked {
 template <class T>
 constexpr int kPanelWidth = kFullWidth<T> > 8 ? kFullWidth<T> : 8;
 
-// A panel, transposed so that the pivot search and the division run along vectors.
+// A panel, transposed so that the pivot search and the division run along vectors. Its rows do not
+// move, since a vector would have to wait for each entry that was stored alone.
 template <class T>
 class Panel {
   using Real = RealOf<Vector<T>>;
   static constexpr int kW = kFullWidth<T>;
 
  public:
-  Panel(Rows<T> turned, int rows, int columns) : turned_(turned), rows_(rows), columns_(columns) {}
+  static constexpr int kMostRows = 256;
 
-  // The row, from k down, with the first largest entry in column k.
-  int find_pivot(int k) const {
-    Real best_size(-1);
-    Real best(k);
-    for (int i = k / kW * kW; i < rows_; i += kW) {
+  Panel(Rows<T> turned, int rows, int columns) : turned_(turned), rows_(rows), columns_(columns) {
+    for (int i = 0; i < rows; i += kW) {
       const Real row = count_from<T>(i);
-      const Real size = select(row < Real(k), Real(-1), pivot_size(turned_.load(k, i)));
-      best = select(size > best_size, row, best);
-      best_size = larger(best_size, size);
+      keys_[i / kW] = select(row < Real(rows), row * Real(kMostRows + 1), Real(-1));
     }
-    const Real largest = reduce(best_size, larger<Real>);
-    const Real first = reduce(select(best_size == largest, best, Real(rows_)), smaller<Real>);
-    // The padding wins only against NaN.
-    return first[0] < rows_ ? static_cast<int>(first[0]) : k;
   }
 
-  // Brings row `other` to k, clears column k below it, and stores the multipliers there.
-  void eliminate(int k, int other) const {
-    const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(spread(turned_(k, other)));
-    for (int j = 0; j < columns_; ++j) {
-      const Entry<T> displaced = turned_(j, k);
-      turned_.store(j, k, turned_(j, other));
-      turned_.store(j, other, displaced);
-    }
-    for (int i = (k + 1) / kW * kW; i < rows_; i += kW) {
-      const auto is_below = count_from<T>(i) > Real(k);
+  // Clears column k below its pivot, and stores the multipliers there. Returns the position that
+  // the pivot came from.
+  int eliminate(int k) {
+    const Real chosen = find_pivot(k);
+    const int position = static_cast<int>(chosen[0]) / kMostRows;
+    const int pivot_row = static_cast<int>(chosen[0]) % kMostRows;
+    const Real first_below((k + 1) * kMostRows);
+    const Real distance((position - k) * kMostRows);
+    const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(spread(turned_(k, pivot_row)));
+    for (int i = 0; i < rows_; i += kW) {
+      Real& key = keys_[i / kW];
+      const Real displaced = select(key < Real(k * kMostRows), key, key + distance);
+      key = select(key == chosen, key - distance, select(key < first_below, displaced, key));
+      const auto is_finished = key < first_below;
+
       const Vector<T> lead = turned_.load(k, i);
       const Vector<T> multiplier = by_pivot.divide(lead);
-      turned_.store(k, i, select(is_below, multiplier, lead));
+      turned_.store(k, i, select(is_finished, lead, multiplier));
       for (int j = k + 1; j < columns_; ++j) {
         const Vector<T> entry = turned_.load(j, i);
-        const Vector<T> reduced = subtract_product(entry, multiplier, spread(turned_(j, k)));
-        turned_.store(j, i, select(is_below, reduced, entry));
+        const Vector<T> reduced =
+            subtract_product(entry, multiplier, spread(turned_(j, pivot_row)));
+        turned_.store(j, i, select(is_finished, entry, reduced));
       }
     }
+    return position;
   }
 
  private:
+  // The key of the first largest entry in column k, from position k down. NaN counts as zero.
+  Real find_pivot(int k) const {
+    const auto size = [&](int i) {
+      return select(keys_[i / kW] < Real(k * kMostRows), Real(-1),
+                    larger(Real(0), pivot_size(turned_.load(k, i))));
+    };
+    Real largest(0);
+    for (int i = 0; i < rows_; i += kW) largest = larger(largest, size(i));
+    largest = reduce(largest, larger<Real>);
+    Real first(kMostRows * kMostRows);
+    for (int i = 0; i < rows_; i += kW)
+      first = select(size(i) == largest, smaller(first, keys_[i / kW]), first);
+    return reduce(first, smaller<Real>);
+  }
+
   Rows<T> turned_;
   int rows_;
   int columns_;
+  // For each row, its position times kMostRows, plus its number. The padding has -1.
+  Real keys_[kMostRows / kW];
 };
 
 // Overwrites `a` with its factors as LAPACK's getrf does, with 0-based pivots. `spare` has room for
 // a transposed panel.
 template <class T>
 [[gnu::flatten, gnu::noinline]] void lu_factor(Rows<T> a, int rows, int columns, int* pivots,
-                                               Rows<T> spare) {
+                                               Rows<T> spare, Lookahead<T> lookahead) {
   constexpr int kWidth = kPanelWidth<T>;
   for (int first = 0; first < rows && first < columns; first += kWidth) {
     const Rows<T> corner = a.from(first, first);
@@ -76,14 +92,13 @@ template <class T>
     const int right = columns - first - width;
 
     transpose(corner, height, width, spare);
-    const Panel<T> panel(spare, height, width);
+    Panel<T> panel(spare, height, width);
     for (int k = 0; k < steps; ++k) {
-      const int other = panel.find_pivot(k);
-      panel.eliminate(k, other);
-      exchange_rows(a, first + k, first + other, columns);
-      pivots[first + k] = first + other;
+      pivots[first + k] = first + panel.eliminate(k);
+      lookahead.fetch_row(first + k);
     }
     transpose(spare, width, height, corner);
+    for (int k = first; k < first + steps; ++k) exchange_rows(a, k, pivots[k], columns);
 
     const Rows<T> upper = corner.from(0, width);
     substitute_forward(corner.entries(), Diagonal::kUnit, upper, steps, right);

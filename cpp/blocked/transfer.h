@@ -74,6 +74,20 @@ template <class T>
       });
 }
 
+// Asks for the next matrix a row at a time, so that it arrives while this one is factored.
+template <class T>
+struct Lookahead {
+  const T* next;  // or null
+  int columns;
+
+  void fetch_row(int i) const {
+    if (next == nullptr) return;
+    for (int j = 0; j < columns; j += kCacheLineBytes / sizeof(T)) {
+      __builtin_prefetch(next + i * columns + j, /*for writing*/ 0, /*locality*/ 2);
+    }
+  }
+};
+
 // The transpose of the square, one vector wide, at the corner of `a`.
 template <class T>
 class TurnedSquare {

@@ -16,6 +16,7 @@ class Solver {
   // Right-hand sides that are solved together.
   static constexpr int kStrip = kMostTileVectors<T> * kFullWidth<T>;
   static constexpr int kSpareRows = kStrip > kPanelWidth<T> ? kStrip : kPanelWidth<T>;
+  static_assert(linalg::kLargestSize <= Panel<T>::kMostRows);
 
  public:
   Solver(const linalg::Problem& problem, const kernels::Arguments& args, Range columns)
@@ -72,18 +73,21 @@ class Solver {
   }
 
   const T* matrix() const { return item<const T>(args_.a, m_ * n_); }
+  Lookahead<T> lookahead() const {
+    return {index_ + 1 < args_.batch ? matrix() + m_ * n_ : nullptr, n_};
+  }
   int steps() const { return smaller(m_, n_); }
   bool wants_status() const { return args_.status != nullptr && columns_.begin == 0; }
 
   void factor_lu() {
     load_matrix(matrix(), n_, a_, m_, n_);
-    lu_factor(a_, m_, n_, pivots_, spare_);
+    lu_factor(a_, m_, n_, pivots_, spare_, lookahead());
     if (wants_status()) args_.status[index_] = lu_status(a_, steps());
   }
 
   int factor_cholesky() {
     load_matrix(matrix(), n_, a_, n_, n_);
-    const int status = cholesky(a_, n_, problem_.options.source);
+    const int status = cholesky(a_, n_, problem_.options.source, lookahead());
     if (wants_status()) args_.status[index_] = status;
     return status;
   }

@@ -42,15 +42,10 @@ Tuning measured_tuning(const Problem& problem) {
   const auto row = std::ranges::find_if(table(), [&](const Row& each) {
     return each.operation == measured && each.type == problem.type;
   });
-  if (!problem.is_small()) {
-    const int n = std::max(problem.n, problem.rows());
-    return {.lanes = n <= 48    ? 32
-                     : n <= 64  ? 64
-                     : n <= 128 ? 128
-                                : 256,
-            .panel = info(problem.type).bytes == 4 ? 16 : 8};
-  }
-  const auto step = std::ranges::lower_bound(row->steps, problem.n, {}, &Step::largest_size);
+  // A matrix that is not square takes a block, however small it is.
+  const int n =
+      problem.is_small() ? problem.n : std::max({problem.n, problem.rows(), kLargestSmallSize + 1});
+  const auto step = std::ranges::lower_bound(row->steps, n, {}, &Step::largest_size);
   return {.lanes = step->lanes, .panel = step->panel};
 }
 

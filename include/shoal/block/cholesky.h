@@ -11,10 +11,10 @@ template <int kPanel, class T, int N>
 SHOAL_INLINE void factor_panel_corner(Folded<T, N> a, int first, int& status) {
   using Lanes = group::Group<wave::kWidth>;
   const int j = first + wave::lane();
-  const auto is_stored = [&](int r) { return first + r <= j && j < N; };
+  const auto is_stored = [&](int r) { return (r & -kTileRows) <= wave::lane() && j < padded(N); };
   T x[kPanel];
   SHOAL_UNROLL
-  for (int r = 0; r < kPanel; ++r) x[r] = is_stored(r) ? *a.at(first + r, j) : T(0);
+  for (int r = 0; r < kPanel; ++r) x[r] = is_stored(r) ? *a.at(first, j, r) : T(0);
   SHOAL_UNROLL
   for (int k = 0; k < kPanel; ++k) {
     if (N % kPanel != 0 && k >= N % kPanel && first + k >= N) continue;
@@ -27,7 +27,7 @@ SHOAL_INLINE void factor_panel_corner(Folded<T, N> a, int first, int& status) {
   }
   SHOAL_UNROLL
   for (int r = 0; r < kPanel; ++r) {
-    if (is_stored(r)) *a.at(first + r, j) = x[r];
+    if (is_stored(r)) *a.at(first, j, r) = x[r];
   }
 }
 
@@ -42,7 +42,7 @@ SHOAL_INLINE int cholesky(Folded<T, N> a) {
   int status = 0;
   SHOAL_NO_UNROLL
   for (int first = 0;; first += kPanel) {
-    if (thread() < wave::kWidth) factor_panel_corner<kPanel>(a, first, status);
+    if (is_first_wave<kThreads>()) factor_panel_corner<kPanel>(a, first, status);
     if (thread() == 0) shared_status = status;
     sync();
     if (first + kPanel >= N) return shared_status;

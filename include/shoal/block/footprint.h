@@ -20,9 +20,9 @@ constexpr int matrix_bytes(int rows, int columns, int entry_bytes) {
   return padded(rows) * row_bytes(columns, entry_bytes);
 }
 
-// A long row of a triangle and a short one lie end to end.
+// A long row of a triangle's tiles and a short one lie end to end.
 constexpr int triangle_bytes(int n, int entry_bytes) {
-  return padded(n) / 2 * row_bytes(n + kTileRows, entry_bytes);
+  return padded(padded(n) / 2) * row_bytes(n + kTileRows, entry_bytes);
 }
 
 }  // namespace shoal::block

@@ -98,7 +98,7 @@ template <int kThreads, int kPanel, class T, int M, int N>
 SHOAL_INLINE void factor_panel(Pivoted<T, M, N> a, int first, int* pivots) {
   constexpr int kSteps = M < N ? M : N;
   constexpr bool kFitsOneWave = M * kPanel * sizeof(T) <= kMostLaneBytes * wave::kWidth;
-  if (kFitsOneWave && thread() >= wave::kWidth) return;
+  if (kFitsOneWave && !is_first_wave<kThreads>()) return;
   LuPanel<kFitsOneWave ? wave::kWidth : kThreads, kPanel, T, M, N> panel(a, first);
   SHOAL_UNROLL
   for (int k = 0; k < kPanel; ++k) {

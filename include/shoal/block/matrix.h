@@ -33,6 +33,9 @@ SHOAL_INLINE void write_run(T* run, const T (&values)[kRun]) {
   }
 }
 
+// In each view, `at(i, j, r)` is the address of entry (i + r, j). The constant r does not lead into
+// another tile, unless i starts one.
+
 // Rows `kRowStride` apart, such as those of an operand.
 template <class Type, int kRowStride>
 struct Dense {
@@ -42,7 +45,9 @@ struct Dense {
   const T* data;
   int origin = 0;  // where `data` is, from the first entry of the first row
 
-  SHOAL_INLINE const T* at(int i, int j) const { return data + (i * kStride + j - origin); }
+  SHOAL_INLINE const T* at(int i, int j, int r = 0) const {
+    return data + ((i + r) * kStride + j - origin);
+  }
 };
 
 // The next two are copies to work on. Their padding holds anything, and nothing passes from there
@@ -61,7 +66,7 @@ struct Pivoted {
   int* order;  // in shared memory, with the padding's rows too
 
   SHOAL_INLINE T* unmoved_row(int i) const { return data + i * kStride; }
-  SHOAL_INLINE T* at(int position, int j) const { return unmoved_row(order[position]) + j; }
+  SHOAL_INLINE T* at(int i, int j, int r = 0) const { return unmoved_row(order[i + r]) + j; }
 };
 
 // An upper triangle, in half the room. Each row starts at the tile that holds its diagonal entry.
@@ -75,15 +80,21 @@ struct Folded {
 
   T* data;
 
-  SHOAL_INLINE T* at(int i, int j) const {
-    const int partner = padded(N) - 1 - i;
-    return data + j +
-           (i < partner ? i * kStride - (i & -kTileRows) : partner * kStride + kTileRows);
+  SHOAL_INLINE T* at(int i, int j, int r = 0) const {
+    const int tile = (i & -kTileRows) + (r & -kTileRows);
+    const int partner = padded(N) - kTileRows - tile;
+    const int start = tile <= partner ? tile * (kStride - 1) : partner * kStride + kTileRows;
+    return data + (start + (i & (kTileRows - 1)) * kStride + j) + r % kTileRows * kStride;
   }
 };
 
 template <class T>
 constexpr int kTileColumns = kChunkBytes / sizeof(T);
+
+template <int kThreads>
+SHOAL_INLINE bool is_first_wave() {
+  return kThreads == wave::kWidth || thread() < wave::kWidth;
+}
 
 // Shares out [0, count) among the block's threads.
 template <int kThreads, class Visit>

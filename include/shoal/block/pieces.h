@@ -19,7 +19,7 @@ SHOAL_INLINE void for_each_entry(Matrix a, int i, int k, Visit visit) {
   for (int outer = 0; outer < kLines; ++outer) {
     const int line = kIsForward ? outer : kLines - 1 - outer;
     typename Matrix::T run[kRun];
-    read_run<Matrix::kStride>(kIsTurned ? a.at(k + line, i) : a.at(i + line, k), run);
+    read_run<Matrix::kStride>(kIsTurned ? a.at(k, i, line) : a.at(i, k, line), run);
     SHOAL_UNROLL
     for (int inner = 0; inner < kRun; ++inner) {
       const int place = kIsForward ? inner : kRun - 1 - inner;

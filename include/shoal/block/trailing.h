@@ -15,10 +15,10 @@ SHOAL_INLINE void finish_panel_rows(Matrix a, int first, int begin) {
   for_each_index<kThreads>(Matrix::kColumns - begin, [&](int offset) {
     typename Matrix::T x[kRows];
     SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) x[r] = *a.at(first + r, begin + offset);
+    for (int r = 0; r < kRows; ++r) x[r] = *a.at(first, begin + offset, r);
     solve_piece<kSweep>(a, first, x);
     SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) *a.at(first + r, begin + offset) = x[r];
+    for (int r = 0; r < kRows; ++r) *a.at(first, begin + offset, r) = x[r];
   });
 }
 
@@ -29,12 +29,12 @@ SHOAL_INLINE void update_tile(Matrix a, int first, int i, int j) {
   constexpr int kWidth = kTileColumns<T>;
   T sum[kTileRows][kWidth];
   SHOAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) read_run<kWidth>(a.at(i + r, j), sum[r]);
+  for (int r = 0; r < kTileRows; ++r) read_run<kWidth>(a.at(i, j, r), sum[r]);
   SHOAL_NO_UNROLL
   for (int k = 0; k < kPanel; k += kWidth) {
     T above[kWidth][kWidth];
     SHOAL_UNROLL
-    for (int c = 0; c < kWidth; ++c) read_run<kWidth>(a.at(first + k + c, j), above[c]);
+    for (int c = 0; c < kWidth; ++c) read_run<kWidth>(a.at(first + k, j, c), above[c]);
     for_each_entry<kSweep, kTileRows, kWidth>(a, i, first + k, [&](int r, int c, T multiplier) {
       SHOAL_UNROLL
       for (int v = 0; v < kWidth; ++v)
@@ -42,7 +42,7 @@ SHOAL_INLINE void update_tile(Matrix a, int first, int i, int j) {
     });
   }
   SHOAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) write_run<kWidth>(a.at(i + r, j), sum[r]);
+  for (int r = 0; r < kTileRows; ++r) write_run<kWidth>(a.at(i, j, r), sum[r]);
 }
 
 // Updates all that is below the panel and to its right.

@@ -65,7 +65,7 @@ SHOAL_INLINE void load_hermitian(const T* array, Folded<T, N> a) {
       SHOAL_UNROLL
       for (int c = 0; c < kWidth; ++c)
         above[r][c] = hermitian_entry(kSource, below[c][r], above[r][c]);
-      write_run<kWidth>(a.at(i + r, j), above[r]);
+      write_run<kWidth>(a.at(i, j, r), above[r]);
     }
   });
   sync();
@@ -79,46 +79,34 @@ SHOAL_INLINE void store_matrix(Pivoted<T, M, N> a, T* array) {
   });
 }
 
-// A piece of an N x N array gets `entry(r, c)` wherever that is inside.
-template <int N, int kRows, int kColumns, class T, class Entry>
-SHOAL_INLINE void write_piece(T* array, int i, int j, Entry entry) {
-  constexpr int kLength = kChunkLength<T, N | kColumns>;
-  SHOAL_UNROLL
-  for (int r = 0; r < kRows; ++r) {
-    SHOAL_UNROLL
-    for (int c = 0; c < kColumns; c += kLength) {
-      T chunk[kLength];
-      SHOAL_UNROLL
-      for (int v = 0; v < kLength; ++v) chunk[v] = entry(r, c + v);
-      if (N == padded(N) || (i + r < N && j + c < N))
-        write_run<N>(array + (i + r) * N + j + c, chunk);
-    }
-  }
-}
-
 // Writes L or L^H, given L^T: NaN in its triangle if the factorization failed, and zero in the
 // other.
 template <int kThreads, Triangle kTriangle, class T, int N>
 SHOAL_INLINE void store_factor(Folded<T, N> a, bool has_failed, T* array) {
-  constexpr int kWidth = kTileColumns<T>;
+  constexpr int kLength = kChunkLength<T, N>;
   constexpr bool kIsLower = kTriangle == Triangle::kLower;
-  for_each_upper_tile<kThreads, T, N>(0, [&](int i, int j) {
-    T tile[kTileRows][kWidth];
-    SHOAL_UNROLL
-    for (int r = 0; r < kTileRows; ++r) read_run<kWidth>(a.at(i + r, j), tile[r]);
-    const auto entry = [&](int r, int c) {
-      const T value = kIsLower || j + c == i + r ? tile[r][c] : conj(tile[r][c]);
-      return select(j + c < i + r, T(0), select(has_failed, not_a_number<T>(), value));
-    };
-    // The tiles on the diagonal hold their own zeros.
-    const bool is_off_diagonal = j >= i + kTileRows;
-    if (!kIsLower || is_off_diagonal) {
-      write_piece<N, kTileRows, kWidth>(
-          array, i, j, [&](int r, int c) { return kIsLower ? T(0) : entry(r, c); });
+  for_each_chunk<kThreads, T, padded(N) / kTileRows, N>([&](int tile, int j) {
+    const int i = tile * kTileRows;
+    T values[kIsLower ? kLength : kTileRows][kIsLower ? kTileRows : kLength] = {};
+    if (kIsLower ? j < i + kTileRows : j >= i) {
+      SHOAL_UNROLL
+      for (int line = 0; line < (kIsLower ? kLength : kTileRows); ++line) {
+        read_run<kIsLower ? kTileRows : kLength>(kIsLower ? a.at(j, i, line) : a.at(i, j, line),
+                                                 values[line]);
+      }
     }
-    if (kIsLower || is_off_diagonal) {
-      write_piece<N, kWidth, kTileRows>(
-          array, j, i, [&](int c, int r) { return kIsLower ? entry(r, c) : T(0); });
+    SHOAL_UNROLL
+    for (int r = 0; r < kTileRows; ++r) {
+      T chunk[kLength];
+      SHOAL_UNROLL
+      for (int c = 0; c < kLength; ++c) {
+        const int above = j + c - i - r;
+        const T value = values[kIsLower ? c : r][kIsLower ? r : c];
+        const T entry = select(has_failed, not_a_number<T>(),
+                               select(kIsLower || above == 0, value, conj(value)));
+        chunk[c] = select(kIsLower ? above > 0 : above < 0, T(0), entry);
+      }
+      if (N == padded(N) || i + r < N) write_run<N>(array + (i + r) * N + j, chunk);
     }
   });
 }

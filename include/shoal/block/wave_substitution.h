@@ -57,7 +57,7 @@ class WaveSubstitution {
     for (int c = 0; c < kRun; c += kLength) {
       T chunk[kLength] = {};
       if (exists(k + c) && depends_on(kIsForward ? k + c : k + c + kLength - 1)) {
-        read_run<kLength>(kIsTurned ? a_.at(k + c, i_) : a_.at(i_, k + c), chunk);
+        read_run<kLength>(kIsTurned ? a_.at(k, i_, c) : a_.at(i_, k + c), chunk);
       }
       SHOAL_UNROLL
       for (int j = 0; j < kLength; ++j) entries[c + j] = oriented<kSweep.transpose>(chunk[j]);

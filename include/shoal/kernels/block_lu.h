@@ -65,7 +65,7 @@ class BlockLu {
   };
 
   static SHOAL_INLINE Shared& shared() { return block::shared_memory<Shared>(); }
-  static SHOAL_INLINE bool is_first_wave() { return block::thread() < wave::kWidth; }
+  static SHOAL_INLINE bool is_first_wave() { return block::is_first_wave<kThreads>(); }
 
   SHOAL_INLINE Factors factor() {
     const Factors lu{task_.template room<Factors::kBytes>(), shared().order};
