@@ -75,7 +75,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   shoal_add_isa(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
 endif()
 
-nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN shoal
   cpp/python/gpu.cc cpp/python/linalg.cc cpp/python/module.cc cpp/python/op.cc cpp/python/pjrt.cc)
 target_link_libraries(_native PRIVATE shoal_core)
 

@@ -60,24 +60,27 @@ def speed_ratio(
     return float(best[0] / best[1])
 
 
-def find_losses(turn: Any, case: tuple[str, str]) -> list[list[int]]:
+def find_losses(turn: Any, sizes: list[int], case: tuple[str, str]) -> list[list[int]]:
     jax.config.update("jax_enable_x64", True)
     workload, dtype = FUNCTIONS[case[0]], case[1]
     counts = _contest.COLUMNS if "vector" in workload.operands else (1,)
     losses = []
-    for n, columns in itertools.product(_contest.SIZES, counts):
+    for n, columns in itertools.product(sizes, counts):
         for batch in _contest.BATCHES:
             ratio = speed_ratio(workload, dtype, n, batch, columns, turn)
             if ratio > CLEAR_WIN:
                 break
             if ratio < LOSS:
                 losses.append([n, batch, columns])
-    return sorted(losses)
+    return losses
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
+    parser.add_argument(
+        "--sizes", nargs="+", type=int, choices=_contest.SIZES, default=_contest.SIZES
+    )
     parser.add_argument(
         "--jobs", type=int, default=1, help="for a GPU: processes that compile while one times"
     )
@@ -90,9 +93,11 @@ def main() -> None:
     entry["measured_on"] = f"{describe_device()}, JAX {jax.__version__}"
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(arguments.jobs, context) as pool:
-        found = pool.map(partial(find_losses, manager.Lock()), cases)
+        found = pool.map(partial(find_losses, manager.Lock(), arguments.sizes), cases)
         for case, losses in zip(tqdm(cases, disable=None), found, strict=True):
-            entry["losses"][" ".join(case)] = losses
+            name = " ".join(case)
+            kept = [x for x in entry["losses"].get(name, []) if x[0] not in arguments.sizes]
+            entry["losses"][name] = sorted(kept + losses)
             entry["losses"] = {row: points for row, points in entry["losses"].items() if points}
             TABLE.write_text(format_table(table))
 

@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -46,6 +47,12 @@ def test_independent_calls_do_not_starve_the_pool():
             np.testing.assert_allclose(inverse * (i + 1), np.linalg.inv(a), atol=1e-4)
     """
     run_python(code, JAX_PLATFORMS="cpu")
+
+
+def test_exits_without_warning_of_leaks():
+    code = "import numpy, shoal; shoal.linalg.det(numpy.eye(2)).block_until_ready()"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert b"leak" not in done.stderr
 
 
 def test_import_starts_no_backend():

@@ -42,6 +42,16 @@ def test_reaches_the_kernels(case):
 
 
 @every_call
+@pytest.mark.parametrize("n", [5, 200])
+def test_lowers_for_gpus_that_are_elsewhere(case, n):
+    with shoal.accelerated():
+        traced = jax.jit(case.call).trace(*case.arguments((2,), n))
+        for platform in "cuda", "rocm":
+            text = traced.lower(lowering_platforms=(platform,)).as_text()
+            assert all(f"@shoal_{name}_v1" in text for name in case.kernels)
+
+
+@every_call
 @pytest.mark.parametrize(("n", "dtype"), [(3, "float32"), (12, "float64"), (33, "float64")])
 def test_same_results(case, n, dtype):
     found, expected = on_and_off(case.call, *case.arguments((2, 9), n, dtype))

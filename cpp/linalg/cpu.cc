@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "common/arithmetic.h"
+#include "cpu/huge_pages.h"
 #include "cpu/isa.h"
 #include "cpu/subnormals.h"
 #include "linalg/cpu_kernels.h"
@@ -31,15 +32,26 @@ InstructionSet describe([[maybe_unused]] cpu::Isa isa) {
   return {16, cpu::baseline::run_packed, cpu::baseline::run_blocked};
 }
 
+// Whether to give each lane a matrix, and not an entry of one. The bounds are where the two kinds
+// of kernel measured alike.
 bool prefers_packs(const Problem& problem, int lanes) {
-  if (problem.operation == Operation::kAdjugate ||
-      problem.operation == Operation::kPivotsToPermutation)
+  const Operation operation = problem.operation;
+  if (operation == Operation::kAdjugate || operation == Operation::kPivotsToPermutation)
     return true;
   if (!problem.is_small()) return false;
-  const char* t = getenv("TIER");
-  if (t) return t[0] == 'p';
-  if (problem.batch < lanes) return problem.n < 8 && problem.columns == 1;
-  return problem.columns < 256;
+  const Int64 columns = operation == Operation::kInv ? problem.n : problem.columns;
+  // Such a batch runs on one lane.
+  if (problem.batch < lanes) return problem.n < 16 && columns < 10;
+  return columns * problem.n < (factors_matrix(operation) ? 576 : 256);
+}
+
+// Of the first result, if that has an entry for each of an operand's.
+Int64 result_bytes(const Problem& problem) {
+  const Item item = info(problem.operation).results[0];
+  const Int64 columns = item == Item::kMatrix    ? problem.n
+                        : item == Item::kColumns ? problem.columns
+                                                 : 0;
+  return problem.batch * problem.rows() * columns * info(problem.type).bytes;
 }
 
 // Roughly the bytes that the arithmetic touches, for one matrix and its right-hand sides.
@@ -91,6 +103,7 @@ Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
   if (problem.batch <= kShareCost / cost(problem)) {
     run({.matrices = {0, problem.batch}, .columns = {0, problem.columns}});
   } else {
+    cpu::prefer_huge_pages(arguments.result, result_bytes(problem));
     share_out(pool, problem, is_packed ? lanes : 1, run);
   }
   if (has_failed) return error("there is no memory to work on a matrix of size ", problem.n);

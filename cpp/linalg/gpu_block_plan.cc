@@ -23,13 +23,6 @@ constexpr int kMostThreads = 256;
 // HIP counts the threads of a grid in 32 bits.
 constexpr Int64 kMostBlocks = Int64{1} << 22;
 
-bool factors_matrix(const Problem& problem) {
-  using enum Operation;
-  const Operation operation = problem.operation;
-  return operation != kLuSolve && operation != kChoSolve && operation != kSolveTriangular &&
-         operation != kPivotsToPermutation;
-}
-
 int copy_bytes(const Problem& problem) {
   const int entry = info(problem.type).bytes;
   return info(problem.operation).family == "cholesky"
@@ -39,14 +32,14 @@ int copy_bytes(const Problem& problem) {
 
 bool needs_workspace(const Problem& problem, int shared_bytes) {
   const int vectors = kFewColumns * problem.n * info(problem.type).bytes;
-  return factors_matrix(problem) &&
+  return factors_matrix(problem.operation) &&
          copy_bytes(problem) + vectors + kBookkeepingBytes > shared_bytes;
 }
 
 bool solves_by_waves(const Problem& problem, const gpu::Device& device) {
   // A wave ends sooner than a thread, and with the factors given it needs no other.
   const bool leaves_device_idle =
-      !factors_matrix(problem) &&
+      !factors_matrix(problem.operation) &&
       problem.batch * problem.columns <= Int64{device.multiprocessors} * kWavesToFill;
   return info(problem.operation).has_columns() &&
          (problem.columns <= kFewColumns || leaves_device_idle);
@@ -81,13 +74,13 @@ Int64 workspace_bytes(const Problem& problem, int shared_bytes) {
 
 Tuning choose_block_tuning(const Problem& problem, const gpu::Device& device) {
   Tuning tuning = measured_tuning(problem);
-  if (!factors_matrix(problem)) {
+  if (!factors_matrix(problem.operation)) {
     tuning.lanes = solves_by_waves(problem, device) ? 1 : threads_to_cover(problem.columns, device);
   } else if (problem.batch <= device.multiprocessors) {
     // The table is for batches that fill the device. A lone matrix ends sooner on more threads.
     tuning.lanes = std::max(tuning.lanes, threads_to_cover(2LL * problem.rows(), device));
   }
-  if (problem.columns > kFewColumns && factors_matrix(problem)) {
+  if (problem.columns > kFewColumns && factors_matrix(problem.operation)) {
     tuning.lanes = std::max(tuning.lanes, threads_to_cover(problem.columns, device));
   }
   tuning.lanes = static_cast<int>(divide_up(tuning.lanes, device.wave_width)) * device.wave_width;
@@ -112,7 +105,7 @@ Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& devic
       std::min(wanted, most_blocks) / problem.batch, 1,
       divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
 
-  const bool is_on_chip = factors_matrix(problem) && !is_streamed;
+  const bool is_on_chip = factors_matrix(problem.operation) && !is_streamed;
   GpuPlan plan{
       .source = generate_source(problem, device, tuning, is_on_chip, solving_waves),
       .grid = {.blocks = std::min(problem.batch * slices, most_blocks), .threads = tuning.lanes},

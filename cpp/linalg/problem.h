@@ -102,6 +102,12 @@ constexpr const OperationInfo& info(Operation operation) {
   return kOperations[static_cast<std::size_t>(operation)];
 }
 
+constexpr bool factors_matrix(Operation operation) {
+  using enum Operation;
+  return operation != kLuSolve && operation != kChoSolve && operation != kSolveTriangular &&
+         operation != kPivotsToPermutation;
+}
+
 constexpr int largest_size(Operation operation) {
   return operation == Operation::kAdjugate ? kLargestSmallSize : kLargestSize;
 }

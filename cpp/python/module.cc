@@ -43,6 +43,8 @@ void define_cpu(nb::module_& module) {
 }  // namespace shoal::python
 
 NB_MODULE(_native, module) {
+  // JAX's tables of rules outlive the interpreter's clean-up, and keep the runtimes with them.
+  nanobind::set_leak_warnings(false);
   module.attr("FFI_VERSION") = std::pair(XLA_FFI_API_MAJOR, XLA_FFI_API_MINOR);
   shoal::python::define_targets(module);
   shoal::python::define_cpu(module);

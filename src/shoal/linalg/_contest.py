@@ -10,7 +10,7 @@ from typing import Any
 from shoal._ops import Workload
 
 # The measured points. A workload between them is a loss if any point around it is.
-SIZES = (3, 4, 8, 16, 24, 32)
+SIZES = (3, 4, 8, 16, 24, 32, 48, 128, 256)
 BATCHES = (1, 7, 16, 256)
 COLUMNS = (1, 8, 32, 1024)
 
@@ -19,7 +19,7 @@ MEASURED_TWINS = {"adjugate": "inv", "det": "slogdet"}
 
 def beats_jax(operation: str, workload: Workload) -> bool:
     points = itertools.product(
-        _around(workload.sizes["n"], SIZES),
+        _around(max(workload.sizes["n"], workload.sizes.get("m", 0)), SIZES),
         _around(workload.batch, BATCHES),
         _around(workload.sizes.get("k", 1), COLUMNS),
     )

@@ -59,7 +59,7 @@ def _find_limit(largest: int, sizes: Mapping[str, Any]) -> str | None:
 
 
 def _workspace_bytes(name: str, workload: Workload) -> int:
-    if workload.platform not in GPU_RUNTIMES:
+    if workload.platform not in GPU_RUNTIMES or workload.dtype.kind == "i":
         return 0
     # A symbolic batch gets room for every matrix.
     batch, columns = (
