@@ -77,7 +77,6 @@ def find_losses(turn: Any, sizes: list[int], case: tuple[str, str]) -> list[list
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument(
         "--sizes", nargs="+", type=int, choices=_contest.SIZES, default=_contest.SIZES
     )
@@ -85,11 +84,11 @@ def main() -> None:
         "--jobs", type=int, default=1, help="for a GPU: processes that compile while one times"
     )
     arguments = parser.parse_args()
-    cases = list(itertools.product(OPERATIONS, arguments.dtypes))
+    cases = list(itertools.product(OPERATIONS, DTYPES))
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 
     table = json.loads(TABLE.read_text())
-    entry = table.setdefault(jax.export.default_export_platform(), {"losses": {}})
+    entry = table.setdefault(jax.export.default_export_platform(), {"losses": {}, "sizes": []})
     entry["measured_on"] = f"{describe_device()}, JAX {jax.__version__}"
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, ProcessPoolExecutor(arguments.jobs, context) as pool:
@@ -100,6 +99,8 @@ def main() -> None:
             entry["losses"][name] = sorted(kept + losses)
             entry["losses"] = {row: points for row, points in entry["losses"].items() if points}
             TABLE.write_text(format_table(table))
+    entry["sizes"] = sorted({*entry["sizes"], *arguments.sizes})
+    TABLE.write_text(format_table(table))
 
 
 def format_table(table: Any) -> str:

@@ -191,7 +191,8 @@ def test_half_precision_is_left_to_jax():
 def test_a_shape_where_jax_wins_stays_with_jax(monkeypatch):
     platform = jax.export.default_export_platform()
     losses = {f"{name} float64": [[8, 1, 1]] for name in ("inv", "lu_factor")}
-    monkeypatch.setattr(_contest, "_read_table", lambda: {platform: {"losses": losses}})
+    entry = {"losses": losses, "sizes": [4, 8]}
+    monkeypatch.setattr(_contest, "_read_table", lambda: {platform: entry})
     jax.clear_caches()
     few, many = (well_conditioned((batch, 7, 7), "float64") for batch in (2, 20))
     with shoal.accelerated():
@@ -199,4 +200,5 @@ def test_a_shape_where_jax_wins_stays_with_jax(monkeypatch):
         assert_close(jnp.linalg.inv(few), np.linalg.inv(few))
         assert kernels_in(jnp.linalg.inv, many) == ("inv",)
         assert kernels_in(shoal.linalg.inv, few) == ("inv",)
+        assert kernels_in(jnp.linalg.inv, well_conditioned((20, 9, 9), "float64")) == ()
     jax.clear_caches()

@@ -83,7 +83,11 @@ class Operation(BatchedPrimitive):
         batch, workload = self._workload(platform, context, shapes)
         if self.has_columns and 1 < devices > math.prod(batch):
             return "only JAX can split one matrix's right-hand sides among devices"
-        return None if self.kernel.beats_jax(workload) else "JAX measured faster at this shape"
+        return (
+            None
+            if self.kernel.beats_jax(workload)
+            else "Shoal has not measured faster at this shape"
+        )
 
     def _sizes(self, shapes: Sequence[Shape], params: Mapping[str, Any]) -> Mapping[str, Any]:
         sizes = self.signature.sizes(shapes)

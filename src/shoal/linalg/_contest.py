@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from _shoal_jax_plugin import _native
 from shoal._ops import Workload
 
 # The measured points. A workload between them is a loss if any point around it is.
@@ -18,14 +19,20 @@ MEASURED_TWINS = {"adjugate": "inv", "det": "slogdet"}
 
 
 def beats_jax(operation: str, workload: Workload) -> bool:
+    """A platform that is not in the table gets the benefit of the doubt. A size does not."""
+    entry = _read_table().get(workload.platform)
+    if entry is None:
+        return True
+    rows, n = workload.sizes.get("m", workload.sizes["n"]), workload.sizes["n"]
+    sizes = _around(max(rows, n), SIZES)
+    if rows != n:
+        sizes |= _around(_native.LARGEST_SMALL_SIZE + 1, SIZES)  # whose kernels it gets
     points = itertools.product(
-        _around(max(workload.sizes["n"], workload.sizes.get("m", 0)), SIZES),
-        _around(workload.batch, BATCHES),
-        _around(workload.sizes.get("k", 1), COLUMNS),
+        sizes, _around(workload.batch, BATCHES), _around(workload.sizes.get("k", 1), COLUMNS)
     )
-    losses = _read_table().get(workload.platform, {}).get("losses", {})
     row = f"{MEASURED_TWINS.get(operation, operation)} {workload.dtype.name}"
-    return not any(list(point) in losses.get(row, ()) for point in points)
+    losses = entry["losses"].get(row, ())
+    return sizes <= set(entry["sizes"]) and not any(list(point) in losses for point in points)
 
 
 def _around(value: int, grid: Sequence[int]) -> set[int]:
