@@ -75,7 +75,7 @@ def test_slogdet_methods():
 
 
 @every_function
-@pytest.mark.parametrize(("batch", "n", "columns"), [(0, 3, 2), (0, 40, 2), (2, 0, 2), (2, 3, 0)])
+@pytest.mark.parametrize(("batch", "n", "columns"), [(0, 3, 2), (0, 200, 2), (2, 0, 2), (2, 3, 0)])
 def test_empty_dimensions(function, batch, n, columns):
     sizes = {4: batch, 5: n, 6: columns}
 

@@ -52,6 +52,17 @@ def test_call_without_the_workspace_that_it_needs():
         call(a).block_until_ready()
 
 
+def test_workspace_in_a_loop_and_in_independent_calls():
+    a = np.tile(np.eye(180) + np.eye(180, k=-1) / 2, (3, 5, 1, 1))
+    scales = [1.0, 1.01, 1.02]
+
+    def determinants(x):
+        return [linalg.det(scale * x) for scale in scales]
+
+    found = jax.jit(lambda xs: jax.lax.map(determinants, xs))(a)
+    assert_close(found, [np.full((3, 5), scale**180) for scale in scales])
+
+
 def test_missing_compiler_reaches_the_caller(tmp_path):
     code = """
         import jax, numpy, pytest, shoal

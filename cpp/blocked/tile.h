@@ -10,11 +10,9 @@ namespace shoal::cpu::SHOAL_ISA::blocked {
 constexpr int kTileRows = 4;
 
 // As many as leave registers for the operands: AVX-512 has 32, and the others have 16.
+constexpr int kMostRealVectors = kVectorBytes == 64 ? 4 : 1 + kVectorBytes / 16;
 template <class T>
-constexpr int kMostTileVectors = (kVectorBytes == 64   ? 4
-                                  : kVectorBytes == 32 ? 3
-                                                       : 2) /
-                                 (kIsComplex<T> ? 2 : 1);
+constexpr int kMostTileVectors = kMostRealVectors / (kIsComplex<T> ? 2 : 1);
 
 // Calls `visit<vectors>(first_column)` for strips as wide as a tile can be.
 template <class T, int kVectors = kMostTileVectors<T>, class Visit>

@@ -109,11 +109,11 @@ std::size_t count(const std::array<Item, 3>& items) {
 }
 
 // A last result of bytes, of any shape, is room to work in.
-std::span<std::byte> find_workspace(xla::ffi::RemainingRets results) {
+std::optional<AnyBuffer> find_workspace(xla::ffi::RemainingRets results) {
   if (results.empty()) return {};
   auto last = results.get<AnyBuffer>(results.size() - 1);
   if (!last.has_value() || (*last)->element_type() != DataType::U8) return {};
-  return {static_cast<std::byte*>((*last)->untyped_data()), (*last)->size_bytes()};
+  return **last;
 }
 
 void bind_operand(kernels::Arguments& arguments, Item item, const void* data) {
@@ -145,8 +145,8 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
   const linalg::OperationInfo& signature = info(operation);
   const std::size_t operand_count = count(signature.operands);
   std::size_t result_count = count(signature.results);
-  const std::span<std::byte> workspace = find_workspace(results);
-  const std::size_t given_results = results.size() - (workspace.empty() ? 0 : 1);
+  const std::optional<AnyBuffer> workspace = find_workspace(results);
+  const std::size_t given_results = results.size() - (workspace ? 1 : 0);
   if (signature.results[result_count - 1] == Item::kStatus && given_results < result_count) {
     --result_count;
   }
@@ -161,7 +161,6 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
     return error("needs arrays as operands");
   auto problem = read_problem(operation, *first_operand, *last_operand, attributes);
   if (!problem) return problem.error();
-  problem->workspace_bytes = std::ssize(workspace);
   const auto shape = dimensions(*first_operand);
   const auto batch = shape.first(shape.size() - core_rank(signature.operands[0]));
 
@@ -169,7 +168,10 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
   arguments.batch = problem->batch;
   arguments.columns = problem->columns;
   arguments.slices = 1;
-  arguments.workspace = workspace.data();
+  if (workspace) {
+    arguments.workspace = workspace->untyped_data();
+    problem->workspace_bytes = static_cast<Int64>(workspace->size_bytes());
+  }
   for (std::size_t i = 0; i < operand_count; ++i) {
     const auto buffer = operands.get<AnyBuffer>(i);
     if (!buffer.has_value()) return error("needs arrays as operands");

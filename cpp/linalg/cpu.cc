@@ -48,9 +48,8 @@ bool prefers_packs(const Problem& problem, int lanes) {
 // Of the first result, if that has an entry for each of an operand's.
 Int64 result_bytes(const Problem& problem) {
   const Item item = info(problem.operation).results[0];
-  const Int64 columns = item == Item::kMatrix    ? problem.n
-                        : item == Item::kColumns ? problem.columns
-                                                 : 0;
+  if (item != Item::kMatrix && item != Item::kColumns) return 0;
+  const Int64 columns = item == Item::kMatrix ? problem.n : problem.columns;
   return problem.batch * problem.rows() * columns * info(problem.type).bytes;
 }
 

@@ -45,9 +45,8 @@ class LuPanel {
     const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(pivot_row[k]);
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      position_[s] = position_[s] == other      ? diagonal
-                     : position_[s] == diagonal ? other
-                                                : position_[s];
+      position_[s] = select(position_[s] == other, diagonal,
+                            select(position_[s] == diagonal, other, position_[s]));
       if (position_[s] <= diagonal || position_[s] >= M) continue;
       entry_[s][k] = by_pivot.divide(entry_[s][k]);
       SHOAL_UNROLL
@@ -76,10 +75,10 @@ class LuPanel {
   SHOAL_INLINE void for_each_chunk(Visit visit) {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      T* run = a_.unmoved_row(row_[s]) + first_;
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; j += kLength) {
-        visit(position_[s] < M && (N % kWidth == 0 || first_ + j < N), run + j, &entry_[s][j]);
+        visit(position_[s] < M && (N % kWidth == 0 || first_ + j < N),
+              a_.unmoved_row(row_[s]) + first_ + j, &entry_[s][j]);
       }
     }
   }

@@ -79,34 +79,45 @@ SHOAL_INLINE void store_matrix(Pivoted<T, M, N> a, T* array) {
   });
 }
 
-// Writes L or L^H, given L^T: NaN in its triangle if the factorization failed, and zero in the
-// other.
+// The piece of L or L^H at (i, j), from L^T. What is not in the triangle is left as anything.
+template <Triangle kTriangle, class T, int N, int kLength>
+SHOAL_INLINE void read_factor(Folded<T, N> a, int i, int j, T (&piece)[kTileRows][kLength]) {
+  if (kTriangle == Triangle::kUpper && j >= i) {
+    SHOAL_UNROLL
+    for (int r = 0; r < kTileRows; ++r) {
+      read_run<kLength>(a.at(i, j, r), piece[r]);
+      SHOAL_UNROLL
+      for (int c = 0; c < kLength; ++c)
+        piece[r][c] = select(i + r == j + c, piece[r][c], conj(piece[r][c]));
+    }
+  }
+  if (kTriangle == Triangle::kLower && j < i + kTileRows) {
+    SHOAL_UNROLL
+    for (int c = 0; c < kLength; ++c) {
+      T column[kTileRows];
+      read_run<kTileRows>(a.at(j, i, c), column);
+      SHOAL_UNROLL
+      for (int r = 0; r < kTileRows; ++r) piece[r][c] = column[r];
+    }
+  }
+}
+
+// Writes L or L^H: NaN in its triangle if the factorization failed, and zero in the other.
 template <int kThreads, Triangle kTriangle, class T, int N>
 SHOAL_INLINE void store_factor(Folded<T, N> a, bool has_failed, T* array) {
   constexpr int kLength = kChunkLength<T, N>;
-  constexpr bool kIsLower = kTriangle == Triangle::kLower;
   for_each_chunk<kThreads, T, padded(N) / kTileRows, N>([&](int tile, int j) {
     const int i = tile * kTileRows;
-    T values[kIsLower ? kLength : kTileRows][kIsLower ? kTileRows : kLength] = {};
-    if (kIsLower ? j < i + kTileRows : j >= i) {
-      SHOAL_UNROLL
-      for (int line = 0; line < (kIsLower ? kLength : kTileRows); ++line) {
-        read_run<kIsLower ? kTileRows : kLength>(kIsLower ? a.at(j, i, line) : a.at(i, j, line),
-                                                 values[line]);
-      }
-    }
+    T piece[kTileRows][kLength] = {};
+    read_factor<kTriangle>(a, i, j, piece);
     SHOAL_UNROLL
     for (int r = 0; r < kTileRows; ++r) {
-      T chunk[kLength];
       SHOAL_UNROLL
       for (int c = 0; c < kLength; ++c) {
-        const int above = j + c - i - r;
-        const T value = values[kIsLower ? c : r][kIsLower ? r : c];
-        const T entry = select(has_failed, not_a_number<T>(),
-                               select(kIsLower || above == 0, value, conj(value)));
-        chunk[c] = select(kIsLower ? above > 0 : above < 0, T(0), entry);
+        const bool is_outside = kTriangle == Triangle::kLower ? j + c > i + r : j + c < i + r;
+        piece[r][c] = select(is_outside, T(0), select(has_failed, not_a_number<T>(), piece[r][c]));
       }
-      if (N == padded(N) || i + r < N) write_run<N>(array + (i + r) * N + j, chunk);
+      if (N == padded(N) || i + r < N) write_run<N>(array + (i + r) * N + j, piece[r]);
     }
   });
 }

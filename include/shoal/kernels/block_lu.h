@@ -11,7 +11,7 @@ namespace shoal::kernels {
 template <class Spec>
 class BlockLu {
   using T = typename Spec::T;
-  using Factors = block::Pivoted<T, Spec::M, Spec::N>;
+  using Factors = block::Pivoted<T, Spec::kRows, Spec::N>;
   static constexpr int N = Spec::N;
   static constexpr int kThreads = Spec::kThreads;
   static constexpr Sweeps kSweeps = lu_sweeps(Spec::kOptions.transpose);
@@ -21,8 +21,8 @@ class BlockLu {
       : task_(task), args_(task.arguments()) {}
 
   SHOAL_INLINE void lu_factor() {
-    constexpr int kSteps = Spec::M < N ? Spec::M : N;
-    block::store_matrix<kThreads>(factor(), task_.template item<T>(args_.result, Spec::M * N));
+    constexpr int kSteps = Spec::kRows < N ? Spec::kRows : N;
+    block::store_matrix<kThreads>(factor(), task_.template item<T>(args_.result, Spec::kRows * N));
     store_indices(shared().pivots, kSteps);
   }
 
@@ -59,7 +59,7 @@ class BlockLu {
 
  private:
   struct Shared {
-    alignas(block::kChunkBytes) int order[block::padded(Spec::M)];
+    alignas(block::kChunkBytes) int order[block::padded(Spec::kRows)];
     int pivots[N];
     bool are_valid;
   };

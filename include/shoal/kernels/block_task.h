@@ -14,7 +14,7 @@ template <class Type, int kRowCount, int kSize, Options kVariant, int kThreadCou
           bool kFitsOnChip, int kSolvingWaveCount>
 struct BlockSpecialisation {
   using T = Type;
-  static constexpr int M = kRowCount;
+  static constexpr int kRows = kRowCount;
   static constexpr int N = kSize;
   static constexpr Options kOptions = kVariant;
   static constexpr int kThreads = kThreadCount;
@@ -31,6 +31,9 @@ template <class Spec>
 class BlockTask {
   using T = typename Spec::T;
   static constexpr int N = Spec::N;
+  static constexpr int kThreads = Spec::kThreads;
+  static constexpr int kPanel = Spec::kPanel;
+  static constexpr bool kIsByWave = Spec::kSolvingWaves > 0;
 
  public:
   // Calls `work(task)` for each of this block's tasks. There are fewer blocks than tasks if each
@@ -52,7 +55,9 @@ class BlockTask {
     return static_cast<Value*>(array) + matrix_ * length;
   }
 
-  SHOAL_INLINE block::Dense<T, N> operand() const { return {item<const T>(args_.a, Spec::M * N)}; }
+  SHOAL_INLINE block::Dense<T, N> operand() const {
+    return {item<const T>(args_.a, Spec::kRows * N)};
+  }
 
   // Where the block keeps a copy of this size.
   template <int kBytes>
@@ -71,11 +76,16 @@ class BlockTask {
   // `order[i]` of the matrix.
   template <Sweeps kSweeps, bool kIsPivoted, class Matrix>
   SHOAL_INLINE void solve(Matrix factors, const int* order = nullptr) const {
-    constexpr bool kPermutesLast = is_transposed(kSweeps.sweep[0].transpose);
+    constexpr bool kPermutesLast = kIsPivoted && is_transposed(kSweeps.sweep[0].transpose);
+    constexpr bool kPermutesFirst = kIsPivoted && !kPermutesLast;
     for_each_column([&](Int64 column) {
-      substitute<kSweeps>(factors, vector < const T,
-                          kIsPivoted && !kPermutesLast > (args_.b, column, order), vector < T,
-                          kIsPivoted && kPermutesLast > (args_.result, column, order));
+      const auto b = vector<const T, kPermutesFirst>(args_.b, column, order);
+      const auto x = vector<T, kPermutesLast>(args_.result, column, order);
+      if constexpr (kIsByWave) {
+        substitute_by_wave<kSweeps>(factors, b, x);
+      } else {
+        substitute_by_thread<kSweeps>(factors, b, x);
+      }
     });
   }
 
@@ -83,9 +93,8 @@ class BlockTask {
     for_each_column([&](Int64 column) {
       const auto x = vector<T, false>(args_.result, column, nullptr);
       if (!x.exists()) return;
-      const bool is_shared = Spec::kSolvingWaves > 0;
-      for (int i = is_shared ? wave::lane() : 0; i < N; i += is_shared ? wave::kWidth : 1)
-        x[i] = value;
+      const int step = kIsByWave ? wave::kWidth : 1;
+      for (int i = wave::lane() % step; i < N; i += step) x[i] = value;
     });
   }
 
@@ -93,7 +102,7 @@ class BlockTask {
   SHOAL_INLINE void invert(Matrix lu) const {
     constexpr Sweeps kSweeps = lu_sweeps(Transpose::kNone);
     SHOAL_NO_UNROLL
-    for (int first = 0; first < N; first += Spec::kThreads) {
+    for (int first = 0; first < N; first += kThreads) {
       const int column = first + block::thread();
       const block::ArrayVector<T, N, Layout::kColumns, false> x{item<T>(args_.result, N * N), N,
                                                                 column, nullptr};
@@ -118,8 +127,7 @@ class BlockTask {
   // Visits the columns of the calling wave or thread. Threads keep in step, also past the last.
   template <class Visit>
   SHOAL_INLINE void for_each_column(Visit visit) const {
-    constexpr bool kIsByWave = Spec::kSolvingWaves > 0;
-    constexpr int kSolvers = kIsByWave ? Spec::kSolvingWaves : Spec::kThreads;
+    constexpr int kSolvers = kIsByWave ? Spec::kSolvingWaves : kThreads;
     const int solver = kIsByWave ? block::thread() / wave::kWidth : block::thread();
     SHOAL_NO_UNROLL
     for (Int64 j = slice_ * kSolvers; j < args_.columns; j += args_.slices * kSolvers) {
@@ -128,21 +136,11 @@ class BlockTask {
   }
 
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
-  static SHOAL_INLINE void substitute(Matrix a, Given b, Unknown x) {
-    if constexpr (Spec::kSolvingWaves > 0) {
-      substitute_by_wave<kSweeps>(a, b, x);
-    } else {
-      substitute_by_thread<kSweeps>(a, b, x);
-    }
-  }
-
-  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_by_thread(Matrix a, Given b, Unknown x) {
-    block::substitute_by_thread<Spec::kThreads, Spec::kIsOnChip, kSweeps.sweep[0], N, Spec::kPanel>(
-        a, b, x);
-    if constexpr (kSweeps.count == 2)
-      block::substitute_by_thread<Spec::kThreads, Spec::kIsOnChip, kSweeps.sweep[1], N,
-                                  Spec::kPanel>(a, x, x);
+    block::substitute_by_thread<kThreads, Spec::kIsOnChip, kSweeps.sweep[0], N, kPanel>(a, b, x);
+    if constexpr (kSweeps.count == 2) {
+      block::substitute_by_thread<kThreads, Spec::kIsOnChip, kSweeps.sweep[1], N, kPanel>(a, x, x);
+    }
   }
 
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
@@ -153,9 +151,10 @@ class BlockTask {
     T* own = block::shared_memory<Vectors>().of_wave[block::thread() / wave::kWidth];
     for (int i = wave::lane(); i < N; i += wave::kWidth) own[i] = b[i];
     wave::sync();
-    block::WaveSubstitution<kSweeps.sweep[0], N, Spec::kPanel, Matrix>::run(a, own);
-    if constexpr (kSweeps.count == 2)
-      block::WaveSubstitution<kSweeps.sweep[1], N, Spec::kPanel, Matrix>::run(a, own);
+    block::WaveSubstitution<kSweeps.sweep[0], N, kPanel, Matrix>::run(a, own);
+    if constexpr (kSweeps.count == 2) {
+      block::WaveSubstitution<kSweeps.sweep[1], N, kPanel, Matrix>::run(a, own);
+    }
     for (int i = wave::lane(); i < N; i += wave::kWidth) x[i] = own[i];
   }
 
