@@ -169,10 +169,10 @@ class Triton(Kernel):
             target = "hip", processor, 64 if processor.startswith("gfx9") else 32  # type: ignore[assignment]
         hints = {(function.arg_names.index(name),): _ALIGNED for name in binding.aligned}
         source = triton.compiler.ASTSource(function, binding.types, binding.constants, hints)
+        # Triton's releases differ in their default, which would change a kernel's rounding.
+        options = {"enable_fp_fusion": True, **binding.options}
         try:
-            built = triton.compile(
-                source, triton.backends.compiler.GPUTarget(*target), binding.options
-            )
+            built = triton.compile(source, triton.backends.compiler.GPUTarget(*target), options)
         except triton.CompilationError as error:
             raise RuntimeError(
                 f"{instance.name} did not compile for {architecture}. "
