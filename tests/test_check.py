@@ -52,7 +52,9 @@ def test_unwritten_integer_result():
 
 def test_written_operand():
     op = planted("y[i] = T(0);", "y[i] = const_cast<T&>(a[0][0]) = T(0);")
-    assert "operands" in failed_checks(op, platform="cpu")
+    # Whether JAX shares a NumPy array's memory depends on where that happens to start.
+    for _ in range(4):
+        assert "operands" in failed_checks(op, platform="cpu")
 
 
 def test_wrong_value():

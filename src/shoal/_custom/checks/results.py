@@ -48,10 +48,8 @@ def are_written(trial: Trial) -> None:
 
 def leave_operands_alone(trial: Trial) -> None:
     def operands_after_call(*operands: jax.Array) -> Sequence[jax.Array]:
-        # On a CPU, JAX may use the memory of a NumPy array as it is.
-        copies = list(map(jnp.copy, operands))
-        jax.block_until_ready(trial.call(*copies))
-        return copies
+        jax.block_until_ready(trial.call(*operands))
+        return operands
 
     for i, (x, y) in enumerate(zip(trial.run(operands_after_call), trial.operands, strict=True)):
         if x.tobytes() != y.tobytes():

@@ -66,7 +66,8 @@ class Trial:
 
     def run(self, function: Callable[..., Any] | None = None) -> HostArrays:
         """The operation, or another function of its operands, on this platform."""
-        placed = jax.device_put(self.operands, self.devices[0])
+        # On a CPU, JAX may use the memory of a NumPy array as it is, and a kernel may spoil it.
+        placed = jax.device_put([x.copy() for x in self.operands], self.devices[0])
         return list(map(np.array, jax.tree.leaves((function or self.call)(*placed))))
 
     def with_operands(self, operands: HostArrays) -> Self:
