@@ -16,6 +16,12 @@ def batch_for(n, wave_width):
     return 2 * wave_width // max(1, n // 4) + 3
 
 
+def check_cholesky_and_triangles(emulator, batch, dtype, n, columns, variant):
+    variant ^= emulator.device.wave_width == 64
+    ratios.check_cholesky_family(emulator, assorted_positive(batch, n, dtype), columns, variant)
+    ratios.check_triangular_solve(emulator, batch, n, dtype, columns, variant)
+
+
 @pytest.mark.parametrize(
     ("dtype", "n", "columns"),
     [
@@ -56,9 +62,7 @@ def test_tuned_kernels(emulator_folder, wave_width, dtype, n, columns):
 )
 def test_cholesky_family(emulator_folder, wave_width, dtype, n, columns, variant):
     emulator, batch = Emulator(emulator_folder, wave_width), batch_for(n, wave_width)
-    variant ^= wave_width == 64
-    ratios.check_cholesky_family(emulator, assorted_positive(batch, n, dtype), columns, variant)
-    ratios.check_triangular_solve(emulator, batch, n, dtype, columns, variant)
+    check_cholesky_and_triangles(emulator, batch, dtype, n, columns, variant)
 
 
 @pytest.mark.parametrize(
@@ -76,9 +80,7 @@ def test_block_kernels(emulator_folder, wave_width, dtype, n, columns, variant):
     a = assorted(3, n, dtype)
     factors = ratios.check_single_operand_kernels(emulator, a, with_adjugate=False)
     ratios.check_solvers(emulator, a, factors, columns, [0 if wave_width == 32 else 2])
-    variant ^= wave_width == 64
-    ratios.check_cholesky_family(emulator, assorted_positive(3, n, dtype), columns, variant)
-    ratios.check_triangular_solve(emulator, 3, n, dtype, columns, variant)
+    check_cholesky_and_triangles(emulator, 3, dtype, n, columns, variant)
 
 
 @pytest.mark.parametrize("shape", [(1, 4), (5, 3), (19, 70), (256, 50)], ids=str)

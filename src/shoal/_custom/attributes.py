@@ -9,7 +9,7 @@ import numpy as np
 
 from shoal._custom.dtypes import SPELLINGS, DType
 
-_WORD = 8
+WORD = 8
 
 
 class Values(Mapping[str, Any]):
@@ -124,6 +124,6 @@ def as_native(value: Any, dtype: DType | None) -> np.generic | str:
 def encode(value: np.generic | str) -> bytes:
     """Pads to whole words. Strings of similar length get the same room, and so the same kernel."""
     if isinstance(value, np.generic):
-        return value.tobytes().ljust(_WORD, b"\0")
+        return value.tobytes().ljust(WORD, b"\0")
     text = value.encode()
-    return text.ljust(max(8 * _WORD, 1 << len(text).bit_length()), b"\0")
+    return text.ljust(max(8 * WORD, 1 << len(text).bit_length()), b"\0")

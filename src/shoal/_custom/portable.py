@@ -12,7 +12,6 @@ from shoal._custom.source import PathLike
 from shoal._ops.primitive import Arrays
 
 _WIDEST_ACCESS = 16
-_SHARED_BYTES = 48 * 1024  # what every GPU gives a block without being asked
 _WIDEST_WAVE = 64
 _LARGEST_STAGED_ITEM = 576  # more would not stay in registers
 # About as many threads as the largest GPUs run at once. Smaller batches get one item a thread and
@@ -118,7 +117,7 @@ def _choose_ports(instance: Instance) -> tuple[list[str], int, int]:
     for array in instance.arrays:
         size = array.item_bytes
         padded = size + _WIDEST_ACCESS
-        has_room = (staged_bytes + padded) * _WIDEST_WAVE <= _SHARED_BYTES
+        has_room = (staged_bytes + padded) * _WIDEST_WAVE <= _native.LEAST_SHARED_BYTES
         if array.sharing is not Sharing.NONE or (array.is_result and instance.writes_in_place):
             ports.append(_DIRECT)
         elif _WIDEST_ACCESS % size == 0:
@@ -133,5 +132,7 @@ def _choose_ports(instance: Instance) -> tuple[list[str], int, int]:
         return ports, 1, _WIDEST_WAVE
     largest = max(x.item_bytes for x in instance.arrays if x.sharing is Sharing.NONE)
     items = 1 if staged_bytes else max(1, 2 ** (_WIDEST_ACCESS // largest).bit_length() // 2)
-    threads = next(x for x in (256, 128, _WIDEST_WAVE) if x * staged_bytes <= _SHARED_BYTES)
+    threads = next(
+        x for x in (256, 128, _WIDEST_WAVE) if x * staged_bytes <= _native.LEAST_SHARED_BYTES
+    )
     return ports, items, threads

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from _shoal_jax_plugin import _native
-from shoal._custom.attributes import encode
+from shoal._custom.attributes import WORD, encode
 from shoal._custom.dtypes import SPELLINGS, DType
 from shoal._custom.instance import ArrayType, Instance, Sharing
 from shoal._custom.kernel import GPUS, Kernel
@@ -16,7 +16,6 @@ from shoal._custom.program import Code, call_program, gpu_code, local_architectu
 from shoal._custom.raw import Call, Extents
 from shoal._ops.primitive import Arrays
 
-_WORD = 8
 _ALIGNED = [["tt.divisibility", 16]]
 
 
@@ -119,8 +118,8 @@ class Triton(Kernel):
         arrays = dict(zip(names, instance.arrays, strict=False))
         variables = {"count": ("i64", 0)}
         for i, (name, array) in enumerate(arrays.items(), 1):
-            variables[name] = f"*{spell(array.dtype)}", i * _WORD
-        offset = 2 * (1 + count) * _WORD
+            variables[name] = f"*{spell(array.dtype)}", i * WORD
+        offset = 2 * (1 + count) * WORD
         for name, value in instance.native_attributes.items():
             if not isinstance(value, str):
                 variables.setdefault(name, (spell(value.dtype), offset))

@@ -9,6 +9,7 @@ from typing import Any
 
 from _shoal_jax_plugin import _native
 from shoal._ops import Workload
+from shoal.linalg._matrices import extents
 
 # The measured points. A workload between them is a loss if any point around it is.
 SIZES = (3, 4, 8, 16, 24, 32, 48, 128, 256)
@@ -23,7 +24,7 @@ def beats_jax(operation: str, workload: Workload) -> bool:
     entry = _read_table().get(workload.platform)
     if entry is None:
         return True
-    rows, n = workload.sizes.get("m", workload.sizes["n"]), workload.sizes["n"]
+    rows, n = extents(workload.sizes)
     sizes = _around(max(rows, n), SIZES)
     if rows != n:
         sizes |= _around(_native.LARGEST_SMALL_SIZE + 1, SIZES)  # whose kernels it gets

@@ -1,6 +1,8 @@
 """Small pieces of matrix algebra in JAX, for derivative rules and fallbacks."""
 
+from collections.abc import Mapping
 from enum import IntEnum
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +23,11 @@ class Source(IntEnum):
     LOWER = 0
     UPPER = 1
     MEAN = 2
+
+
+def extents(sizes: Mapping[str, Any]) -> tuple[Any, Any]:
+    """The rows and columns of an operation's matrix, from the sizes in its signature."""
+    return sizes.get("m", sizes["n"]), sizes["n"]
 
 
 def is_transposed(trans: int) -> bool:
@@ -113,6 +120,6 @@ def substitute(
 
 def _is_in_triangle(a: jax.Array, upper: bool, diagonal: bool) -> jax.Array:
     rows, columns = a.shape[-2:]
-    extents = (columns, rows) if upper else (rows, columns)
-    lower = jnp.tri(*extents, k=0 if diagonal else -1, dtype=bool)
+    shape = (columns, rows) if upper else (rows, columns)
+    lower = jnp.tri(*shape, k=0 if diagonal else -1, dtype=bool)
     return jax.lax.expand_dims(lower.T if upper else lower, range(a.ndim - 2))

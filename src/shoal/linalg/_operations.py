@@ -14,6 +14,7 @@ from _shoal_jax_plugin import _native
 from shoal._installation import GPU_RUNTIMES, local_gpus
 from shoal._ops import Kernel, Operation, Signature, Workload
 from shoal.linalg._contest import beats_jax
+from shoal.linalg._matrices import extents
 
 
 def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
@@ -44,16 +45,12 @@ def define(
             attributes=_native.attributes_of(name),
         ),
         has_columns="k" in signature,
-        derive_sizes=lambda sizes: {"r": jax.core.min_dim(*_extents(sizes))},
+        derive_sizes=lambda sizes: {"r": jax.core.min_dim(*extents(sizes))},
     )
 
 
-def _extents(sizes: Mapping[str, Any]) -> tuple[Any, Any]:
-    return sizes.get("m", sizes["n"]), sizes["n"]
-
-
 def _find_limit(largest: int, sizes: Mapping[str, Any]) -> str | None:
-    if not has_kernel(*_extents(sizes), largest=largest):
+    if not has_kernel(*extents(sizes), largest=largest):
         return f"the kernels are for sizes 1 to {largest}"
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
 
@@ -66,7 +63,7 @@ def _workspace_bytes(name: str, workload: Workload) -> int:
         max(size, 1) if isinstance(size, int) else 1
         for size in (workload.batch, workload.sizes.get("k", 1))
     )
-    problem = name, workload.dtype.name, _extents(workload.sizes), batch, columns
+    problem = name, workload.dtype.name, extents(workload.sizes), batch, columns
     total = _native.workspace_bytes(*problem, _native.LEAST_SHARED_BYTES)
     if total and not workload.is_exported and (gpus := local_gpus(workload.platform)):
         total = _native.workspace_bytes(*problem, min(gpu.shared_bytes for gpu in gpus))
