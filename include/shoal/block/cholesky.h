@@ -31,6 +31,30 @@ SHOAL_INLINE void factor_panel_corner(Folded<T, N> a, int first, int& status) {
   }
 }
 
+// Takes the panel at `first` out of the rest. With spare waves, the first wave updates only the
+// next corner, so that it can go on to that without waiting for the others.
+template <int kThreads, Sweep kSweep, int kPanel, class T, int N>
+SHOAL_INLINE void update_triangle(Folded<T, N> a, int first) {
+  const int corner = first + kPanel;
+  const auto update = [&](int i, int j) { update_tile<kSweep, kPanel>(a, first, i, j); };
+  if constexpr (!kHasSpareWaves<kThreads>) {
+    for_each_upper_tile<kThreads, T, N>(corner, update);
+    sync();
+  } else if (is_first_wave<kThreads>()) {
+    constexpr int kAcross = wave::kWidth / kTileColumns<T>;
+    for_each_index<wave::kWidth>(kPanel / kTileRows * kAcross, [&](int tile) {
+      const int i = corner + tile / kAcross * kTileRows;
+      const int j = corner + tile % kAcross * kTileColumns<T>;
+      if (i <= j && j < padded(N)) update(i, j);
+    });
+    wave::sync();
+  } else {
+    for_each_upper_tile<kThreads, T, N, wave::kWidth>(corner, [&](int i, int j) {
+      if (i >= corner + kPanel || j >= corner + wave::kWidth) update(i, j);
+    });
+  }
+}
+
 // Overwrites `a` with L^T. Returns the status.
 template <int kThreads, int kPanel, class T, int N>
 SHOAL_INLINE int cholesky(Folded<T, N> a) {
@@ -48,9 +72,7 @@ SHOAL_INLINE int cholesky(Folded<T, N> a) {
     if (first + kPanel >= N) return shared_status;
     finish_panel_rows<kThreads, kAdjoint, kPanel>(a, first, first + wave::kWidth);
     sync();
-    for_each_upper_tile<kThreads, T, N>(
-        first + kPanel, [&](int i, int j) { update_tile<kAdjoint, kPanel>(a, first, i, j); });
-    sync();
+    update_triangle<kThreads, kAdjoint, kPanel>(a, first);
   }
 }
 

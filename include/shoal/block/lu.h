@@ -7,6 +7,21 @@
 
 namespace shoal::block {
 
+// Where a thread's rows stand after a panel.
+template <int kSlots>
+struct Moves {
+  int position[kSlots];
+  int row[kSlots];
+
+  template <class Matrix>
+  SHOAL_INLINE void apply(Matrix a) const {
+    SHOAL_UNROLL
+    for (int s = 0; s < kSlots; ++s) {
+      if (position[s] < Matrix::kRows) a.order[position[s]] = row[s];
+    }
+  }
+};
+
 // The columns that start at `first`, from that position down, with whole rows in registers.
 template <int kThreads, int kWidth, class T, int M, int N>
 class LuPanel {
@@ -18,8 +33,8 @@ class LuPanel {
   SHOAL_INLINE LuPanel(Matrix a, int first) : a_(a), first_(first) {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      position_[s] = first + s * kThreads + thread();
-      row_[s] = position_[s] < M ? a.order[position_[s]] : 0;
+      moves_.position[s] = first + s * kThreads + thread();
+      moves_.row[s] = moves_.position[s] < M ? a.order[moves_.position[s]] : 0;
     }
     for_each_chunk([](bool exists, const T* chunk, T* values) {
       T read[kLength] = {};
@@ -35,20 +50,25 @@ class LuPanel {
     Claim claims[kSlots];
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      claims[s] =
-          Claim::of(entry_[s][k], position_[s], position_[s] >= diagonal && position_[s] < M);
+      claims[s] = Claim::of(entry_[s][k], moves_.position[s],
+                            moves_.position[s] >= diagonal && moves_.position[s] < M);
     }
     T pivot_row[kWidth];
     auto& election = shared_memory<Election<T, kWidth, kThreads / wave::kWidth>>();
     const int other = election.hold(k, claims, entry_, pivot_row).position();
 
     const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(pivot_row[k]);
+    // Outside the branches below, the divisions overlap.
+    T multipliers[kSlots];
+    SHOAL_UNROLL
+    for (int s = 0; s < kSlots; ++s) multipliers[s] = by_pivot.divide(entry_[s][k]);
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      position_[s] = select(position_[s] == other, diagonal,
-                            select(position_[s] == diagonal, other, position_[s]));
-      if (position_[s] <= diagonal || position_[s] >= M) continue;
-      entry_[s][k] = by_pivot.divide(entry_[s][k]);
+      moves_.position[s] =
+          select(moves_.position[s] == other, diagonal,
+                 select(moves_.position[s] == diagonal, other, moves_.position[s]));
+      if (moves_.position[s] <= diagonal || moves_.position[s] >= M) continue;
+      entry_[s][k] = multipliers[s];
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; ++j) {
         if (j > k) entry_[s][j] = subtract_product(entry_[s][j], entry_[s][k], pivot_row[j]);
@@ -57,17 +77,14 @@ class LuPanel {
     return other;
   }
 
-  SHOAL_INLINE void store() {
+  SHOAL_INLINE Moves<kSlots> store() {
     for_each_chunk([](bool exists, T* chunk, const T* values) {
       T written[kLength];
       SHOAL_UNROLL
       for (int j = 0; j < kLength; ++j) written[j] = values[j];
       if (exists) write_run<kLength>(chunk, written);
     });
-    SHOAL_UNROLL
-    for (int s = 0; s < kSlots; ++s) {
-      if (position_[s] < M) a_.order[position_[s]] = row_[s];
-    }
+    return moves_;
   }
 
  private:
@@ -77,16 +94,15 @@ class LuPanel {
     for (int s = 0; s < kSlots; ++s) {
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; j += kLength) {
-        visit(position_[s] < M && (N % kWidth == 0 || first_ + j < N),
-              a_.unmoved_row(row_[s]) + first_ + j, &entry_[s][j]);
+        visit(moves_.position[s] < M && (N % kWidth == 0 || first_ + j < N),
+              a_.unmoved_row(moves_.row[s]) + first_ + j, &entry_[s][j]);
       }
     }
   }
 
   Matrix a_;
   int first_;
-  int position_[kSlots];
-  int row_[kSlots];
+  Moves<kSlots> moves_;
   T entry_[kSlots][kWidth];
 };
 
@@ -94,11 +110,9 @@ class LuPanel {
 constexpr int kMostLaneBytes = 256;
 
 template <int kThreads, int kPanel, class T, int M, int N>
-SHOAL_INLINE void factor_panel(Pivoted<T, M, N> a, int first, int* pivots) {
+SHOAL_INLINE auto factor_panel(Pivoted<T, M, N> a, int first, int* pivots) {
   constexpr int kSteps = M < N ? M : N;
-  constexpr bool kFitsOneWave = M * kPanel * sizeof(T) <= kMostLaneBytes * wave::kWidth;
-  if (kFitsOneWave && !is_first_wave<kThreads>()) return;
-  LuPanel<kFitsOneWave ? wave::kWidth : kThreads, kPanel, T, M, N> panel(a, first);
+  LuPanel<kThreads, kPanel, T, M, N> panel(a, first);
   SHOAL_UNROLL
   for (int k = 0; k < kPanel; ++k) {
     if (kSteps % kPanel == 0 || k < kSteps % kPanel || first + k < kSteps) {
@@ -106,16 +120,29 @@ SHOAL_INLINE void factor_panel(Pivoted<T, M, N> a, int first, int* pivots) {
       if (thread() == 0) pivots[first + k] = other;
     }
   }
-  panel.store();
+  return panel.store();
 }
 
 // Leaves the factors in `a` as LAPACK's getrf does, with 0-based `pivots` in shared memory.
 template <int kThreads, int kPanel, class T, int M, int N>
 SHOAL_INLINE void lu_factor(Pivoted<T, M, N> a, int* pivots) {
   constexpr Sweep kLower = lu_sweeps(Transpose::kNone).sweep[0];
+  constexpr bool kFitsOneWave = M * kPanel * sizeof(T) <= kMostLaneBytes * wave::kWidth;
+  constexpr int kPanelThreads = kFitsOneWave ? wave::kWidth : kThreads;
+  constexpr bool kLooksAhead = kFitsOneWave && kHasSpareWaves<kThreads>;
+  const bool is_in_panel = !kFitsOneWave || is_first_wave<kThreads>();
   SHOAL_NO_UNROLL
   for (int first = 0;; first += kPanel) {
-    factor_panel<kThreads, kPanel>(a, first, pivots);
+    Moves<(M + kPanelThreads - 1) / kPanelThreads> moves{};
+    if (is_in_panel) moves = factor_panel<kPanelThreads, kPanel>(a, first, pivots);
+    if constexpr (kLooksAhead) {
+      if (!is_in_panel && first > 0 && first + kPanel < N) {
+        update_columns<kThreads, kPanelThreads, kLower, kPanel>(a, first - kPanel, first + kPanel,
+                                                                N);
+      }
+      sync();
+    }
+    if (is_in_panel) moves.apply(a);
     sync();
     if (first + kPanel >= N) break;
 
@@ -126,7 +153,8 @@ SHOAL_INLINE void lu_factor(Pivoted<T, M, N> a, int* pivots) {
     }
     sync();
     if (first + kPanel >= M) break;
-    update_rectangle<kThreads, kLower, kPanel>(a, first);
+    update_columns<kThreads, 0, kLower, kPanel>(a, first, first + kPanel,
+                                                kLooksAhead ? first + 2 * kPanel : N);
     sync();
   }
 }

@@ -96,22 +96,27 @@ SHOAL_INLINE bool is_first_wave() {
   return kThreads == wave::kWidth || thread() < wave::kWidth;
 }
 
-// Shares out [0, count) among the block's threads.
-template <int kThreads, class Visit>
+// Shares out [0, count) among the block's threads from `kFirstThread` on, which alone call this.
+template <int kThreads, int kFirstThread = 0, class Visit>
 SHOAL_INLINE void for_each_index(int count, Visit visit) {
   SHOAL_NO_UNROLL
-  for (int i = thread(); i < count; i += kThreads) visit(i);
+  for (int i = thread() - kFirstThread; i < count; i += kThreads - kFirstThread) visit(i);
 }
+
+// A panel is a chain of dependent steps for one wave. Where there are waves to spare, that one
+// looks ahead to the next panel while the others finish the update.
+template <int kThreads>
+constexpr bool kHasSpareWaves = kThreads >= 4 * wave::kWidth;
 
 // Shares out the tiles that touch the upper triangle from (corner, corner) on, and calls
 // `visit(i, j)` for each. A long row of tiles and a short one make a pair, and pairs are equally
 // long.
-template <int kThreads, class T, int N, class Visit>
+template <int kThreads, class T, int N, int kFirstThread = 0, class Visit>
 SHOAL_INLINE void for_each_upper_tile(int corner, Visit visit) {
   constexpr int kIndent = kTileRows / kTileColumns<T>;
   const int down = (padded(N) - corner) / kTileRows;
   const int pair_length = (down + 1) * kIndent;
-  for_each_index<kThreads>(down * pair_length / 2, [&](int tile) {
+  for_each_index<kThreads, kFirstThread>(down * pair_length / 2, [&](int tile) {
     const int pair = tile / pair_length;
     const int place = tile % pair_length;
     const int long_length = (down - pair) * kIndent;

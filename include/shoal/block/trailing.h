@@ -45,16 +45,16 @@ SHOAL_INLINE void update_tile(Matrix a, int first, int i, int j) {
   for (int r = 0; r < kTileRows; ++r) write_run<kWidth>(a.at(i, j, r), sum[r]);
 }
 
-// Updates all that is below the panel and to its right.
-template <int kThreads, Sweep kSweep, int kPanel, class Matrix>
-SHOAL_INLINE void update_rectangle(Matrix a, int first) {
+// Updates what is below the panel in the columns from `begin` to `end`.
+template <int kThreads, int kFirstThread, Sweep kSweep, int kPanel, class Matrix>
+SHOAL_INLINE void update_columns(Matrix a, int first, int begin, int end) {
   constexpr int kWidth = kTileColumns<typename Matrix::T>;
-  const int corner = first + kPanel;
-  const int down = (padded(Matrix::kRows) - corner) / kTileRows;
-  const int across = (Matrix::kColumns - corner + kWidth - 1) / kWidth;
-  for_each_index<kThreads>(down * across, [&](int tile) {
-    update_tile<kSweep, kPanel>(a, first, corner + tile / across * kTileRows,
-                                corner + tile % across * kWidth);
+  const int top = first + kPanel;
+  const int down = (padded(Matrix::kRows) - top) / kTileRows;
+  const int across = (smaller(end, Matrix::kColumns) - begin + kWidth - 1) / kWidth;
+  for_each_index<kThreads, kFirstThread>(down * across, [&](int tile) {
+    update_tile<kSweep, kPanel>(a, first, top + tile / across * kTileRows,
+                                begin + tile % across * kWidth);
   });
 }
 

@@ -34,6 +34,9 @@ class BlockTask {
   static constexpr int kThreads = Spec::kThreads;
   static constexpr int kPanel = Spec::kPanel;
   static constexpr bool kIsByWave = Spec::kSolvingWaves > 0;
+  // The waves share one right-hand side, with a thread for each of its rows.
+  static constexpr bool kIsTogether = Spec::kSolvingWaves == 1 && kThreads >= N;
+  static constexpr int kSharers = kIsTogether ? kThreads : (kIsByWave ? wave::kWidth : 1);
 
  public:
   // Calls `work(task)` for each of this block's tasks. There are fewer blocks than tasks if each
@@ -81,7 +84,9 @@ class BlockTask {
     for_each_column([&](Int64 column) {
       const auto b = vector<const T, kPermutesFirst>(args_.b, column, order);
       const auto x = vector<T, kPermutesLast>(args_.result, column, order);
-      if constexpr (kIsByWave) {
+      if constexpr (kIsTogether) {
+        substitute_together<kSweeps>(factors, b, x);
+      } else if constexpr (kIsByWave) {
         substitute_by_wave<kSweeps>(factors, b, x);
       } else {
         substitute_by_thread<kSweeps>(factors, b, x);
@@ -93,8 +98,7 @@ class BlockTask {
     for_each_column([&](Int64 column) {
       const auto x = vector<T, false>(args_.result, column, nullptr);
       if (!x.exists()) return;
-      const int step = kIsByWave ? wave::kWidth : 1;
-      for (int i = wave::lane() % step; i < N; i += step) x[i] = value;
+      for (int i = block::thread() % kSharers; i < N; i += kSharers) x[i] = value;
     });
   }
 
@@ -128,7 +132,7 @@ class BlockTask {
   template <class Visit>
   SHOAL_INLINE void for_each_column(Visit visit) const {
     constexpr int kSolvers = kIsByWave ? Spec::kSolvingWaves : kThreads;
-    const int solver = kIsByWave ? block::thread() / wave::kWidth : block::thread();
+    const int solver = block::thread() / kSharers;
     SHOAL_NO_UNROLL
     for (Int64 j = slice_ * kSolvers; j < args_.columns; j += args_.slices * kSolvers) {
       if (!kIsByWave || (solver < kSolvers && j + solver < args_.columns)) visit(j + solver);
@@ -156,6 +160,18 @@ class BlockTask {
       block::WaveSubstitution<kSweeps.sweep[1], N, kPanel, Matrix>::run(a, own);
     }
     for (int i = wave::lane(); i < N; i += wave::kWidth) x[i] = own[i];
+  }
+
+  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
+  static SHOAL_INLINE void substitute_together(Matrix a, Given b, Unknown x) {
+    T* shared = block::shared_memory<block::Band<T, block::padded(N)>>().entries;
+    const int i = block::thread();
+    if (i < N) shared[i] = b[i];
+    block::WaveSubstitution<kSweeps.sweep[0], N, kPanel, Matrix>::run_together(a, shared);
+    if constexpr (kSweeps.count == 2) {
+      block::WaveSubstitution<kSweeps.sweep[1], N, kPanel, Matrix>::run_together(a, shared);
+    }
+    if (i < N) x[i] = shared[i];
   }
 
   const Arguments& args_;
