@@ -54,12 +54,12 @@ add_library(shoal_core STATIC
   cpp/gpu/hip_driver.cc
   cpp/gpu/rtc.cc
   cpp/gpu/runtime.cc
+  cpp/linalg/choices.cc
   cpp/linalg/cpu.cc
   cpp/linalg/gpu.cc
   cpp/linalg/gpu_block_plan.cc
   cpp/linalg/gpu_plan.cc
   cpp/linalg/gpu_source.cc
-  cpp/linalg/gpu_tuning.cc
   cpp/linalg/problem.cc
   cpp/op/parameters.cc
   cpp/op/program.cc

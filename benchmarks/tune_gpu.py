@@ -1,7 +1,7 @@
-"""Times every plausible tuning of the GPU kernels, and writes the fastest as a table.
+"""Times every plausible tuning of the GPU kernels, and enters the fastest in the table.
 
 python benchmarks/tune_gpu.py measure timings.json    # needs an NVIDIA GPU
-python benchmarks/tune_gpu.py table timings.json > cpp/linalg/gpu_tuning_table.inc
+python benchmarks/tune_gpu.py table timings.json      # updates cpp/linalg/choices.inc
 """
 
 import argparse
@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from choices import Row, Table, sizes_served_by
 from tqdm import tqdm
 
 from _shoal_jax_plugin import _native
@@ -26,8 +27,9 @@ from shoal.linalg._arguments import DTYPES
 WITH_PANELS = ("lu_factor", "solve", "slogdet")
 WITH_FACTORS = ("lu_solve", "cho_solve", "solve_triangular")
 OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos")
-# Each stands for the sizes down to the one before.
-SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), 40, 48, 64, 96, 128, 192, _native.LARGEST_SIZE)
+BLOCK_SIZES = (40, 48, 64, 80, 96, 128, 160, 192, _native.LARGEST_SIZE)
+SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), *BLOCK_SIZES)
+FULL_BATCH = _native.MEASURED_BATCHES[-1]
 # Those that are not 0 in the usual call.
 ATTRIBUTES = {"cholesky": {"source": 2}, "solve_pos": {"source": 1}}
 BATCH_BYTES = 2**28
@@ -39,7 +41,7 @@ MOST_UNROLLED_ENTRIES = 1024
 # A tuning stays in use for larger sizes while it is this close to their best.
 SLACK = 1.03
 # With every core compiling, which about doubles the time.
-LONGEST_COMPILE_SECONDS = 3
+LONGEST_COMPILE_SECONDS = 4
 
 
 class Variant(NamedTuple):
@@ -50,18 +52,25 @@ class Variant(NamedTuple):
     panel: int
 
     @property
-    def batch(self) -> int:
+    def full_batch(self) -> int:
         return BATCH_BYTES // (self.n * (self.n + 1) * np.dtype(self.dtype).itemsize)
 
-    def plan(self, device: _native.Device) -> _native.GpuPlan:
+    @property
+    def batches(self) -> list[int]:
+        """Those of the table. Lanes of one wave spread out by a rule when the batch is small."""
+        return _native.MEASURED_BATCHES if self.n > _native.LARGEST_SMALL_SIZE else [FULL_BATCH]
+
+    def plan(self, device: _native.Device, batch: int) -> _native.GpuPlan:
         attributes = ATTRIBUTES.get(self.operation, {})
-        problem = self.operation, self.dtype, self.n, self.batch
+        problem = self.operation, self.dtype, self.n, batch
         return _native.plan_for_gpu(device, *problem, 1, attributes, (self.lanes, self.panel))
 
 
 def block_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
-    threads = [count for count in (32, 64, 128, 256, 512) if n / 2 <= count < 4 * n]
-    for lanes, panel in itertools.product([32] if operation in WITH_FACTORS else threads, [8, 16]):
+    threads = [count for count in (32, 64, 128, 256, 512) if n / 2 <= count < 6 * n]
+    if operation in WITH_FACTORS:
+        threads = [32, -(-n // 32) * 32]
+    for lanes, panel in itertools.product(threads, [8, 16]):
         if panel * np.dtype(dtype).itemsize <= MOST_PANEL_ROW_BYTES:
             yield Variant(operation, dtype, n, lanes, panel)
 
@@ -108,6 +117,7 @@ class Stopwatch:
             for bits in (32, 64)
         }
         self.positive: tuple[object, jax.Array] | None = None
+        self.last_rows: tuple[int, jax.Array] | None = None
         self.outputs = [jnp.full(BATCH_BYTES, i, np.uint8) for i in range(4)]
         jax.block_until_ready([self.inputs, self.outputs])
 
@@ -116,20 +126,26 @@ class Stopwatch:
         key = variant.dtype, variant.n
         if self.positive is None or self.positive[0] != key:
             matrix = (np.eye(variant.n) + 0.5).astype(variant.dtype)
-            batch = jnp.broadcast_to(matrix, (variant.batch, *matrix.shape))
+            batch = jnp.broadcast_to(matrix, (variant.full_batch, *matrix.shape))
             self.positive = key, batch.block_until_ready()
         return self.positive[1]
 
-    def nanoseconds(self, variant: Variant, plan: _native.GpuPlan) -> float:
+    def pivots(self, n: int) -> jax.Array:
+        if self.last_rows is None or self.last_rows[0] != n:
+            self.last_rows = n, jnp.full(BATCH_BYTES // 8, n - 1, np.int32).block_until_ready()
+        return self.last_rows[1]
+
+    def nanoseconds(self, variant: Variant, batch: int) -> float:
+        batch = variant.full_batch if batch == FULL_BATCH else min(batch, variant.full_batch)
+        plan = variant.plan(_native.CUDA.device(0), batch)
         a = self.inputs[np.finfo(variant.dtype).bits].unsafe_buffer_pointer()
         b = a + BATCH_BYTES
         if variant.operation in ATTRIBUTES:
             a = self.positive_definite(variant).unsafe_buffer_pointer()
         result, log, result_pivots, workspace = (x.unsafe_buffer_pointer() for x in self.outputs)
-        last_rows = jnp.full(BATCH_BYTES // 8, variant.n - 1, np.int32).block_until_ready()
-        pivots = last_rows.unsafe_buffer_pointer()
+        pivots = self.pivots(variant.n).unsafe_buffer_pointer()
         # kernels::Arguments
-        fields = (a, pivots, b, result, result_pivots, log, 0, variant.batch, 1, 1, workspace)
+        fields = (a, pivots, b, result, result_pivots, log, 0, batch, 1, 1, workspace)
         arguments = struct.pack("7P3qP", *fields)
 
         def seconds(launches: int) -> float:
@@ -141,18 +157,14 @@ class Stopwatch:
             return (time.perf_counter() - start) / launches
 
         seconds(1)
-        return min(seconds(5) for _ in range(2)) / variant.batch * 1e9
+        return min(seconds(3) for _ in range(2)) / batch * 1e9
 
 
 def measure(arguments: argparse.Namespace) -> None:
     device = _native.CUDA.device(0)
-    cases = itertools.product(arguments.dtypes, arguments.operations, arguments.sizes)
-    plans = {
-        each: each.plan(device)
-        for dtype, operation, n in cases
-        for each in variants(operation, dtype, n)
-    }
-    jobs = [(plan.text, device.architecture) for plan in plans.values()]
+    cases = itertools.product(arguments.dtypes, arguments.sizes, arguments.operations)
+    tried = [each for dtype, n, operation in cases for each in variants(operation, dtype, n)]
+    jobs = [(each.plan(device, each.full_batch).text, device.architecture) for each in tried]
     with multiprocessing.get_context("spawn").Pool() as pool:
         compile_seconds = list(
             tqdm(pool.imap(compile_into_cache, jobs), total=len(jobs), disable=None)
@@ -161,12 +173,14 @@ def measure(arguments: argparse.Namespace) -> None:
     rows = [
         {
             **variant._asdict(),
+            "batch": batch,
             "compile_seconds": seconds,
-            "ns": stopwatch.nanoseconds(variant, plan),
+            "ns": stopwatch.nanoseconds(variant, batch),
         }
-        for (variant, plan), seconds in zip(plans.items(), compile_seconds, strict=True)
+        for variant, seconds in zip(tried, compile_seconds, strict=True)
+        for batch in variant.batches
     ]
-    arguments.timings.write_text(json.dumps({"device": jax.devices()[0].device_kind, "rows": rows}))
+    arguments.timings.write_text(json.dumps(rows))
 
 
 def good_tunings(rows: list[dict[str, Any]]) -> dict[tuple[int, int], float]:
@@ -177,36 +191,31 @@ def good_tunings(rows: list[dict[str, Any]]) -> dict[tuple[int, int], float]:
     return {(row["lanes"], row["panel"]): row["ns"] for row in quick if row["ns"] <= limit}
 
 
-def choose_steps(rows: list[dict[str, Any]]) -> Iterator[tuple[int, int, int]]:
-    """Yields (largest n, lanes, panel) for each run of sizes that one tuning serves."""
-    sizes = itertools.groupby(rows, lambda row: row["n"])
-    runs: list[tuple[int, dict[tuple[int, int], float]]] = []
-    for n, group in sizes:
+def choose_steps(rows: list[dict[str, Any]]) -> Iterator[tuple[list[int], int, int]]:
+    """Yields (sizes, lanes, panel) for each run of sizes that one tuning serves."""
+    runs: list[tuple[list[int], dict[tuple[int, int], float]]] = []
+    for n, group in itertools.groupby(rows, lambda row: row["n"]):
         good = good_tunings(list(group))
-        is_new_tier = runs and runs[-1][0] == _native.LARGEST_SMALL_SIZE
-        if (
-            runs
-            and not is_new_tier
-            and (common := {key: good[key] for key in good if key in runs[-1][1]})
-        ):
-            runs[-1] = n, common
+        is_new_tier = not runs or runs[-1][0][-1] == _native.LARGEST_SMALL_SIZE
+        if not is_new_tier and (common := {key: good[key] for key in good if key in runs[-1][1]}):
+            runs[-1] = [*runs[-1][0], n], common
         else:
-            runs.append((n, good))
-    for n, good in runs:
-        yield n, *min(good, key=good.__getitem__)
+            runs.append(([n], good))
+    for sizes, good in runs:
+        yield sizes, *min(good, key=good.__getitem__)
 
 
-def print_table(arguments: argparse.Namespace) -> None:
-    timings = json.loads(arguments.timings.read_text())
-    print(f"// Written by benchmarks/tune_gpu.py from timings on an {timings['device']}.")
-    for (dtype, operation), rows in itertools.groupby(
-        timings["rows"], lambda row: (row["dtype"], row["operation"])
-    ):
-        print(f"{{k{operation.title().replace('_', '')}, k{dtype.title()}, {{")
-        steps = [f"{{{n}, {lanes}, {panel}}}," for n, lanes, panel in choose_steps(list(rows))]
-        for start in range(0, len(steps), 7):
-            print("   ", *steps[start : start + 7])
-        print("}},")
+def update_table(arguments: argparse.Namespace) -> None:
+    def row_of(timing: dict[str, Any]) -> Row:
+        return Row("cuda", timing["operation"], timing["dtype"], timing["batch"], 1)
+
+    table = Table()
+    timings = sorted(json.loads(arguments.timings.read_text()), key=lambda x: (row_of(x), x["n"]))
+    for row, group in itertools.groupby(timings, row_of):
+        for sizes, lanes, panel in choose_steps(list(group)):
+            for n in sizes:
+                table.update(row, sizes_served_by(n, SIZES), lanes=lanes, panel=panel)
+    table.write()
 
 
 def main() -> None:
@@ -217,7 +226,7 @@ def main() -> None:
     parser.add_argument("--dtypes", nargs="+", default=DTYPES)
     parser.add_argument("--sizes", nargs="+", type=int, default=SIZES)
     arguments = parser.parse_args()
-    (measure if arguments.action == "measure" else print_table)(arguments)
+    (measure if arguments.action == "measure" else update_table)(arguments)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,9 @@ import jax
 import pytest
 from hypothesis import settings
 
+from _shoal_jax_plugin import _native
 from emulator import Emulator
-from shoal.linalg import _contest, _operations
+from shoal.linalg import _operations
 from support.backends import DefaultDevice
 from support.processes import ROOT, compile_cpp
 
@@ -45,10 +46,11 @@ def jaxs_defaults():
         yield
 
 
-@pytest.fixture
-def no_losses(monkeypatch):
-    """Has the switch take every shape that it can, whatever was measured."""
-    monkeypatch.setattr(_contest, "_read_table", dict)
+@pytest.fixture(autouse=True)
+def _kernels_win(request, monkeypatch):
+    """Tests have small batches, and must reach the kernels whatever was measured."""
+    if not request.node.get_closest_marker("as_measured"):
+        monkeypatch.setattr(_native, "measured_winner", lambda *_: _native.Winner.SHOAL)
 
 
 @pytest.fixture(scope="session")

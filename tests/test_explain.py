@@ -8,7 +8,7 @@ import pytest
 import shoal
 from support.functions import kernels_in
 
-pytestmark = pytest.mark.usefixtures("jaxs_defaults", "no_losses")
+pytestmark = pytest.mark.usefixtures("jaxs_defaults")
 
 
 def matrices(*shape):

@@ -11,13 +11,12 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import shoal
-from shoal.linalg import _contest
 from support.functions import assert_close, gradient, is_inexact, kernels_in
 from support.jax_calls import CALLS, every_call
 from support.matrices import embed, normal, positive_definite, well_conditioned
 
 pytestmark = [
-    pytest.mark.usefixtures("jaxs_defaults", "no_losses"),
+    pytest.mark.usefixtures("jaxs_defaults"),
     # JAX 0.10.2's positive definite solve warns of its own call of cho_solve.
     pytest.mark.filterwarnings("ignore:.*batched 1D solves:FutureWarning"),
 ]
@@ -186,19 +185,3 @@ def test_half_precision_is_left_to_jax():
     with shoal.accelerated():
         calls = shoal.explain(jax.scipy.linalg.solve_triangular, *[_A.astype("float16")] * 2)
     assert [call.reason for call in calls] == ["there is no kernel for this type"]
-
-
-def test_a_shape_where_jax_wins_stays_with_jax(monkeypatch):
-    platform = jax.export.default_export_platform()
-    losses = {f"{name} float64": [[8, 1, 1]] for name in ("inv", "lu_factor")}
-    entry = {"losses": losses, "sizes": [4, 8]}
-    monkeypatch.setattr(_contest, "_read_table", lambda: {platform: entry})
-    jax.clear_caches()
-    few, many = (well_conditioned((batch, 7, 7), "float64") for batch in (2, 20))
-    with shoal.accelerated():
-        assert not {"inv", "lu_factor"} & {*kernels_in(jnp.linalg.inv, few)}
-        assert_close(jnp.linalg.inv(few), np.linalg.inv(few))
-        assert kernels_in(jnp.linalg.inv, many) == ("inv",)
-        assert kernels_in(shoal.linalg.inv, few) == ("inv",)
-        assert kernels_in(jnp.linalg.inv, well_conditioned((20, 9, 9), "float64")) == ()
-    jax.clear_caches()

@@ -1,4 +1,4 @@
-#include "linalg/gpu_tuning.h"
+#include "linalg/choices.h"
 
 #include <algorithm>
 #include <vector>
@@ -6,23 +6,31 @@
 namespace shoal::linalg {
 namespace {
 
+// Serves the sizes above those of the step before.
 struct Step {
-  int largest_size;
-  int lanes;
-  int panel;
+  int largest_size = kLargestSize;
+  int lanes = 0;  // 0 leaves the tuning to the row of the largest batch
+  int panel = 0;
+  Winner winner = Winner::kShoal;
 };
 
+// A row or a step that is left out has the defaults.
 struct Row {
+  Platform platform;
   Operation operation;
   Type type;
-  std::vector<Step> steps;  // by size, up to kLargestSize
+  Int64 batch;
+  Int64 columns;
+  std::vector<Step> steps;
 };
 
 const std::vector<Row>& table() {
   using enum Operation;
+  using enum Platform;
   using enum Type;
+  using enum Winner;
   static const auto* const rows = new std::vector<Row>{
-#include "linalg/gpu_tuning_table.inc"
+#include "linalg/choices.inc"
   };
   return *rows;
 }
@@ -35,18 +43,36 @@ Operation measured_twin(Operation operation) {
   return operation;
 }
 
+int measured_size(const Problem& problem) {
+  // A matrix that is not square takes a block, however small it is.
+  return problem.is_small() ? problem.n
+                            : std::max({problem.n, problem.rows(), kLargestSmallSize + 1});
+}
+
+Step find_step(Platform platform, const Problem& problem, Int64 batch, Int64 columns) {
+  const auto key = std::tuple(
+      platform, measured_twin(problem.operation), problem.type,
+      *(std::upper_bound(kMeasuredBatches.begin() + 1, kMeasuredBatches.end(), batch) - 1),
+      *std::lower_bound(kMeasuredColumns.begin(), kMeasuredColumns.end() - 1, columns));
+  const auto row = std::ranges::find(table(), key, [](const Row& each) {
+    return std::tuple(each.platform, each.operation, each.type, each.batch, each.columns);
+  });
+  if (row == table().end()) return {};
+  const auto step =
+      std::ranges::lower_bound(row->steps, measured_size(problem), {}, &Step::largest_size);
+  return step == row->steps.end() ? Step{} : *step;
+}
+
 }  // namespace
 
 Tuning measured_tuning(const Problem& problem) {
-  const Operation measured = measured_twin(problem.operation);
-  const auto row = std::ranges::find_if(table(), [&](const Row& each) {
-    return each.operation == measured && each.type == problem.type;
-  });
-  // A matrix that is not square takes a block, however small it is.
-  const int n =
-      problem.is_small() ? problem.n : std::max({problem.n, problem.rows(), kLargestSmallSize + 1});
-  const auto step = std::ranges::lower_bound(row->steps, n, {}, &Step::largest_size);
-  return {.lanes = step->lanes, .panel = step->panel};
+  Step step = find_step(Platform::kCuda, problem, problem.batch, 1);
+  if (step.lanes == 0) step = find_step(Platform::kCuda, problem, kMeasuredBatches.back(), 1);
+  return {.lanes = step.lanes, .panel = step.panel};
+}
+
+Winner measured_winner(Platform platform, const Problem& problem) {
+  return find_step(platform, problem, problem.batch, problem.columns).winner;
 }
 
 }  // namespace shoal::linalg

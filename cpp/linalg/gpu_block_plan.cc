@@ -4,7 +4,6 @@
 
 #include "common/arithmetic.h"
 #include "linalg/gpu_source.h"
-#include "linalg/gpu_tuning.h"
 #include "shoal/block/footprint.h"
 
 namespace shoal::linalg {
@@ -74,13 +73,9 @@ Int64 workspace_bytes(const Problem& problem, int shared_bytes) {
 
 Tuning choose_block_tuning(const Problem& problem, const gpu::Device& device) {
   Tuning tuning = measured_tuning(problem);
-  if (!factors_matrix(problem.operation)) {
+  if (!factors_matrix(problem.operation) && problem.columns > 1) {
     tuning.lanes = solves_by_waves(problem, device) ? 1 : threads_to_cover(problem.columns, device);
-  } else if (problem.batch <= device.multiprocessors) {
-    // The table is for batches that fill the device. A lone matrix ends sooner on more threads.
-    tuning.lanes = std::max(tuning.lanes, threads_to_cover(2LL * problem.rows(), device));
-  }
-  if (problem.columns > kFewColumns && factors_matrix(problem.operation)) {
+  } else if (problem.columns > kFewColumns) {
     tuning.lanes = std::max(tuning.lanes, threads_to_cover(problem.columns, device));
   }
   tuning.lanes = static_cast<int>(divide_up(tuning.lanes, device.wave_width)) * device.wave_width;

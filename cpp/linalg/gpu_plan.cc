@@ -6,7 +6,6 @@
 #include "common/arithmetic.h"
 #include "linalg/gpu_block_plan.h"
 #include "linalg/gpu_source.h"
-#include "linalg/gpu_tuning.h"
 
 namespace shoal::linalg {
 namespace {

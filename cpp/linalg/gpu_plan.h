@@ -2,18 +2,12 @@
 #pragma once
 
 #include "gpu/runtime.h"
-#include "linalg/problem.h"
+#include "linalg/choices.h"
 
 namespace shoal::linalg {
 
 // The waves that one multiprocessor needs to hide latency.
 constexpr int kWavesToFill = 16;
-
-// The choices that change a kernel's speed, and not what it computes.
-struct Tuning {
-  int lanes = 1;  // that share a matrix: a power of two, or whole waves
-  int panel = 1;  // elimination steps that share one loop body
-};
 
 struct GpuPlan {
   gpu::KernelSource source;

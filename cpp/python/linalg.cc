@@ -1,3 +1,4 @@
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/variant.h>
 
 #include <algorithm>
@@ -59,6 +60,15 @@ linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std:
   return value_or_raise(linalg::plan_for_gpu(problem, device, tuning));
 }
 
+// A platform that has not been measured gets the benefit of the doubt.
+linalg::Winner winner(std::string_view platform, std::string_view operation, std::string_view dtype,
+                      Size n, Int64 batch, Int64 columns) {
+  if (platform != "cpu" && platform != "cuda") return linalg::Winner::kShoal;
+  return measured_winner(
+      platform == "cpu" ? linalg::Platform::kCpu : linalg::Platform::kCuda,
+      make_problem(operation, dtype, n, batch, columns, {}, gpu::kLeastSharedBytes));
+}
+
 // As a handler does it, but with no arrays: the kernel sees an empty batch.
 void rehearse(gpu::Runtime& runtime, int ordinal, std::string_view operation,
               std::string_view dtype, int n, Int64 batch, Int64 columns,
@@ -74,6 +84,13 @@ void rehearse(gpu::Runtime& runtime, int ordinal, std::string_view operation,
 void define_linalg(nb::module_& module) {
   module.attr("LARGEST_SIZE") = linalg::kLargestSize;
   module.attr("LARGEST_SMALL_SIZE") = linalg::kLargestSmallSize;
+  module.attr("MEASURED_BATCHES") = linalg::kMeasuredBatches;
+  module.attr("MEASURED_COLUMNS") = linalg::kMeasuredColumns;
+  nb::enum_<linalg::Winner>(module, "Winner")
+      .value("SHOAL", linalg::Winner::kShoal)
+      .value("JAX_NARROWLY", linalg::Winner::kJaxNarrowly)
+      .value("JAX", linalg::Winner::kJax);
+  module.def("measured_winner", winner);
   module.def("largest_size_of", [](std::string_view operation) {
     return largest_size(find_by_name(linalg::kOperations, operation).operation);
   });

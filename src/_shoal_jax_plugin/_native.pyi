@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from enum import Enum
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ FFI_VERSION: tuple[int, int]
 HEADERS_DIGEST: str
 LARGEST_SIZE: int
 LARGEST_SMALL_SIZE: int
+MEASURED_BATCHES: list[int]
+MEASURED_COLUMNS: list[int]
 LEAST_SHARED_BYTES: int
 
 class Device:
@@ -60,6 +63,11 @@ class DiskCache:
     def entry_sizes(self) -> list[int]: ...
     def shrink_to(self, size: int, /) -> None: ...
 
+class Winner(Enum):
+    SHOAL = 0
+    JAX_NARROWLY = 1
+    JAX = 2
+
 class CpuCode:
     def __init__(self, address: int) -> None: ...
 
@@ -102,6 +110,15 @@ def add_program(
 ) -> None: ...
 def rehearse_program(runtime: Runtime, ordinal: int, key: int, count: int, /) -> None: ...
 def attributes_of(operation: str, /) -> list[str]: ...
+def measured_winner(
+    platform: str,
+    operation: str,
+    dtype: str,
+    n: int | tuple[int, int],
+    batch: int,
+    columns: int,
+    /,
+) -> Winner: ...
 def largest_size_of(operation: str, /) -> int: ...
 def workspace_bytes(
     operation: str,

@@ -26,7 +26,8 @@ class Kernel:
     """The custom call, which is registered for the CPU, CUDA and ROCm."""
     find_limit: Callable[[Mapping[str, Any]], str | None]
     """Says why the kernel cannot take core dimensions of these sizes, if it cannot."""
-    beats_jax: Callable[[Workload], bool]
+    yields_to_jax: Callable[[Workload, bool], bool]
+    """Whether JAX has measured faster. A call that stands in for JAX's own yields sooner."""
     workspace_bytes: Callable[[Workload], int]
     """For each item of the batch. Any workspace is a last result, so that XLA allocates it."""
     attributes: Sequence[str] = ()

@@ -69,25 +69,22 @@ class Operation(BatchedPrimitive):
     ) -> str | None:
         """Why a call that is being lowered must use the fallback, if it must.
 
-        A call that stands in for JAX's own must also leave the program as portable, and no slower.
+        A call that stands in for JAX's own must also leave the program as portable.
         """
         if self.kernel is None or platform is None:
             return "there is no kernel for this platform"
-        sizes = self.signature.sizes(shapes)
-        if (limit := self.kernel.find_limit(sizes)) or not stands_in:
+        if limit := self.kernel.find_limit(self.signature.sizes(shapes)):
             return limit
         if _compat.is_exporting(context):
-            return "the program is being exported"
+            return "the program is being exported" if stands_in else None
 
         devices = _compat.count_automatic_devices(context)
         batch, workload = self._workload(platform, context, shapes)
-        if self.has_columns and 1 < devices > math.prod(batch):
+        if stands_in and self.has_columns and 1 < devices > math.prod(batch):
             return "only JAX can split one matrix's right-hand sides among devices"
-        return (
-            None
-            if self.kernel.beats_jax(workload)
-            else "Shoal has not measured faster at this shape"
-        )
+        if self.kernel.yields_to_jax(workload, stands_in):
+            return "JAX has measured faster at this shape"
+        return None
 
     def _sizes(self, shapes: Sequence[Shape], params: Mapping[str, Any]) -> Mapping[str, Any]:
         sizes = self.signature.sizes(shapes)

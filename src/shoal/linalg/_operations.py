@@ -13,7 +13,6 @@ import numpy as np
 from _shoal_jax_plugin import _native
 from shoal._installation import GPU_RUNTIMES, local_gpus
 from shoal._ops import Kernel, Operation, Signature, Workload
-from shoal.linalg._contest import beats_jax
 from shoal.linalg._matrices import extents
 
 
@@ -40,7 +39,7 @@ def define(
         kernel=Kernel(
             target=f"shoal_{name}_v1",
             find_limit=partial(_find_limit, _native.largest_size_of(name)),
-            beats_jax=partial(beats_jax, name),
+            yields_to_jax=partial(_yields_to_jax, name),
             workspace_bytes=partial(_workspace_bytes, name),
             attributes=_native.attributes_of(name),
         ),
@@ -55,16 +54,33 @@ def _find_limit(largest: int, sizes: Mapping[str, Any]) -> str | None:
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
 
 
-def _workspace_bytes(name: str, workload: Workload) -> int:
-    if workload.platform not in GPU_RUNTIMES or workload.dtype.kind == "i":
-        return 0
-    # A symbolic batch gets room for every matrix.
+def _problem(name: str, workload: Workload) -> tuple[str, str, tuple[int, int], int, int]:
+    """As the native library takes it. A symbolic count stands as 1."""
     batch, columns = (
         max(size, 1) if isinstance(size, int) else 1
         for size in (workload.batch, workload.sizes.get("k", 1))
     )
-    problem = name, workload.dtype.name, extents(workload.sizes), batch, columns
+    dtype = "float32" if workload.dtype.kind == "i" else workload.dtype.name
+    return name, dtype, extents(workload.sizes), batch, columns
+
+
+def _yields_to_jax(name: str, workload: Workload, stands_in: bool) -> bool:
+    winner = _native.measured_winner(workload.platform, *_problem(name, workload))
+    if stands_in:
+        return winner != _native.Winner.SHOAL
+    # cuBLAS chooses complex pivots by another rule than LAPACK's, which a direct call promises.
+    shows_other_pivots = (
+        name == "lu_factor" and workload.dtype.kind == "c" and workload.platform != "cpu"
+    )
+    return winner == _native.Winner.JAX and not shows_other_pivots
+
+
+def _workspace_bytes(name: str, workload: Workload) -> int:
+    """A symbolic batch gets room for every matrix."""
+    if workload.platform not in GPU_RUNTIMES:
+        return 0
+    problem = _problem(name, workload)
     total = _native.workspace_bytes(*problem, _native.LEAST_SHARED_BYTES)
     if total and not workload.is_exported and (gpus := local_gpus(workload.platform)):
         total = _native.workspace_bytes(*problem, min(gpu.shared_bytes for gpu in gpus))
-    return -(-total // batch)
+    return -(-total // problem[3])

@@ -1,0 +1,82 @@
+"""The table of kernel choices, and what calls do with its verdicts."""
+
+import itertools
+import runpy
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import shoal
+from _shoal_jax_plugin import _native
+from _shoal_jax_plugin._native import Winner
+from support.functions import assert_close, kernels_in
+from support.matrices import DTYPES, well_conditioned
+from support.plans import OPERATIONS
+from support.processes import ROOT
+
+choices = runpy.run_path(str(ROOT / "benchmarks/choices.py"))
+
+
+@pytest.fixture
+def lone_matrices_go_to(monkeypatch):
+    def plant(winner):
+        def measured(_platform, _operation, _dtype, _size, batch, _columns):
+            return winner if batch == 1 else Winner.SHOAL
+
+        monkeypatch.setattr(_native, "measured_winner", measured)
+        jax.clear_caches()
+
+    yield plant
+    jax.clear_caches()
+
+
+@pytest.mark.usefixtures("jaxs_defaults")
+@pytest.mark.parametrize(("winner", "direct"), [(Winner.JAX_NARROWLY, ("inv",)), (Winner.JAX, ())])
+def test_a_shape_where_jax_wins_is_left_to_it(lone_matrices_go_to, winner, direct):
+    lone_matrices_go_to(winner)
+    lone, many = (well_conditioned((batch, 7, 7), "float64") for batch in (1, 20))
+    assert kernels_in(shoal.linalg.inv, lone) == direct
+    assert_close(shoal.linalg.inv(lone), np.linalg.inv(lone))
+    with shoal.accelerated():
+        assert kernels_in(jnp.linalg.inv, lone) == ()
+        assert_close(jnp.linalg.inv(lone), np.linalg.inv(lone))
+        assert kernels_in(jnp.linalg.inv, many) == ("inv",)
+
+
+def test_complex_pivots_on_a_gpu_outrank_speed(lone_matrices_go_to):
+    lone_matrices_go_to(Winner.JAX)
+    for dtype, has_kernel in ("complex64", True), ("float32", False):
+        traced = jax.jit(shoal.linalg.lu_factor).trace(jnp.eye(5, dtype=dtype))
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
+        assert ("shoal_lu_factor_v1" in text) == has_kernel
+
+
+@pytest.mark.native
+@pytest.mark.as_measured
+def test_the_library_reads_the_table_as_the_scripts_do():
+    """On both sides of every step, and for every batch that a row stands for."""
+    device = _native.Device("sm_90", 32, 132, 227 * 1024)
+    next_batches = dict(itertools.pairwise([*_native.MEASURED_BATCHES, 10**6]))
+    for row, by_size in choices["Table"]().rows.items():
+        problem = row.operation, row.dtype
+        edges = {n + i for n in range(1, 256) if by_size[n - 1] != by_size[n] for i in (0, 1)}
+        for n, batch in itertools.product(edges, (row.batch, next_batches[row.batch] - 1)):
+            if n > _native.largest_size_of(row.operation):
+                continue
+            lanes, _, winner = by_size[n - 1]
+            assert _native.measured_winner(row.platform, *problem, n, batch, row.columns) == winner
+            if lanes >= 32 and n > _native.LARGEST_SMALL_SIZE:
+                assert _native.plan_for_gpu(device, *problem, n, batch).threads == lanes
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("wave_width", [32, 64])
+def test_every_problem_has_a_plan(wave_width):
+    device = _native.Device("any", wave_width, 80)
+    for operation, dtype, batch in itertools.product(OPERATIONS, DTYPES, (1, 300, 10**6)):
+        for n in range(1, _native.largest_size_of(operation) + 1):
+            plan = _native.plan_for_gpu(device, operation, dtype, n, batch)
+            assert plan.threads in range(wave_width, 1025, wave_width)
+            assert plan.shared_bytes <= device.shared_bytes
