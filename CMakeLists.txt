@@ -30,7 +30,8 @@ target_compile_options(shoal_settings INTERFACE -Wall -Wextra -ffunction-section
 
 # The CPU kernels, once for each instruction set. They say themselves which operations to fuse.
 function(shoal_add_isa name)
-  add_library(shoal_${name} OBJECT cpp/linalg/cpu_blocked.cc cpp/linalg/cpu_packed.cc)
+  add_library(shoal_${name} OBJECT
+    cpp/linalg/cpu_blocked.cc cpp/linalg/cpu_orthogonal.cc cpp/linalg/cpu_packed.cc)
   target_link_libraries(shoal_${name} PRIVATE shoal_settings)
   target_compile_definitions(shoal_${name} PRIVATE SHOAL_ISA=${name})
   target_compile_options(shoal_${name} PRIVATE -ffp-contract=off -fno-math-errno ${ARGN})
@@ -60,6 +61,7 @@ add_library(shoal_core STATIC
   cpp/linalg/gpu_block_plan.cc
   cpp/linalg/gpu_plan.cc
   cpp/linalg/gpu_source.cc
+  cpp/linalg/gpu_team_plan.cc
   cpp/linalg/problem.cc
   cpp/op/parameters.cc
   cpp/op/program.cc

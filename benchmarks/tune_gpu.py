@@ -26,18 +26,22 @@ from shoal.linalg._arguments import DTYPES
 
 WITH_PANELS = ("lu_factor", "solve", "slogdet")
 WITH_FACTORS = ("lu_solve", "cho_solve", "solve_triangular")
-OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos")
+WITH_TEAMS = ("qr", "eigh", "eigvalsh", "svd", "svdvals")
+OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos", *WITH_TEAMS)
 BLOCK_SIZES = (40, 48, 64, 80, 96, 128, 160, 192, _native.LARGEST_SIZE)
 SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), *BLOCK_SIZES)
+TEAM_SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 FULL_BATCH = _native.MEASURED_BATCHES[-1]
-# Those that are not 0 in the usual call.
-ATTRIBUTES = {"cholesky": {"source": 2}, "solve_pos": {"source": 1}}
+# The only attribute that is not 0 in the usual call.
+SOURCES = {"cholesky": 2, "solve_pos": 1, "eigh": 2, "eigvalsh": 2}
 BATCH_BYTES = 2**28
 # A lane's share of a matrix. Below the first a thread always wins, and above the last it spills.
 THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
 MOST_ROWS = 6
 MOST_PANEL_ROW_BYTES = 128
 MOST_UNROLLED_ENTRIES = 1024
+# One launch that takes this long is measurement enough.
+STEADY_SECONDS = 2e-3
 # A tuning stays in use for larger sizes while it is this close to their best.
 SLACK = 1.03
 # With every core compiling, which about doubles the time.
@@ -53,7 +57,8 @@ class Variant(NamedTuple):
 
     @property
     def full_batch(self) -> int:
-        return BATCH_BYTES // (self.n * (self.n + 1) * np.dtype(self.dtype).itemsize)
+        total = BATCH_BYTES // (4 if self.operation in WITH_TEAMS else 1)
+        return total // (self.n * (self.n + 1) * np.dtype(self.dtype).itemsize)
 
     @property
     def batches(self) -> list[int]:
@@ -61,7 +66,7 @@ class Variant(NamedTuple):
         return _native.MEASURED_BATCHES if self.n > _native.LARGEST_SMALL_SIZE else [FULL_BATCH]
 
     def plan(self, device: _native.Device, batch: int) -> _native.GpuPlan:
-        attributes = ATTRIBUTES.get(self.operation, {})
+        attributes = {"source": SOURCES.get(self.operation, 0)}
         problem = self.operation, self.dtype, self.n, batch
         return _native.plan_for_gpu(device, *problem, 1, attributes, (self.lanes, self.panel))
 
@@ -75,7 +80,25 @@ def block_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
             yield Variant(operation, dtype, n, lanes, panel)
 
 
+def team_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
+    matrix_bytes = n * (n + 6) * np.dtype(dtype).itemsize * (2 if operation == "svd" else 1)
+    for lanes in (2**i for i in range(9)):
+        fits = lanes >= 32 or 32 // lanes * matrix_bytes <= _native.LEAST_SHARED_BYTES
+        if fits and n / 8 <= lanes < 2 * n:
+            panels = {1, min(max(n // lanes, 1), 4)}
+            yield from (Variant(operation, dtype, n, lanes, panel) for panel in sorted(panels))
+
+
+def measured_sizes(operation: str) -> tuple[int, ...]:
+    return TEAM_SIZES if operation in WITH_TEAMS else SIZES
+
+
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
+    if n not in measured_sizes(operation):
+        return
+    if operation in WITH_TEAMS:
+        yield from team_variants(operation, dtype, n)
+        return
     if n > _native.LARGEST_SMALL_SIZE:
         yield from block_variants(operation, dtype, n)
         return
@@ -140,13 +163,13 @@ class Stopwatch:
         plan = variant.plan(_native.CUDA.device(0), batch)
         a = self.inputs[np.finfo(variant.dtype).bits].unsafe_buffer_pointer()
         b = a + BATCH_BYTES
-        if variant.operation in ATTRIBUTES:
+        if variant.operation in ("cholesky", "solve_pos"):
             a = self.positive_definite(variant).unsafe_buffer_pointer()
         result, log, result_pivots, workspace = (x.unsafe_buffer_pointer() for x in self.outputs)
         pivots = self.pivots(variant.n).unsafe_buffer_pointer()
         # kernels::Arguments
         fields = (a, pivots, b, result, result_pivots, log, 0, batch, 1, 1, workspace)
-        arguments = struct.pack("7P3qP", *fields)
+        arguments = struct.pack("7P3q3P", *fields, 0, result_pivots)
 
         def seconds(launches: int) -> float:
             start = time.perf_counter()
@@ -157,7 +180,10 @@ class Stopwatch:
             return (time.perf_counter() - start) / launches
 
         seconds(1)
-        return min(seconds(3) for _ in range(2)) / batch * 1e9
+        best = seconds(1)
+        if best < STEADY_SECONDS:
+            best = min(seconds(3) for _ in range(2))
+        return best / batch * 1e9
 
 
 def measure(arguments: argparse.Namespace) -> None:
@@ -214,7 +240,8 @@ def update_table(arguments: argparse.Namespace) -> None:
     for row, group in itertools.groupby(timings, row_of):
         for sizes, lanes, panel in choose_steps(list(group)):
             for n in sizes:
-                table.update(row, sizes_served_by(n, SIZES), lanes=lanes, panel=panel)
+                served = sizes_served_by(n, measured_sizes(row.operation))
+                table.update(row, served, lanes=lanes, panel=panel)
     table.write()
 
 

@@ -42,7 +42,7 @@ def test_kernels_compile(architecture):
                 assert int(re.search(r"ScratchSize .*: (\\d+)", log)[1]) < 1024, log
                 print(plan.name)
     """
-    assert len(run_python(code, **ROCM_VARIABLES).split()) == 3 * len(OPERATIONS) - 1
+    assert len(run_python(code, **ROCM_VARIABLES).split()) == 3 * len(OPERATIONS)
 
 
 @needs_vendors

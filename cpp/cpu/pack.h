@@ -141,6 +141,12 @@ Pack<S, W> sqrt(Pack<S, W> x) {
   return Pack<S, W>::generate([x](int lane) { return shoal::sqrt(x[lane]); });
 }
 
+template <class S, int W>
+Pack<S, W> copy_sign(Pack<S, W> x, Pack<S, W> sign) {
+  using Bits = Pack<typename Format<S>::Bits, W>;
+  return select(__builtin_bit_cast(Bits, sign) < Bits(0), -abs(x), abs(x));
+}
+
 // Fused if the instruction set can.
 template <class S, int W>
 Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
@@ -162,7 +168,37 @@ Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
 #endif
 }
 
-// Overloads thread::for_each_candidate for a run-time n of at most 64.
+// The rest overload functions of shoal/team/team.h and shoal/thread/pivoting.h.
+
+template <class S, int W>
+int lowest(Pack<S, W> index) {
+  return static_cast<int>(reduce(index, [](auto a, auto b) { return smaller(a, b); })[0]);
+}
+
+template <class S, int W>
+int highest(Pack<S, W> index) {
+  return -lowest(-index);
+}
+
+template <class S, class Bits, int W>
+Pack<S, W> pick(const Pack<S, W>* entries, int count, Pack<Bits, W> index, int stride) {
+  if (count > W) {
+    return Pack<S, W>::generate([&](int lane) { return entries[index[lane] * stride][lane]; });
+  }
+  Pack<S, W> found = entries[0];
+  for (int i = 1; i < count; ++i)
+    found = select(index == Pack<Bits, W>(i), entries[Int64{i} * stride], found);
+  return found;
+}
+
+template <class S, class Bits, int W>
+Complex<Pack<S, W>> pick(const Complex<Pack<S, W>>* entries, int count, Pack<Bits, W> index,
+                         int stride) {
+  const auto* parts = reinterpret_cast<const Pack<S, W>*>(entries);
+  return {pick(parts, count, index, 2 * stride), pick(parts + 1, count, index, 2 * stride)};
+}
+
+// For a run-time n of at most 64.
 template <class S, int W, class Visit>
 void for_each_candidate(Pack<S, W> choice, int k, int n, Visit visit) {
   // Among few rows, skipping one saves less than the mispredicted branch costs.

@@ -136,4 +136,31 @@ void scatter(const Complex<Pack<S, W>>* packs, int length, Complex<S>* target, I
           2 * stride);
 }
 
+// The next two are for the first `lanes` alone. The others are gathered as zero.
+
+template <class T, class V>
+void gather_some(const T* source, Int64 stride, int length, int lanes, V* packs) {
+  using Real = RealOf<V>;
+  if (lanes == Real::kLanes) return gather(source, stride, length, packs);
+  constexpr int kParts = std::is_same_v<V, Real> ? 1 : 2;
+  for (int i = 0; i < length * kParts; ++i) {
+    Real pack(0);
+    for (int lane = 0; lane < lanes; ++lane)
+      pack.lanes[lane] = reinterpret_cast<const ScalarOf<T>*>(source + lane * stride)[i];
+    reinterpret_cast<Real*>(packs)[i] = pack;
+  }
+}
+
+template <class T, class V>
+void scatter_some(const V* packs, int length, int lanes, T* target, Int64 stride) {
+  using Real = RealOf<V>;
+  if (lanes == Real::kLanes) return scatter(packs, length, target, stride);
+  constexpr int kParts = std::is_same_v<V, Real> ? 1 : 2;
+  for (int lane = 0; lane < lanes; ++lane) {
+    auto* parts = reinterpret_cast<ScalarOf<T>*>(target + lane * stride);
+    for (int i = 0; i < length * kParts; ++i)
+      parts[i] = reinterpret_cast<const Real*>(packs)[i][lane];
+  }
+}
+
 }  // namespace shoal::cpu::SHOAL_ISA

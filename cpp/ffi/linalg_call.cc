@@ -32,11 +32,6 @@ std::string describe(const AnyBuffer& buffer) {
   return describe(buffer.element_type(), dimensions(buffer));
 }
 
-std::size_t core_rank(Item item) {
-  if (item == Item::kMatrix || item == Item::kColumns) return 2;
-  return item == Item::kPivots ? 1 : 0;
-}
-
 // Which of b's two core dimensions counts the right-hand sides.
 std::size_t column_axis(const linalg::Problem& problem) {
   return problem.options.layout == Layout::kRows ? 0 : 1;
@@ -46,11 +41,9 @@ Status check(const AnyBuffer& buffer, Item item, const linalg::Problem& problem,
              std::span<const std::int64_t> batch) {
   DataType type = data_type(problem.type);
   if (item == Item::kPivots || item == Item::kStatus) type = DataType::S32;
-  if (item == Item::kRealScalar) type = data_type(info(problem.type).real);
+  if (item == Item::kRealScalar || item == Item::kValues) type = data_type(info(problem.type).real);
 
-  std::array<std::int64_t, 2> extents = {problem.rows(), problem.n};
-  if (item == Item::kPivots) extents[0] = std::min(problem.rows(), problem.n);
-  if (item == Item::kColumns) extents[column_axis(problem)] = problem.columns;
+  const std::array<Int64, 2> extents = problem.core_extents(item);
   const auto core = std::span(extents).first(core_rank(item));
 
   const auto found = dimensions(buffer);
@@ -72,12 +65,13 @@ Result<linalg::Problem> read_problem(linalg::Operation operation, const AnyBuffe
                          ? std::ranges::find(kDataTypes, first_operand.element_type())
                          : kDataTypes.begin();
   const auto shape = dimensions(first_operand);
-  const int largest = largest_size(operation);
-  const auto is_size = [largest](std::int64_t size) { return size >= 1 && size <= largest; };
   if (type == kDataTypes.end() || shape.size() < core_rank(first) ||
-      !std::ranges::all_of(shape.last(core_rank(first)), is_size)) {
-    return error("needs ", first == Item::kMatrix ? "real or complex matrices" : "pivots",
-                 " of size 1 to ", largest, ", got ", describe(first_operand));
+      !has_kernel(operation, shape.last(core_rank(first)).front(), shape.back())) {
+    const std::string_view kind = needs_square(operation) ? "square " : "";
+    return error(
+        "needs ",
+        first == Item::kMatrix ? concatenate("real or complex ", kind, "matrices") : "pivots",
+        " of size 1 to ", largest_size(operation), ", got ", describe(first_operand));
   }
   const auto batch = shape.first(shape.size() - core_rank(first));
   linalg::Problem problem{
@@ -85,8 +79,7 @@ Result<linalg::Problem> read_problem(linalg::Operation operation, const AnyBuffe
       .type = static_cast<linalg::Type>(type - kDataTypes.begin()),
       .n = static_cast<int>(shape.back()),
       .batch = std::accumulate(batch.begin(), batch.end(), Int64{1}, std::multiplies<>())};
-  if (operation == linalg::Operation::kLuFactor)
-    problem.extra_rows = static_cast<int>(shape.last(2)[0]) - problem.n;
+  problem.extra_rows = static_cast<int>(shape.last(core_rank(first)).front()) - problem.n;
 
   const auto options = read_options(operation, problem.type, [&](std::string_view name) {
     const auto value = attributes.get<std::int32_t>(name);
@@ -120,6 +113,7 @@ void bind_operand(kernels::Arguments& arguments, Item item, const void* data) {
   if (item == Item::kMatrix) arguments.a = data;
   if (item == Item::kPivots) arguments.pivots = static_cast<const int*>(data);
   if (item == Item::kColumns) arguments.b = data;
+  if (item == Item::kTaus) arguments.taus = data;
 }
 
 void bind_result(kernels::Arguments& arguments, Item item, void* data) {
@@ -128,7 +122,13 @@ void bind_result(kernels::Arguments& arguments, Item item, void* data) {
       arguments.result_pivots = static_cast<int*>(data);
       break;
     case Item::kRealScalar:
-      arguments.result_log = data;
+    case Item::kValues:
+      arguments.result_real = data;
+      break;
+    case Item::kTaus:
+    case Item::kRightVectors:
+    case Item::kTriangle:
+      arguments.second_result = data;
       break;
     case Item::kStatus:
       arguments.status = static_cast<int*>(data);

@@ -1,6 +1,7 @@
 #include "linalg/choices.h"
 
 #include <algorithm>
+#include <cmath>
 #include <vector>
 
 namespace shoal::linalg {
@@ -40,10 +41,20 @@ Operation measured_twin(Operation operation) {
   if (operation == Operation::kAdjugate) return Operation::kInv;
   if (operation == Operation::kDet) return Operation::kSlogdet;
   if (operation == Operation::kPivotsToPermutation) return Operation::kLuSolve;
+  if (operation == Operation::kQrTriangle || operation == Operation::kQrReflectors ||
+      operation == Operation::kApplyReflectors) {
+    return Operation::kQr;
+  }
   return operation;
 }
 
 int measured_size(const Problem& problem) {
+  if (is_orthogonal(problem.operation)) {
+    // That of a square matrix which takes as much room.
+    const team::Job job = job_of(problem);
+    const double side = std::ceil(std::sqrt(job.rows() * job.room_columns()));
+    return std::min(static_cast<int>(side), kLargestOrthogonalSize);
+  }
   // A matrix that is not square takes a block, however small it is.
   return problem.is_small() ? problem.n
                             : std::max({problem.n, problem.rows(), kLargestSmallSize + 1});
@@ -72,7 +83,8 @@ Tuning measured_tuning(const Problem& problem) {
 }
 
 Winner measured_winner(Platform platform, const Problem& problem) {
-  return find_step(platform, problem, problem.batch, problem.columns).winner;
+  const Int64 columns = is_orthogonal(problem.operation) ? 1 : problem.columns;
+  return find_step(platform, problem, problem.batch, columns).winner;
 }
 
 }  // namespace shoal::linalg

@@ -24,7 +24,7 @@ enum class Winner : std::uint8_t {
 // The choices that change a GPU kernel's speed, and not what it computes.
 struct Tuning {
   int lanes = 1;  // that share a matrix: a power of two, or whole waves
-  int panel = 1;  // elimination steps that share one loop body
+  int panel = 1;  // elimination steps, or a lane's rows, that share one loop body
 };
 
 // For one right-hand side, on any GPU.

@@ -22,22 +22,27 @@ struct InstructionSet {
   int vector_bytes;
   cpu::Kernels* packed;
   cpu::Kernels* blocked;
+  cpu::Kernels* orthogonal;
 };
 
 InstructionSet describe([[maybe_unused]] cpu::Isa isa) {
 #ifdef __x86_64__
-  if (isa == cpu::Isa::kAvx512) return {64, cpu::avx512::run_packed, cpu::avx512::run_blocked};
-  if (isa == cpu::Isa::kAvx2) return {32, cpu::avx2::run_packed, cpu::avx2::run_blocked};
+  if (isa == cpu::Isa::kAvx512)
+    return {64, cpu::avx512::run_packed, cpu::avx512::run_blocked, cpu::avx512::run_orthogonal};
+  if (isa == cpu::Isa::kAvx2)
+    return {32, cpu::avx2::run_packed, cpu::avx2::run_blocked, cpu::avx2::run_orthogonal};
 #endif
-  return {16, cpu::baseline::run_packed, cpu::baseline::run_blocked};
+  return {16, cpu::baseline::run_packed, cpu::baseline::run_blocked, cpu::baseline::run_orthogonal};
 }
 
 // Whether to give each lane a matrix, and not an entry of one. The bounds are where the two kinds
 // of kernel measured alike.
 bool prefers_packs(const Problem& problem, int lanes) {
   const Operation operation = problem.operation;
-  if (operation == Operation::kAdjugate || operation == Operation::kPivotsToPermutation)
+  if (operation == Operation::kAdjugate || operation == Operation::kPivotsToPermutation ||
+      is_orthogonal(operation)) {
     return true;
+  }
   if (!problem.is_small()) return false;
   const Int64 columns = operation == Operation::kInv ? problem.n : problem.columns;
   // Such a batch runs on one lane.
@@ -45,18 +50,19 @@ bool prefers_packs(const Problem& problem, int lanes) {
   return columns * problem.n < (factors_matrix(operation) ? 576 : 256);
 }
 
-// Of the first result, if that has an entry for each of an operand's.
+// Of the first result, if that is a matrix.
 Int64 result_bytes(const Problem& problem) {
   const Item item = info(problem.operation).results[0];
-  if (item != Item::kMatrix && item != Item::kColumns) return 0;
-  const Int64 columns = item == Item::kMatrix ? problem.n : problem.columns;
-  return problem.batch * problem.rows() * columns * info(problem.type).bytes;
+  if (core_rank(item) < 2) return 0;
+  const auto [rows, columns] = problem.core_extents(item);
+  return problem.batch * rows * columns * info(problem.type).bytes;
 }
 
 // Roughly the bytes that the arithmetic touches, for one matrix and its right-hand sides.
 Int64 cost(const Problem& problem) {
   const Int64 n = problem.n + 2;
-  return (problem.rows() + 2) * n * (n / 2 + problem.columns) * info(problem.type).bytes;
+  const Int64 passes = is_orthogonal(problem.operation) ? 8 : 1;
+  return passes * (problem.rows() + 2) * n * (n / 2 + problem.columns) * info(problem.type).bytes;
 }
 
 // Every share has `grain` matrices or more, unless the batch has fewer.
@@ -92,11 +98,12 @@ Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
   const int lanes = kernels.vector_bytes / info(info(problem.type).real).bytes;
   // One kind of kernel takes the whole call, so that a matrix's place does not change its bits.
   const bool is_packed = prefers_packs(problem, lanes);
+  cpu::Kernels* kernel = is_packed ? kernels.packed : kernels.blocked;
+  if (is_orthogonal(problem.operation)) kernel = kernels.orthogonal;
   std::atomic<bool> has_failed = false;
   const auto run = [&](cpu::Share share) {
     const cpu::FlushSubnormals flush;
-    if (!(is_packed ? kernels.packed : kernels.blocked)(problem, arguments, share))
-      has_failed = true;
+    if (!kernel(problem, arguments, share)) has_failed = true;
   };
   // Planning shares would take longer than a small call does.
   if (problem.batch <= kShareCost / cost(problem)) {

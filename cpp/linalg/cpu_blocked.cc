@@ -94,13 +94,13 @@ class Solver {
 
   void store_determinant() const {
     const auto product = determinant(a_, pivots_, n_);
-    if (args_.result_log == nullptr) {
+    if (args_.result_real == nullptr) {
       const Entry<T> value = product.value();
       scatter(&value, 1, item<T>(args_.result, 1), 0);
     } else {
       const auto [sign, log] = sign_and_log(product);
       scatter(&sign, 1, item<T>(args_.result, 1), 0);
-      scatter(&log, 1, item<RealOf<T>>(args_.result_log, 1), 0);
+      scatter(&log, 1, item<RealOf<T>>(args_.result_real, 1), 0);
     }
   }
 

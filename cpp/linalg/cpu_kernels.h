@@ -21,13 +21,13 @@ struct Share {
 using Kernels = bool(const linalg::Problem&, const kernels::Arguments&, Share);
 
 namespace baseline {
-Kernels run_packed, run_blocked;
+Kernels run_packed, run_blocked, run_orthogonal;
 }
 namespace avx2 {
-Kernels run_packed, run_blocked;
+Kernels run_packed, run_blocked, run_orthogonal;
 }
 namespace avx512 {
-Kernels run_packed, run_blocked;
+Kernels run_packed, run_blocked, run_orthogonal;
 }
 
 // Returns `visit<T>()`, for the C++ type T.

@@ -28,12 +28,12 @@ void det(Arrays& arrays) {
   using T = typename Arrays::Stored;
   const kernels::Arguments& args = arrays.arguments();
   const auto determinant = thread::determinant(arrays.load_matrix());
-  if (args.result_log == nullptr) {
+  if (args.result_real == nullptr) {
     arrays.template store_scalar<T>(args.result, determinant.value());
   } else {
     const auto result = sign_and_log(determinant);
     arrays.template store_scalar<T>(args.result, result.sign);
-    arrays.template store_scalar<RealOf<T>>(args.result_log, result.log);
+    arrays.template store_scalar<RealOf<T>>(args.result_real, result.log);
   }
 }
 

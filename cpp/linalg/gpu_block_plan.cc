@@ -15,24 +15,13 @@ constexpr int kFewColumns = 4;
 // Beside the matrix and the vectors, a block keeps its pivots and its candidates for them.
 constexpr int kBookkeepingBytes = 7 * 1024;
 
-constexpr Int64 kMostWorkspaceBytes = Int64{128} << 20;
-constexpr Int64 kMostWorkspaceMatrices = 528;
-
 constexpr int kMostThreads = 256;
-// HIP counts the threads of a grid in 32 bits.
-constexpr Int64 kMostBlocks = Int64{1} << 22;
 
 int copy_bytes(const Problem& problem) {
   const int entry = info(problem.type).bytes;
   return info(problem.operation).family == "cholesky"
              ? block::triangle_bytes(problem.n, entry)
              : block::matrix_bytes(problem.rows(), problem.n, entry);
-}
-
-bool needs_workspace(const Problem& problem, int shared_bytes) {
-  const int vectors = kFewColumns * problem.n * info(problem.type).bytes;
-  return factors_matrix(problem.operation) &&
-         copy_bytes(problem) + vectors + kBookkeepingBytes > shared_bytes;
 }
 
 bool solves_by_waves(const Problem& problem, const gpu::Device& device) {
@@ -64,11 +53,10 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
 
 }  // namespace
 
-Int64 workspace_bytes(const Problem& problem, int shared_bytes) {
-  if (problem.is_small() || !needs_workspace(problem, shared_bytes)) return 0;
-  const Int64 tasks = problem.batch * divide_up(problem.columns, kMostThreads);
-  const Int64 bytes = copy_bytes(problem);
-  return bytes * std::min({tasks, kMostWorkspaceMatrices, kMostWorkspaceBytes / bytes});
+int block_workspace_bytes(const Problem& problem, int shared_bytes) {
+  const int vectors = kFewColumns * problem.n * info(problem.type).bytes;
+  const bool fits = copy_bytes(problem) + vectors + kBookkeepingBytes <= shared_bytes;
+  return fits || !factors_matrix(problem.operation) ? 0 : copy_bytes(problem);
 }
 
 Tuning choose_block_tuning(const Problem& problem, const gpu::Device& device) {
@@ -83,13 +71,9 @@ Tuning choose_block_tuning(const Problem& problem, const gpu::Device& device) {
 }
 
 Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& device, Tuning tuning) {
-  const bool is_streamed = needs_workspace(problem, device.shared_bytes);
-  const Int64 most_blocks =
-      is_streamed ? problem.workspace_bytes / copy_bytes(problem) : kMostBlocks;
-  if (most_blocks == 0) {
-    return error("needs a workspace of ", copy_bytes(problem),
-                 " bytes or more on this device, got ", problem.workspace_bytes);
-  }
+  const bool is_streamed = block_workspace_bytes(problem, device.shared_bytes) > 0;
+  const Result<Int64> most_blocks = count_most_blocks(problem, device);
+  if (!most_blocks) return most_blocks.error();
 
   const int waves = tuning.lanes / device.wave_width;
   const auto solving_waves = static_cast<int>(
@@ -97,13 +81,13 @@ Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& devic
   // Few matrices with many right-hand sides: several blocks take each, and split its columns.
   const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2 / waves;
   const Int64 slices = std::clamp<Int64>(
-      std::min(wanted, most_blocks) / problem.batch, 1,
+      std::min(wanted, *most_blocks) / problem.batch, 1,
       divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
 
   const bool is_on_chip = factors_matrix(problem.operation) && !is_streamed;
   GpuPlan plan{
       .source = generate_source(problem, device, tuning, is_on_chip, solving_waves),
-      .grid = {.blocks = std::min(problem.batch * slices, most_blocks), .threads = tuning.lanes},
+      .grid = {.blocks = std::min(problem.batch * slices, *most_blocks), .threads = tuning.lanes},
       .slices = slices};
   if (is_on_chip) plan.source.shared_bytes = copy_bytes(problem);
   return plan;

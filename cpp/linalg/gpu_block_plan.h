@@ -5,9 +5,8 @@
 
 namespace shoal::linalg {
 
-// The workspace that a call needs on a device whose blocks can have `shared_bytes`: none if the
-// matrix fits there, and otherwise no more for a large batch than for one that fills a device.
-Int64 workspace_bytes(const Problem& problem, int shared_bytes);
+// What a block keeps in the workspace, or 0 if the matrix fits in `shared_bytes`.
+int block_workspace_bytes(const Problem& problem, int shared_bytes);
 
 Tuning choose_block_tuning(const Problem& problem, const gpu::Device& device);
 

@@ -6,6 +6,7 @@
 #include "common/arithmetic.h"
 #include "linalg/gpu_block_plan.h"
 #include "linalg/gpu_source.h"
+#include "linalg/gpu_team_plan.h"
 
 namespace shoal::linalg {
 namespace {
@@ -16,6 +17,18 @@ constexpr int kMostWavesPerBlock = 4;
 // A thread keeps the right-hand sides in its registers too, if they are few.
 constexpr int kMostThreadColumns = 8;
 constexpr int kMostThreadBytes = 512;
+
+constexpr Int64 kMostWorkspaceBytes = Int64{128} << 20;
+constexpr Int64 kMostWorkspaceMatrices = 528;
+// With more right-hand sides than this, several blocks may each work on a copy of one matrix.
+constexpr int kColumnsPerCopy = 256;
+// HIP counts the threads of a grid in 32 bits.
+constexpr Int64 kMostBlocks = Int64{1} << 22;
+
+int workspace_bytes_per_block(const Problem& problem, int shared_bytes) {
+  if (is_orthogonal(problem.operation)) return team_workspace_bytes(problem, shared_bytes);
+  return problem.is_small() ? 0 : block_workspace_bytes(problem, shared_bytes);
+}
 
 int lanes_to_cover(Int64 count) {
   return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<Int64>(count, kMostLanes))));
@@ -65,7 +78,23 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
 
 }  // namespace
 
+Int64 workspace_bytes(const Problem& problem, int shared_bytes) {
+  const Int64 bytes = workspace_bytes_per_block(problem, shared_bytes);
+  if (bytes == 0) return 0;
+  const Int64 copies = problem.batch * divide_up(problem.columns, kColumnsPerCopy);
+  return bytes * std::min({copies, kMostWorkspaceMatrices, kMostWorkspaceBytes / bytes});
+}
+
+Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device) {
+  const Int64 bytes = workspace_bytes_per_block(problem, device.shared_bytes);
+  if (bytes == 0) return kMostBlocks;
+  if (problem.workspace_bytes >= bytes) return problem.workspace_bytes / bytes;
+  return error("needs a workspace of ", bytes, " bytes or more on this device, got ",
+               problem.workspace_bytes);
+}
+
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
+  if (is_orthogonal(problem.operation)) return choose_team_tuning(problem, device);
   if (!problem.is_small()) return choose_block_tuning(problem, device);
   if (problem.operation == Operation::kPivotsToPermutation) return {};
   Tuning tuning = measured_tuning(problem);
@@ -88,6 +117,7 @@ Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
 }
 
 Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, Tuning tuning) {
+  if (is_orthogonal(problem.operation)) return plan_for_teams(problem, device, tuning);
   if (!problem.is_small()) return plan_for_blocks(problem, device, tuning);
   const Int64 room = gpu::kLeastSharedBytes / shared_bytes_per_wave(problem, device, tuning.lanes);
   if (room == 0) {

@@ -15,6 +15,13 @@ struct GpuPlan {
   Int64 slices = 1;  // see kernels::Arguments
 };
 
+// The workspace that a call needs on a device whose blocks can have `shared_bytes`: none if the
+// matrix fits there, and otherwise no more for a large batch than for one that fills a device.
+Int64 workspace_bytes(const Problem& problem, int shared_bytes);
+
+// For kernels whose blocks loop over the batch. Fails if the problem has too little workspace.
+Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device);
+
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device);
 
 // Fails for want of shared memory or of workspace.

@@ -16,7 +16,8 @@ std::string spell(Options options) {
   return concatenate("Options{", member("Transpose", options.transpose), ", ",
                      member("Triangle", options.triangle), ", ",
                      member("Diagonal", options.diagonal), ", ", member("Source", options.source),
-                     ", ", member("Layout", options.layout), "}");
+                     ", ", member("Layout", options.layout), ", ", member("Extent", options.extent),
+                     "}");
 }
 
 std::string kernel_class(const Problem& problem, std::string_view tier) {

@@ -1,4 +1,5 @@
-// The parts of a GPU kernel's text that every tier has. A tier is "thread", "group" or "block".
+// The parts of a GPU kernel's text that every tier has. A tier is "thread", "group", "block" or
+// "team".
 #pragma once
 
 #include <string>

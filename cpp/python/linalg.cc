@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "linalg/gpu.h"
-#include "linalg/gpu_block_plan.h"
+#include "linalg/gpu_plan.h"
 #include "python/bindings.h"
 
 namespace shoal::python {
@@ -30,8 +30,7 @@ linalg::Problem make_problem(std::string_view name, std::string_view dtype, Size
   const linalg::Operation operation = find_by_name(linalg::kOperations, name).operation;
   const int* side = std::get_if<int>(&size);
   const auto [rows, n] = side != nullptr ? std::pair(*side, *side) : std::get<1>(size);
-  if (std::min(rows, n) < 1 || std::max(rows, n) > largest_size(operation) || batch < 1 ||
-      columns < 1 || (rows != n && operation != linalg::Operation::kLuFactor)) {
+  if (!has_kernel(operation, rows, n) || batch < 1 || columns < 1) {
     throw std::invalid_argument("no kernel has these sizes");
   }
   linalg::Problem problem{.operation = operation,

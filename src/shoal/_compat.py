@@ -5,10 +5,11 @@ Where a name has moved, Shoal warns and does without it.
 
 import pkgutil
 import warnings
+from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import jax
 from jax.extend import source_info_util
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 else:
     LoweringRuleContext = Any
 
-__all__ = ["LoweringRuleContext"]
+__all__ = ["EighResult", "LoweringRuleContext", "QRResult", "SVDResult", "SlogdetResult"]
 
 # Before this release, JAX's derivative of a Cholesky factor took any tangent as Hermitian.
 CHOLESKY_TRUSTS_TANGENT = jax.__version_info__ < (0, 11, 2)
@@ -33,6 +34,7 @@ SCIPY_SOLVE_TRIANGULAR = "jax._src.scipy.linalg:_solve_triangular"
 PLATFORM_LOWERINGS = "jax._src.interpreters.mlir:_platform_specific_lowerings"
 DEFAULT_LOWERINGS = "jax._src.interpreters.mlir:_lowerings"
 GEQRF = "jax._src.lax.linalg:geqrf_p"
+ORMQR = "jax._src.lax.linalg:ormqr_p"
 _DISCOVER_PLUGINS = "jax._src.xla_bridge:_discover_and_register_pjrt_plugins"
 _BACKEND_FACTORIES = "jax._src.xla_bridge:_backend_factories"
 
@@ -95,11 +97,6 @@ def count_automatic_devices(context: LoweringRuleContext) -> int:
     return count
 
 
-class _SlogdetResult(NamedTuple):
-    sign: jax.Array
-    logabsdet: jax.Array
-
-
 def _jit_and_bind(primitive: Primitive, *operands: jax.Array, **params: Any) -> Any:
     with jax.disable_jit(False):
         return jax.jit(partial(primitive.bind, **params))(*operands)
@@ -115,10 +112,17 @@ def _find_or(name: str, makeshift: Any) -> Any:
     return found or makeshift
 
 
+def _find_result(name: str, fields: str) -> Any:
+    return _find_or(f"jax._src.numpy.linalg:{name}", namedtuple(name, fields))
+
+
 if TYPE_CHECKING:
-    from jax._src.numpy.linalg import SlogdetResult as SlogdetResult
+    from jax._src.numpy.linalg import EighResult, QRResult, SlogdetResult, SVDResult
 else:
-    SlogdetResult = _find_or("jax._src.numpy.linalg:SlogdetResult", _SlogdetResult)
+    EighResult = _find_result("EighResult", "eigenvalues eigenvectors")
+    QRResult = _find_result("QRResult", "Q R")
+    SlogdetResult = _find_result("SlogdetResult", "sign logabsdet")
+    SVDResult = _find_result("SVDResult", "U S Vh")
 
 # Compiles and runs one primitive, also where `jit` is disabled.
 run_eagerly: Callable[..., Sequence[jax.Array]] = _find_or(

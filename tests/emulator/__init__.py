@@ -11,7 +11,10 @@ from _shoal_jax_plugin import _native
 from support.processes import INCLUDE, compile_cpp
 
 HERE = Path(__file__).parent
-ARRAYS = ("a", "pivots", "b", "result", "result_pivots", "result_log", "status", "workspace")
+ARRAYS = (
+    *("a", "pivots", "b", "result", "result_pivots", "result_real", "status"),
+    *("workspace", "taus", "second_result"),
+)
 
 
 class Emulator:
@@ -60,7 +63,7 @@ class Emulator:
 
     def slogdet(self, a):
         log = (len(a), a.real.dtype)
-        return self._run("slogdet", {"a": a}, result=(len(a), a.dtype), result_log=log)
+        return self._run("slogdet", {"a": a}, result=(len(a), a.dtype), result_real=log)
 
     def pivots_to_permutation(self, pivots):
         return self._run("pivots_to_permutation", {"pivots": pivots}, result_pivots=_like(pivots))[
@@ -82,6 +85,42 @@ class Emulator:
         stored = b.mT if options["by_rows"] else b
         (x,) = self._run("solve_triangular", {"a": a, "b": stored}, options, result=_like(stored))
         return x.mT if options["by_rows"] else x
+
+    def qr(self, a, full=False):
+        batch, m, n = a.shape
+        inner = m if full else min(m, n)
+        q, r = ((batch, m, inner), a.dtype), ((batch, inner, n), a.dtype)
+        return self._run("qr", {"a": a}, {"full": full}, result=q, second_result=r)
+
+    def qr_triangle(self, a):
+        return self._run("qr_triangle", {"a": a}, second_result=_like(a[:, : a.shape[2]]))[0]
+
+    def qr_reflectors(self, a):
+        taus = _values(a)[0], a.dtype
+        return self._run("qr_reflectors", {"a": a}, result=_like(a), second_result=taus)
+
+    def apply_reflectors(self, packed, taus, b, adjoint):
+        inputs = {"a": packed, "taus": taus, "b": b}
+        return self._run("apply_reflectors", inputs, {"adjoint": adjoint}, result=_like(b))[0]
+
+    def eigh(self, a, source=2):
+        options = {"source": source}
+        return self._run("eigh", {"a": a}, options, result_real=_values(a), result=_like(a))
+
+    def eigvalsh(self, a, source=2):
+        return self._run("eigvalsh", {"a": a}, {"source": source}, result_real=_values(a))[0]
+
+    def svd(self, a, full=False):
+        batch, m, n = a.shape
+        p, q = (m, n) if full else (min(m, n),) * 2
+        u, vh = ((batch, m, p), a.dtype), ((batch, q, n), a.dtype)
+        options = {"full": full}
+        return self._run(
+            "svd", {"a": a}, options, result=u, result_real=_values(a), second_result=vh
+        )
+
+    def svdvals(self, a):
+        return self._run("svdvals", {"a": a}, result_real=_values(a))[0]
 
     def launch(self, text, name, grid, arrays, batch=0, columns=1, slices=1):
         """Returns the arrays as a kernel left them. `grid` is (blocks, threads, shared bytes)."""
@@ -129,6 +168,10 @@ class Emulator:
 
 def _like(array):
     return array.shape, array.dtype
+
+
+def _values(a):
+    return (len(a), min(a.shape[1:])), a.real.dtype
 
 
 def _status(a):

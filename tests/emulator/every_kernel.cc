@@ -3,6 +3,7 @@
 #include "shoal/kernels/block_lu.h"
 #include "shoal/kernels/group_cholesky.h"
 #include "shoal/kernels/group_lu.h"
+#include "shoal/kernels/team_orthogonal.h"
 #include "shoal/kernels/thread_cholesky.h"
 #include "shoal/kernels/thread_lu.h"
 #include "shoal/op/call.h"
@@ -28,6 +29,11 @@ template class GroupCholesky<OneColumn>;
 template class GroupCholesky<ManyRows>;
 template class BlockLu<OnChip>;
 template class BlockCholesky<Streamed>;
+
+constexpr team::Job kJob{
+    .method = team::Method::kSvd, .m = 9, .n = 7, .has_vectors = true, .options = {}};
+template class Orthogonal<TeamPorter<float, kJob, 4, 2, 64, true>>;
+template class Orthogonal<TeamPorter<Complex<double>, kJob, 128, 1, 128, false>>;
 
 }  // namespace shoal::kernels
 

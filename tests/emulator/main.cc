@@ -16,7 +16,7 @@
 namespace {
 
 constexpr std::size_t kFirstFile = 9;
-constexpr std::size_t kFileCount = 8;
+constexpr std::size_t kFileCount = 10;
 
 std::vector<char> read_file(const std::string& path) {
   if (path == "-") return {};
@@ -46,12 +46,14 @@ int main(int count, char** values) {
                             .b = arrays[2].data(),
                             .result = arrays[3].data(),
                             .result_pivots = reinterpret_cast<int*>(arrays[4].data()),
-                            .result_log = arrays[5].data(),
+                            .result_real = arrays[5].data(),
                             .status = reinterpret_cast<int*>(arrays[6].data()),
                             .batch = std::stoll(words[6]),
                             .columns = std::stoll(words[7]),
                             .slices = std::stoll(words[8]),
-                            .workspace = arrays[7].data()};
+                            .workspace = arrays[7].data(),
+                            .taus = arrays[8].data(),
+                            .second_result = arrays[9].data()};
   auto* kernel = reinterpret_cast<void (*)(Arguments)>(symbol);
   const shoal::emulator::Grid grid{.blocks = std::stoll(words[3]),
                                    .threads = std::stoi(words[4]),

@@ -10,6 +10,7 @@ import pytest
 from shoal import linalg
 from shoal.linalg import _cholesky_operations as cholesky_operations
 from shoal.linalg import _lu_operations as operations
+from shoal.linalg import _orthogonal_operations as orthogonal_operations
 
 # On a GPU these sizes belong to one thread, to a group of lanes and to a block.
 small_tiers = pytest.mark.parametrize("n", [4, 12])
@@ -58,6 +59,32 @@ class DefaultDevice:
 
     def solve_triangular(self, a, b, **options):
         return _to_numpy(cholesky_operations.solve_triangular(a, b, **options)[0])
+
+    def qr(self, a, full=False):
+        return _to_numpy(linalg.qr(a, "complete" if full else "reduced"))
+
+    def qr_triangle(self, a):
+        return _to_numpy(linalg.qr(a, "r"))
+
+    def qr_reflectors(self, a):
+        return _to_numpy(orthogonal_operations.qr_reflectors(a))
+
+    def apply_reflectors(self, packed, taus, b, adjoint):
+        return _to_numpy(
+            orthogonal_operations.apply_reflectors(packed, taus, b, adjoint=adjoint)[0]
+        )
+
+    def eigh(self, a, source=2):
+        return _to_numpy(linalg.eigh(a, "LUL"[source], symmetrize_input=source == 2))
+
+    def eigvalsh(self, a, source=2):
+        return _to_numpy(linalg.eigvalsh(a, "LUL"[source], symmetrize_input=source == 2))
+
+    def svd(self, a, full=False):
+        return _to_numpy(linalg.svd(a, full))
+
+    def svdvals(self, a):
+        return _to_numpy(linalg.svdvals(a))
 
 
 def _to_numpy(results):

@@ -18,6 +18,7 @@ struct alignas(2 * sizeof(R) <= 16 ? 2 * sizeof(R) : alignof(R)) Complex {
   friend SHOAL_INLINE Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
   friend SHOAL_INLINE Complex operator-(Complex z) { return {-z.re, -z.im}; }
   friend SHOAL_INLINE Complex operator*(Complex z, R x) { return {z.re * x, z.im * x}; }
+  friend SHOAL_INLINE Complex operator/(Complex z, R x) { return {z.re / x, z.im / x}; }
   friend SHOAL_INLINE Complex operator*(Complex a, Complex b) {
     return {multiply_add(a.re, b.re, -(a.im * b.im)), multiply_add(a.re, b.im, a.im * b.re)};
   }
@@ -35,6 +36,16 @@ template <class R>
 SHOAL_INLINE Complex<R> subtract_product(Complex<R> c, Complex<R> a, Complex<R> b) {
   return {multiply_add(a.im, b.im, multiply_add(-a.re, b.re, c.re)),
           multiply_add(-a.im, b.re, multiply_add(-a.re, b.im, c.im))};
+}
+
+template <class R>
+SHOAL_INLINE Complex<R> add_product(Complex<R> c, Complex<R> a, Complex<R> b) {
+  return subtract_product(c, -a, b);
+}
+
+template <class R>
+SHOAL_INLINE Complex<R> add_scaled(Complex<R> c, Complex<R> a, R x) {
+  return {multiply_add(a.re, x, c.re), multiply_add(a.im, x, c.im)};
 }
 
 template <class R>
@@ -62,10 +73,29 @@ SHOAL_INLINE R real_part(Complex<R> z) {
   return z.re;
 }
 
-// |z|^2, which overflows unless z has been scaled to about 1.
+template <class R>
+SHOAL_INLINE R imaginary_part(Complex<R> z) {
+  return z.im;
+}
+
+template <class R>
+SHOAL_INLINE IndexOf<R> largest_exponent_field(Complex<R> z) {
+  return larger(largest_exponent_field(z.re), largest_exponent_field(z.im));
+}
+
 template <class R>
 SHOAL_INLINE R squared_modulus(Complex<R> z) {
   return multiply_add(z.re, z.re, z.im * z.im);
+}
+
+template <class R>
+SHOAL_INLINE Complex<R> moderate_reciprocal(Complex<R> z) {
+  return conj(z) / squared_modulus(z);
+}
+
+template <class R>
+SHOAL_INLINE Complex<R> phase_of_moderate(Complex<R> z) {
+  return z / sqrt(squared_modulus(z));
 }
 
 }  // namespace shoal

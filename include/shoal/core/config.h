@@ -10,11 +10,14 @@
 // counter: a long range-for is unrolled too late, and leaves its array in local memory.
 #define SHOAL_UNROLL _Pragma("unroll")
 #define SHOAL_NO_UNROLL _Pragma("unroll 1")
+// Overlaps the loads of a loop over memory, without making it slow to compile.
+#define SHOAL_UNROLL_SOME _Pragma("unroll 4")
 #else
 #define SHOAL_INLINE inline
 #define SHOAL_NO_INLINE
 #define SHOAL_UNROLL
 #define SHOAL_NO_UNROLL
+#define SHOAL_UNROLL_SOME
 #endif
 
 namespace shoal {

@@ -17,12 +17,16 @@ enum class Source : unsigned char { kLower = 0, kUpper = 1, kMeanOfBoth = 2 };
 // Whether right-hand sides and solutions are the columns or the rows of their array.
 enum class Layout : unsigned char { kColumns = 0, kRows = 1 };
 
+// Whether a unitary factor is square, or has only as many vectors as the matrix has rank at most.
+enum class Extent : unsigned char { kThin = 0, kFull = 1 };
+
 struct Options {
   Transpose transpose = Transpose::kNone;
   Triangle triangle = Triangle::kLower;
   Diagonal diagonal = Diagonal::kStored;
   Source source = Source::kLower;
   Layout layout = Layout::kColumns;
+  Extent extent = Extent::kThin;
 };
 
 SHOAL_INLINE constexpr bool is_transposed(Transpose op) {

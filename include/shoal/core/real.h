@@ -71,6 +71,15 @@ SHOAL_INLINE float sqrt(float x) { return ::sqrtf(x); }
 SHOAL_INLINE double sqrt(double x) { return ::sqrt(x); }
 SHOAL_INLINE float multiply_add(float a, float b, float c) { return ::fmaf(a, b, c); }
 SHOAL_INLINE double multiply_add(double a, double b, double c) { return ::fma(a, b, c); }
+SHOAL_INLINE float copy_sign(float x, float sign) { return ::copysignf(x, sign); }
+SHOAL_INLINE double copy_sign(double x, double sign) { return ::copysign(x, sign); }
+SHOAL_INLINE double reciprocal_sqrt(double x) { return ::rsqrt(x); }
+
+// The hardware's estimate is good to two units in the last place, and one Newton step to one.
+SHOAL_INLINE float reciprocal_sqrt(float x) {
+  const float estimate = ::rsqrtf(x);
+  return multiply_add(multiply_add(-x * estimate, estimate, 1.0F), 0.5F * estimate, estimate);
+}
 #else
 SHOAL_INLINE float abs(float x) { return __builtin_fabsf(x); }
 SHOAL_INLINE double abs(double x) { return __builtin_fabs(x); }
@@ -78,6 +87,13 @@ SHOAL_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
 SHOAL_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
 SHOAL_INLINE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 SHOAL_INLINE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
+SHOAL_INLINE float copy_sign(float x, float sign) { return __builtin_copysignf(x, sign); }
+SHOAL_INLINE double copy_sign(double x, double sign) { return __builtin_copysign(x, sign); }
+
+template <class R>
+SHOAL_INLINE R reciprocal_sqrt(R x) {
+  return R(1) / sqrt(x);
+}
 #endif
 
 template <class V>
@@ -113,6 +129,17 @@ SHOAL_INLINE R subtract_product(R c, R a, R b) {
   return multiply_add(-a, b, c);
 }
 
+template <class R>
+SHOAL_INLINE R add_product(R c, R a, R b) {
+  return multiply_add(a, b, c);
+}
+
+// c + a x, where x is always real.
+template <class R>
+SHOAL_INLINE R add_scaled(R c, R a, R x) {
+  return multiply_add(a, x, c);
+}
+
 // The size by which LAPACK compares candidate pivots.
 template <class R>
 SHOAL_INLINE R pivot_size(R x) {
@@ -137,6 +164,34 @@ SHOAL_INLINE R conj(R x) {
 template <class R>
 SHOAL_INLINE R real_part(R x) {
   return x;
+}
+
+template <class R>
+SHOAL_INLINE R imaginary_part(R /*x*/) {
+  return R(0);
+}
+
+// It is largest for an infinity or NaN, and 0 for zero or a subnormal number.
+template <class R>
+SHOAL_INLINE IndexOf<R> largest_exponent_field(R x) {
+  return Traits<R>::exponent_field(x);
+}
+
+// The next three are for values of about 1, since a complex one is squared.
+
+template <class R>
+SHOAL_INLINE R squared_modulus(R x) {
+  return x * x;
+}
+
+template <class R>
+SHOAL_INLINE R moderate_reciprocal(R x) {
+  return R(1) / x;
+}
+
+template <class R>
+SHOAL_INLINE R phase_of_moderate(R x) {
+  return copy_sign(R(1), x);
 }
 
 }  // namespace shoal

@@ -15,11 +15,16 @@ SHOAL_INLINE RealOf<V> power_of_two(IndexOf<V> exponent) {
   return Traits<V>::from_exponent_field(exponent + IndexOf<V>(Format<ScalarOf<V>>::kBias));
 }
 
+template <class V>
+SHOAL_INLINE IndexOf<V> exponent_from_field(IndexOf<V> field) {
+  const IndexOf<V> limit(kExponentLimit<V>);
+  return smaller(field - limit, limit);
+}
+
 // The e that brings x 2^-e into [1/2, 1), or as near as kExponentLimit allows.
 template <class V>
 SHOAL_INLINE IndexOf<V> exponent_of(V x) {
-  const IndexOf<V> limit(kExponentLimit<V>);
-  return smaller(Traits<V>::exponent_field(largest_part(x)) - limit, limit);
+  return exponent_from_field<V>(Traits<V>::exponent_field(largest_part(x)));
 }
 
 // x 2^exponent for any exponent. Three steps span the format, subnormal numbers included.

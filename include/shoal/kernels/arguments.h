@@ -13,14 +13,17 @@ struct Arguments {
 
   void* result;
   int* result_pivots;
-  void* result_log;
-  int* status;  // optional
+  void* result_real;  // a logarithm, eigenvalues or singular values
+  int* status;        // optional
 
   Int64 batch;
   Int64 columns;  // of b
   Int64 slices;   // the columns of one b are shared out among this many workers
 
   void* workspace;  // for matrices that do not fit on chip
+
+  const void* taus;     // the weights of Householder reflectors
+  void* second_result;  // R, V^H or those weights
 };
 
 }  // namespace shoal::kernels

@@ -49,7 +49,7 @@ class BlockLu {
     if (!is_first_wave()) return;
     const auto result = sign_and_log(block::determinant(lu, shared().pivots));
     task_.store_scalar(args_.result, result.sign);
-    task_.store_scalar(args_.result_log, result.log);
+    task_.store_scalar(args_.result_real, result.log);
   }
 
   SHOAL_INLINE void pivots_to_permutation() {

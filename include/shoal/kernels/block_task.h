@@ -36,7 +36,8 @@ class BlockTask {
   static constexpr bool kIsByWave = Spec::kSolvingWaves > 0;
   // The waves share one right-hand side, with a thread for each of its rows.
   static constexpr bool kIsTogether = Spec::kSolvingWaves == 1 && kThreads >= N;
-  static constexpr int kSharers = kIsTogether ? kThreads : (kIsByWave ? wave::kWidth : 1);
+  static constexpr int kSharersInWave = kIsByWave ? wave::kWidth : 1;
+  static constexpr int kSharers = kIsTogether ? kThreads : kSharersInWave;
 
  public:
   // Calls `work(task)` for each of this block's tasks. There are fewer blocks than tasks if each

@@ -70,7 +70,7 @@ class GroupLu {
   SHOAL_INLINE void slogdet() {
     const auto result = sign_and_log(determinant());
     work_.store_scalar(args_.result, result.sign);
-    work_.store_scalar(args_.result_log, result.log);
+    work_.store_scalar(args_.result_real, result.log);
   }
 
  private:

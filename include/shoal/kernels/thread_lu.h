@@ -52,7 +52,7 @@ class ThreadLu {
   SHOAL_INLINE void slogdet() {
     const auto result = sign_and_log(thread::determinant(arrays_.load_matrix()));
     work_.store_scalar(args_.result, result.sign);
-    work_.store_scalar(args_.result_log, result.log);
+    work_.store_scalar(args_.result_real, result.log);
   }
 
   SHOAL_INLINE void pivots_to_permutation() {

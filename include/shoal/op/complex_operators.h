@@ -17,7 +17,6 @@ template <class R> SHOAL_INLINE Complex<R> operator-(Complex<R> z, PartOf<R> x) 
 template <class R> SHOAL_INLINE Complex<R> operator-(PartOf<R> x, Complex<R> z) { return x + -z; }
 template <class R> SHOAL_INLINE Complex<R> operator*(PartOf<R> x, Complex<R> z) { return z * x; }
 template <class R> SHOAL_INLINE Complex<R> operator/(Complex<R> a, Complex<R> b) { return Divisor<Complex<R>>(b).divide(a); }
-template <class R> SHOAL_INLINE Complex<R> operator/(Complex<R> z, PartOf<R> x) { return {z.re / x, z.im / x}; }
 template <class R> SHOAL_INLINE Complex<R> operator/(PartOf<R> x, Complex<R> z) { return Complex<R>(x) / z; }
 template <class R> SHOAL_INLINE bool operator==(Complex<R> a, Complex<R> b) { return a.re == b.re && a.im == b.im; }
 

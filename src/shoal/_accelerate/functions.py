@@ -14,16 +14,19 @@ import jax
 import numpy as np
 from jax import Array
 
+from _shoal_jax_plugin import _native
 from shoal import _compat
 from shoal._accelerate.redirect import can_redirect, redirect
 from shoal._ops.routing import standing_in
 from shoal.linalg import _arguments as check
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
+from shoal.linalg import _orthogonal_operations as orthogonal_ops
 from shoal.linalg._cholesky import source_of
 from shoal.linalg._lu import solve_with_factors
 from shoal.linalg._matrices import Source
 from shoal.linalg._operations import has_kernel
+from shoal.linalg._polar import polar_factors
 
 
 def install(is_on: Callable[[], bool]) -> dict[str, bool]:
@@ -63,13 +66,17 @@ def _require(condition: bool) -> None:
         raise ValueError("left to JAX")
 
 
-def _operands(*arguments: Any) -> list[Array]:
+def _matrices(*arguments: Any) -> list[Array]:
     _require(all(isinstance(each, Array | np.ndarray) for each in arguments))
     # JAX's result would be weakly typed too, and Shoal's never are.
     _require(not all(jax.typeof(each).weak_type for each in arguments))
-    arrays = check.as_square("", *arguments)
-    _require(has_kernel(arrays[0].shape[-1]) and not any(0 in each.shape for each in arrays))
+    arrays = check.as_matrices("", *arguments)
+    _require(has_kernel(*arrays[0].shape[-2:]) and not any(0 in each.shape for each in arrays))
     return arrays
+
+
+def _operands(*arguments: Any) -> list[Array]:
+    return check.as_square("", *_matrices(*arguments))
 
 
 def _scipy_operands(left: Any, right: Any) -> list[Array]:
@@ -151,12 +158,41 @@ def _solve_triangular(a: Any, b: Any, trans: Any, lower: bool, unit_diagonal: bo
     return check.solve_by("", solver, *_scipy_operands(a, b))[0]
 
 
+def _qr(a: Any, mode: str) -> Array:
+    _require(mode == "r")  # JAX's primitive, which serves the other modes, would make Q too.
+    return orthogonal_ops.qr_triangle(*_matrices(a))[0]
+
+
+def _eigh(a: Any, UPLO: str | None, symmetrize_input: bool) -> _compat.EighResult:
+    _require(UPLO in (None, "L", "U") and symmetrize_input)
+    return _compat.EighResult(*orthogonal_ops.eigh(*_operands(a), source=int(Source.MEAN)))
+
+
+def _eigvalsh(a: Any, UPLO: str | None, symmetrize_input: bool) -> Array:
+    _require(UPLO in (None, "L", "U") and symmetrize_input)
+    return orthogonal_ops.eigvalsh(*_operands(a), source=int(Source.MEAN))[0]
+
+
+def _polar(a: Any, side: str, method: str, eps: Any, max_iterations: Any) -> tuple[Array, Array]:
+    (matrices,) = _matrices(a)
+    m, n = matrices.shape[-2:]
+    _require(matrices.dtype == a.dtype and eps is None and max_iterations is None)
+    _require(has_kernel(min(m, n), largest=_native.largest_size_of("svd")))
+    qdwh_side = "right" if m >= n else "left"
+    _require((method, side) in (("svd", "right"), ("svd", "left"), ("qdwh", qdwh_side)))
+    return polar_factors(matrices, side)
+
+
 _SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "jax.numpy.linalg:solve": _solve,
     "jax.numpy.linalg:inv": _inv,
     "jax.numpy.linalg:det": _det,
     "jax.numpy.linalg:slogdet": _slogdet,
     "jax.numpy.linalg:cholesky": _cholesky,
+    "jax.numpy.linalg:qr": _qr,
+    "jax.numpy.linalg:eigh": _eigh,
+    "jax.numpy.linalg:eigvalsh": _eigvalsh,
+    "jax.scipy.linalg:polar": _polar,
     "jax.scipy.linalg:lu_factor": _lu_factor,
     "jax.scipy.linalg:lu_solve": _lu_solve,
     _compat.SCIPY_CHOLESKY: _scipy_cholesky,

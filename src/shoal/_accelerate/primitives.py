@@ -14,8 +14,9 @@ from shoal._ops import Operation, routing
 from shoal._ops.signature import Shape
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
+from shoal.linalg import _orthogonal_operations as orthogonal_ops
 from shoal.linalg._arguments import DTYPES
-from shoal.linalg._matrices import Source, Trans, extend_pivots, transposed
+from shoal.linalg._matrices import Source, Trans, adjoint, extend_pivots, transposed
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class _Translation:
     """Takes the primitive's operands and parameters."""
     operand_shapes: Callable[..., Sequence[Shape]] = lambda *shapes, **_: shapes
     """The operation's, from the primitive's and its parameters."""
+    covers: Callable[..., bool] = lambda **_: True
+    """Whether the operation does what the primitive's parameters ask."""
 
 
 def _lu(a: Array) -> list[Array]:
@@ -59,6 +62,40 @@ def _triangular_solve(
     return [x if left_side else x.mT]
 
 
+def _qr(a: Array, *, full_matrices: bool, **_: object) -> Sequence[Array]:
+    return orthogonal_ops.qr(a, full=bool(full_matrices))
+
+
+def _ormqr(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool) -> Sequence[Array]:
+    # c Q is (Q^H c^H)^H.
+    (x,) = orthogonal_ops.apply_reflectors(
+        a[..., : taus.shape[-1]],
+        taus,
+        c if left else adjoint(c),
+        adjoint=bool(transpose) == bool(left),
+    )
+    return [x if left else adjoint(x)]
+
+
+def _eigh(a: Array, *, lower: bool, **_: object) -> Sequence[Array]:
+    return orthogonal_ops.eigh(a, source=int(Source.LOWER if lower else Source.UPPER))[::-1]
+
+
+def _svd(a: Array, *, full_matrices: bool, compute_uv: bool, **_: object) -> Sequence[Array]:
+    if not compute_uv:
+        return orthogonal_ops.svdvals(a)
+    u, s, vh = orthogonal_ops.svd(a, full=bool(full_matrices))
+    return [s, u, vh]
+
+
+def _leaves_the_method_open(*, subset_by_index: Any, algorithm: Any, **_: object) -> bool:
+    return subset_by_index is None and (algorithm is None or algorithm.name == "DEFAULT")
+
+
+def _as_columns(shape: Shape, is_left: bool) -> Shape:
+    return shape if is_left else (*shape[:-2], shape[-1], shape[-2])
+
+
 _TRANSLATIONS: dict[str, _Translation | None] = {
     "jax.lax.linalg:lu_p": _Translation(lu_ops.lu_factor, _lu),
     "jax.lax.linalg:lu_pivots_to_permutation_p": _Translation(
@@ -73,15 +110,27 @@ _TRANSLATIONS: dict[str, _Translation | None] = {
     "jax.lax.linalg:triangular_solve_p": _Translation(
         cholesky_ops.solve_triangular,
         _triangular_solve,
-        lambda a, b, left_side, **_: [a, b if left_side else (*b[:-2], b[-1], b[-2])],
+        lambda a, b, left_side, **_: [a, _as_columns(b, left_side)],
     ),
+    "jax.lax.linalg:qr_p": _Translation(
+        orthogonal_ops.qr, _qr, covers=lambda pivoting, **_: not pivoting
+    ),
+    _compat.GEQRF: _Translation(orthogonal_ops.qr_reflectors, orthogonal_ops.qr_reflectors),
+    _compat.ORMQR: _Translation(
+        orthogonal_ops.apply_reflectors,
+        _ormqr,
+        lambda a, taus, c, left, **_: [(*a[:-1], taus[-1]), taus, _as_columns(c, left)],
+    ),
+    "jax.lax.linalg:eigh_p": _Translation(
+        orthogonal_ops.eigh, _eigh, covers=_leaves_the_method_open
+    ),
+    "jax.lax.linalg:svd_p": _Translation(orthogonal_ops.svd, _svd, covers=_leaves_the_method_open),
     # These are only listed by `explain`.
-    _compat.GEQRF: None,
     **dict.fromkeys(
         f"jax.lax.linalg:{name}_p"
         for name in (
-            *("cholesky_update", "eig", "eigh", "hessenberg", "householder_product", "ormqr"),
-            *("qr", "schur", "svd", "tridiagonal", "tridiagonal_solve"),
+            *("cholesky_update", "eig", "hessenberg", "householder_product"),
+            *("schur", "tridiagonal", "tridiagonal_solve"),
         )
     ),
 }
@@ -136,5 +185,7 @@ def _reason_to_decline(
     avals: Sequence[Any] = context.avals_in
     if avals[0].dtype.name not in (*DTYPES, "int32"):
         return "there is no kernel for this type"
+    if not translation.covers(**params):
+        return "there is no kernel for these options"
     shapes = translation.operand_shapes(*(aval.shape for aval in avals), **params)
     return translation.operation.reason_to_decline(platform, context, shapes, stands_in=True)

@@ -21,7 +21,7 @@ from shoal._bench.workloads import FUNCTIONS, WORKLOADS
 from shoal.linalg._arguments import DTYPES
 
 SUMMARY = "time Shoal beside JAX, and PyTorch if it is installed, on JAX's default device"
-_ROW = "{:<25}{:<11}{:>4}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
+_ROW = "{:<25}{:<11}{:>7}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
 _HEADINGS = (
     "workload",
     "dtype",
@@ -57,10 +57,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--sizes",
         nargs="+",
-        type=_positive,
-        default=[3, 4, 8, 16, 32],
+        type=_shape,
+        default=[(n, n) for n in (3, 4, 8, 16, 32)],
         metavar="N",
-        help="matrix sizes (default: 3 4 8 16 32)",
+        help="matrix sizes, or shapes such as 60x3 (default: 3 4 8 16 32)",
     )
     parser.add_argument(
         "--dtypes", nargs="+", choices=DTYPES, default=["float32"], help="default: float32"
@@ -119,6 +119,11 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _shape(text: str) -> tuple[int, int]:
+    rows, _, columns = text.partition("x")
+    return _positive(rows), _positive(columns if "x" in text else rows)
+
+
 def describe_device() -> str:
     if jax.default_backend() == "cpu":
         return f"{len(os.sched_getaffinity(0))} CPU cores with {_native.active_isa()}"
@@ -140,7 +145,9 @@ def _format_row(measurement: Measurement) -> str:
     row = _ROW.format(
         measurement.workload,
         measurement.dtype,
-        measurement.n,
+        measurement.n
+        if measurement.rows == measurement.n
+        else f"{measurement.rows}x{measurement.n}",
         measurement.batch,
         *("-" if time is None else _three_digits(time) for time in [times["shoal"], *peers]),
         *("-" if time is None else f"{time / times['shoal']:.1f}x" for time in peers),

@@ -29,6 +29,7 @@ _CHECKED_MATRICES = 64
 class Measurement:
     workload: str
     dtype: str
+    rows: int
     n: int
     batch: int
     nanoseconds: dict[str, float]
@@ -62,30 +63,34 @@ class Bench:
         self.torch = _import_torch(self.platform)
         self.bytes_per_second = self._measure_copy_rate()
 
-    def measure(self, name: str, dtype: str, n: int, batch: int | None) -> Measurement:
+    def measure(
+        self, name: str, dtype: str, shape: tuple[int, int], batch: int | None
+    ) -> Measurement:
         workload = WORKLOADS[name]
         with jax.enable_x64(np.finfo(dtype).bits == 64), accelerated(False):
-            batch = batch or self._default_batch(workload, dtype, n)
-            operands = workload.make_operands(batch, n, dtype)
+            batch = batch or self._default_batch(workload, dtype, shape)
+            operands = workload.make_operands(batch, shape, dtype)
             contenders = self._contenders(workload, operands)
             sample = _spread_over(batch)
-            samples = {key: _take(each.call(), sample) for key, each in contenders.items()}
+            comparable = workload.invariants or (lambda *results: results)
+            samples = {key: comparable(*_take(x.call(), sample)) for key, x in contenders.items()}
             seconds = self._time_in_turn(contenders)
             floor = _bytes_moved(workload, operands) / self.bytes_per_second
             items = _take(operands, sample)
-            tolerance = 30 * workload.steps * np.finfo(dtype).eps * np.linalg.cond(items[0], 1).real
+            tolerance = 30 * workload.steps * np.finfo(dtype).eps * _condition(items[0])
             disagreeing = [
                 key
                 for key, found in samples.items()
                 # cuBLAS chooses complex pivots by another rule than LAPACK's.
                 if not agree(found, samples["jax"], tolerance)
-                and not agree(found, _run_on_lapack(workload, items), tolerance)
+                and not agree(found, comparable(*_run_on_lapack(workload, items)), tolerance)
             ]
         scale = 1e9 / (batch * workload.steps)
         return Measurement(
             workload=name,
             dtype=dtype,
-            n=n,
+            rows=shape[0],
+            n=shape[1],
             batch=batch,
             nanoseconds={key: value * scale for key, value in seconds.items()},
             floor_nanoseconds=floor * 1e9 / batch,
@@ -107,6 +112,7 @@ class Bench:
         return Measurement(
             workload=name,
             dtype=program.dtype,
+            rows=program.n,
             n=program.n,
             batch=batch,
             nanoseconds={key: value * 1e9 / batch for key, value in seconds.items()},
@@ -114,15 +120,16 @@ class Bench:
             disagreeing=[] if agree(found, expected, program.tolerance) else ["shoal"],
         )
 
-    def _default_batch(self, workload: Workload, dtype: str, n: int) -> int:
-        batch = max(1, self.elements // (n * n * workload.steps))
+    def _default_batch(self, workload: Workload, dtype: str, shape: tuple[int, int]) -> int:
+        batch = workload.gpu_batch(math.prod(shape)) * self.elements // _ELEMENTS["gpu"]
+        batch = max(1, batch // workload.steps)
         if self.platform != "gpu" or workload.steps > 1:
             return batch
         # A GPU can finish a call before the next is dispatched, which would time the dispatch.
         call = jax.jit(partial(workload.run, linalg))
         while True:
             shoal = _Contender(
-                partial(call, *workload.make_operands(batch, n, dtype)), jax.block_until_ready
+                partial(call, *workload.make_operands(batch, shape, dtype)), jax.block_until_ready
             )
             shoal.seconds_per_call(1)
             if shoal.seconds_per_call(8) > _SHORTEST_GPU_CALL_SECONDS:
@@ -176,6 +183,11 @@ def agree(found: Sequence[Any], expected: Sequence[Any], tolerance: Any) -> bool
     return True
 
 
+def _condition(a: Any) -> Any:
+    """In the 1-norm, for any shape."""
+    return np.linalg.norm(a, 1, (-2, -1)) * np.linalg.norm(np.linalg.pinv(a, 0), 1, (-2, -1))
+
+
 def _run_on_lapack(workload: Workload, operands: Sequence[Any]) -> list[Any]:
     results = workload.run(JAX, *jax.device_put(operands, jax.devices("cpu")[0]))
     return list(map(np.asarray, jax.tree.leaves(results)))
@@ -187,7 +199,14 @@ def _spread_over(batch: int) -> Any:
 
 def _take(results: Any, sample: Any) -> list[Any]:
     arrays = jax.tree.leaves(list(results) if isinstance(results, tuple) else results)
-    return [np.asarray(x[sample] if isinstance(x, jax.Array) else x[sample].cpu()) for x in arrays]
+    return [
+        np.asarray(x[sample] if isinstance(x, jax.Array) else _from_torch(x[sample]))
+        for x in arrays
+    ]
+
+
+def _from_torch(tensor: Any) -> Any:
+    return tensor.resolve_conj().cpu()
 
 
 def _bytes_moved(workload: Workload, operands: Sequence[Any]) -> int:

@@ -1,7 +1,7 @@
 """What is timed, written once for each library."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -34,6 +34,11 @@ JAX = SimpleNamespace(
     cholesky=jnp.linalg.cholesky,
     cho_solve=jax.scipy.linalg.cho_solve,
     solve_triangular=jax.scipy.linalg.solve_triangular,
+    qr=jnp.linalg.qr,
+    eigh=jnp.linalg.eigh,
+    eigvalsh=jnp.linalg.eigvalsh,
+    svd=jnp.linalg.svd,
+    svdvals=jnp.linalg.svdvals,
 )
 
 SCAN_STEPS = 100
@@ -57,6 +62,11 @@ def torch_library(torch: Any) -> Library:
         cholesky=lambda a: torch.linalg.cholesky_ex(a)[0],
         cho_solve=lambda factor, b: torch.cholesky_solve(b, factor[0], upper=not factor[1]),
         solve_triangular=lambda a, b, lower: torch.linalg.solve_triangular(a, b, upper=not lower),
+        qr=torch.linalg.qr,
+        eigh=torch.linalg.eigh,
+        eigvalsh=torch.linalg.eigvalsh,
+        svd=torch.linalg.svd,
+        svdvals=torch.linalg.svdvals,
     )
 
 
@@ -68,15 +78,23 @@ class Workload:
     steps: int = 1
     """How many times one run goes over the batch."""
     in_torch: bool = True
+    gpu_batch: Callable[[int], int] = lambda entries: 2**26 // entries
+    """From a matrix's entries. A CPU gets a sixteenth."""
+    invariants: Callable[..., Sequence[Any]] | None = None
+    """What is compared, if the results are unique only up to a phase."""
 
-    def make_operands(self, batch: int, n: int, dtype: str, columns: int = 1) -> list[jax.Array]:
+    def make_operands(
+        self, batch: int, shape: tuple[int, int], dtype: str, columns: int = 1
+    ) -> list[jax.Array]:
+        n = shape[1]
         left, right = jax.random.split(jax.random.key(n))
-        a = jax.random.normal(left, (batch, n, n), dtype)
+        a = jax.random.normal(left, (batch, *shape), dtype)
         makers: dict[str, Callable[[], list[jax.Array]]] = {
             "matrix": lambda: [a],
             # Repeated solves with these neither overflow nor vanish.
             "near identity": lambda: [jnp.eye(n, dtype=dtype)[None] + a / (SCAN_STEPS * n)],
             "factors": lambda: list(JAX.lu_factor(a)),
+            "hermitian": lambda: [a + a.mT.conj()],
             "positive": lambda: [positive_definite(a)],
             "triangle": lambda: [JAX.cholesky(positive_definite(a))],
             "vector": lambda: [jax.random.normal(right, (batch, n, columns), dtype)],
@@ -89,13 +107,15 @@ def _gradient_of(workload: Workload) -> Workload:
     def loss(library: Library, *operands: jax.Array) -> jax.Array:
         results = jax.tree.leaves(workload.run(library, *operands))
         inexact = [x for x in results if jnp.issubdtype(x.dtype, jnp.inexact)]
+        if workload.invariants:
+            return jnp.sum((inexact[-1] * inexact[-1].conj()).real ** 2)
         return jnp.sum(inexact[-1].real ** 2)
 
     def run(library: Library, *operands: jax.Array) -> Any:
         places = [i + 1 for i, x in enumerate(operands) if jnp.issubdtype(x.dtype, jnp.inexact)]
         return jax.grad(loss, places)(library, *operands)
 
-    return replace(workload, run=run, in_torch=False)
+    return replace(workload, run=run, in_torch=False, invariants=None)
 
 
 def _solve_in_scan(library: Library, a: jax.Array, b: jax.Array) -> jax.Array:
@@ -104,6 +124,15 @@ def _solve_in_scan(library: Library, a: jax.Array, b: jax.Array) -> jax.Array:
         return library.solve(a + x * 1e-6, x), None
 
     return jax.lax.scan(step, b, length=SCAN_STEPS)[0]
+
+
+def _orthogonal_batch(entries: int) -> int:
+    return min(2**22 // entries, 2**18)
+
+
+def _svd_batch(entries: int) -> int:
+    """Above size 32, JAX takes a millisecond or more for each matrix."""
+    return _orthogonal_batch(entries) if entries <= 32 * 32 else 64
 
 
 FUNCTIONS = {
@@ -125,6 +154,23 @@ FUNCTIONS = {
     "solve_triangular": Workload(
         lambda library, a, b: library.solve_triangular(a, b, lower=True), ("triangle", "vector")
     ),
+    "qr": Workload(lambda library, a: library.qr(a), ("matrix",), gpu_batch=_orthogonal_batch),
+    "eigh": Workload(
+        lambda library, a: library.eigh(a),
+        ("hermitian",),
+        gpu_batch=_orthogonal_batch,
+        invariants=lambda w, v: [w, v * w[:, None] @ v.mT.conj()],
+    ),
+    "eigvalsh": Workload(
+        lambda library, a: library.eigvalsh(a), ("hermitian",), gpu_batch=_orthogonal_batch
+    ),
+    "svd": Workload(
+        lambda library, a: library.svd(a, full_matrices=False),
+        ("matrix",),
+        gpu_batch=_svd_batch,
+        invariants=lambda u, s, vh: [s, u * s[:, None] @ vh],
+    ),
+    "svdvals": Workload(lambda library, a: library.svdvals(a), ("matrix",), gpu_batch=_svd_batch),
 }
 
 WORKLOADS = {

@@ -1,6 +1,7 @@
 """A problem for each kernel, built from its answer."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,9 @@ import numpy as np
 
 from shoal import linalg
 from shoal.linalg import _lu_operations as lu_ops
+from shoal.linalg import _orthogonal_operations as orthogonal_ops
+from shoal.linalg._matrices import adjoint
+from shoal.linalg._product import product
 
 # On a GPU one thread takes the first, a group of lanes the second, and a block the third.
 CASES = ((4, "float32"), (13, "complex128"), (45, "float64"))
@@ -33,6 +37,42 @@ class Problem(NamedTuple):
 
 
 def problems(n: int, dtype: str) -> Iterator[Problem]:
+    yield from _eliminations(n, dtype)
+    yield from _orthogonal_factorizations(n, dtype)
+
+
+def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
+    generator = np.random.default_rng(n)
+    real, imaginary = generator.standard_normal((2, _BATCH, n, n))
+    noise = real + 1j * imaginary if np.dtype(dtype).kind == "c" else real
+    a = (noise / (4 * n**0.5) + np.eye(n)) / 2
+    q, r = np.linalg.qr(a)
+    turned, taus = np.linalg.qr(a, "raw")
+    values = np.linspace(0.5, 1, n)
+    hermitian = q * values @ q.mT.conj()
+    general = q * values @ q
+
+    # Vectors are right only up to a phase, so they are checked by what they multiply out to.
+    def eigh(x: jax.Array) -> Any:
+        w, v = linalg.eigh(x)
+        return w, product(v * w[:, None].astype(dtype), adjoint(v))
+
+    def svd(x: jax.Array) -> Any:
+        u, s, vh = linalg.svd(x)
+        return s, product(u * s[:, None].astype(dtype), vh)
+
+    apply = partial(orthogonal_ops.apply_reflectors, adjoint=False)
+    yield Problem("qr", linalg.qr, (a,), (q, r))
+    yield Problem("qr_triangle", partial(linalg.qr, mode="r"), (a,), r)
+    yield Problem("qr_reflectors", partial(linalg.qr, mode="raw"), (a,), (turned, taus))
+    yield Problem("apply_reflectors", apply, (turned.mT, taus, r), a)
+    yield Problem("eigh", eigh, (hermitian,), (values, hermitian))
+    yield Problem("eigvalsh", linalg.eigvalsh, (hermitian,), values)
+    yield Problem("svd", svd, (general,), (values[::-1], general))
+    yield Problem("svdvals", linalg.svdvals, (general,), values[::-1])
+
+
+def _eliminations(n: int, dtype: str) -> Iterator[Problem]:
     generator = np.random.default_rng(n)
 
     def small(columns: int) -> Any:

@@ -33,8 +33,8 @@ class Operation(BatchedPrimitive):
     If so, the keyword argument `by_rows=True` gives the kernel both of them transposed.
     """
 
-    derive_sizes: Callable[[Mapping[str, Any]], Mapping[str, Any]] = lambda _: {}
-    """The sizes that only results have, from the others."""
+    derive_sizes: Callable[..., Mapping[str, Any]] = lambda *_: {}
+    """The sizes that only results have, from the others and the keyword arguments."""
 
     def __call__(self, *operands: jax.Array, **params: Any) -> Arrays:
         params.setdefault("stands_in", routing.is_standing_in())
@@ -88,7 +88,7 @@ class Operation(BatchedPrimitive):
 
     def _sizes(self, shapes: Sequence[Shape], params: Mapping[str, Any]) -> Mapping[str, Any]:
         sizes = self.signature.sizes(shapes)
-        return {**sizes, **self.derive_sizes(sizes)}
+        return {**sizes, **self.derive_sizes(sizes, params)}
 
     def _workload(
         self, platform: str, context: _compat.LoweringRuleContext, shapes: Sequence[Shape]

@@ -32,9 +32,12 @@ def promote(function: str, *arguments: Any) -> list[jax.Array]:
     return [array.astype(dtype) for array in arrays]
 
 
-def require_matrices(function: str, a: jax.Array) -> None:
+def as_matrices(function: str, *arguments: Any) -> list[jax.Array]:
+    """Promotes the arguments, of which the first must be matrices."""
+    a, *others = promote(function, *arguments)
     if a.ndim < 2:
         raise ValueError(f"shoal.linalg.{function} needs matrices (..., m, n), got shape {a.shape}")
+    return [a, *others]
 
 
 def as_square(function: str, *arguments: Any) -> list[jax.Array]:
@@ -55,15 +58,15 @@ def solve_by(
 ) -> list[jax.Array]:
     """Gives `solver` square matrices and columns, and shapes its first result like `right`."""
     a, b = as_square(function, left, right)
-    columns = _as_columns(function, a, b)
+    columns = as_columns(function, a, b)
     require_broadcast(function, a=a.shape[:-2], b=columns.shape[:-2])
     x, *others = solver(a, columns)
     return [x[..., 0] if b.ndim == 1 else x, *others]
 
 
-def _as_columns(function: str, a: jax.Array, b: jax.Array) -> jax.Array:
-    """Returns the right-hand sides of square matrices `a` with shape (..., n, k)."""
-    n = a.shape[-1]
+def as_columns(function: str, a: jax.Array, b: jax.Array) -> jax.Array:
+    """Returns the right-hand sides of `a`, which has n rows, with shape (..., n, k)."""
+    n = a.shape[-2]
     columns = b[:, None] if b.ndim == 1 else b
     if b.ndim == 0 or columns.shape[-2] != n:
         hint = " For a batch of vectors, pass b[..., None]." if b.shape[-1:] == (n,) else ""
@@ -109,6 +112,15 @@ def as_flag(function: str, **named: Any) -> bool:
             f"got {value!r}. Do not pass it into or out of jit or vmap."
         )
     return bool(value)
+
+
+def require_one_of(function: str, allowed: Sequence[str | None], **named: Any) -> None:
+    ((name, value),) = named.items()
+    if not isinstance(value, str | None) or value not in allowed:
+        raise ValueError(
+            f"shoal.linalg.{function} needs {name} to be one of {', '.join(map(repr, allowed))}, "
+            f"got {value!r}"
+        )
 
 
 def as_trans(function: str, trans: Any) -> int:

@@ -107,8 +107,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
 
 @partial(jax.jit, static_argnums=1)
 def _lu_factor(argument: Any, status: bool) -> list[Array]:
-    (a,) = check.promote("lu_factor", argument)
-    check.require_matrices("lu_factor", a)
+    (a,) = check.as_matrices("lu_factor", argument)
     return list(ops.lu_factor(a, status=status))
 
 

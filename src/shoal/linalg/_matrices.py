@@ -56,6 +56,10 @@ def trace_of_product(a: jax.Array, b: jax.Array) -> jax.Array:
     return jnp.sum(a.mT * b, axis=(-2, -1))
 
 
+def reciprocal_or_zero(x: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, 0, 1 / jnp.where(x == 0, 1, x))
+
+
 def identity_like(a: jax.Array) -> jax.Array:
     """One identity matrix, with the rank of `a`."""
     return jax.lax.expand_dims(jnp.eye(a.shape[-1], dtype=a.dtype), range(a.ndim - 2))

@@ -25,7 +25,10 @@ def define(
     signature: str,
     result_dtypes: Callable[[np.dtype[Any]], Sequence[Any]] = lambda dtype: [dtype],
 ) -> Operation:
-    """The operation has the name of its `fallback`. In `signature`, r is the lesser of m and n."""
+    """The operation has the name of its `fallback`.
+
+    In `signature`, r is the lesser of m and n. So are p and q, but with `full=True` m and n.
+    """
     name = fallback.__name__.lstrip("_")
 
     def dtypes(dtype: np.dtype[Any], *_: object, status: bool = False, **__: object) -> list[Any]:
@@ -44,13 +47,22 @@ def define(
             attributes=_native.attributes_of(name),
         ),
         has_columns="k" in signature,
-        derive_sizes=lambda sizes: {"r": jax.core.min_dim(*extents(sizes))},
+        derive_sizes=_derive_sizes,
     )
 
 
+def _derive_sizes(sizes: Mapping[str, Any], params: Mapping[str, Any]) -> Mapping[str, Any]:
+    rank = jax.core.min_dim(*extents(sizes))
+    p, q = extents(sizes) if params.get("full") else (rank, rank)
+    return {"r": rank, "p": p, "q": q}
+
+
 def _find_limit(largest: int, sizes: Mapping[str, Any]) -> str | None:
-    if not has_kernel(*extents(sizes), largest=largest):
-        return f"the kernels are for sizes 1 to {largest}"
+    m, n = extents(sizes)
+    if not (has_kernel(m, n) and has_kernel(min(m, n), largest=largest)):
+        has_longer_side = m != n and largest < _native.LARGEST_SIZE
+        longer = f", and to {_native.LARGEST_SIZE} on one side" if has_longer_side else ""
+        return f"the kernels are for sizes 1 to {largest}{longer}"
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
 
 

@@ -1,0 +1,120 @@
+// A team is the lanes that share a matrix in memory: one lane, part of a wave, or a whole block.
+// The algorithms here are written once for all of them. A team's type has:
+//
+//   kLanes, lane()           how many lanes there are, and which this is
+//   kTogether                rows or columns that a lane works on at once, to share its loads
+//   sync()                   a barrier that also orders the team's memory
+//   sum(x), max(index)       of every lane's value, for every lane
+//   any(condition)           whether it holds in some team that must keep step with this one
+//
+// A value may be a SIMD type that holds several matrices. So a loop whose bounds depend on the data
+// runs from their `lowest` to their `highest`, and must leave alone a matrix that is outside its
+// own.
+#pragma once
+
+#include "shoal/core/complex.h"
+
+namespace shoal::team {
+
+// A SIMD type overloads these three.
+SHOAL_INLINE int lowest(int index) { return index; }
+SHOAL_INLINE int highest(int index) { return index; }
+
+// The entry at `index`, among `count` that are `stride` apart.
+template <class V>
+SHOAL_INLINE V pick(const V* entries, int /*count*/, int index, int stride) {
+  return entries[index * stride];
+}
+
+template <int kCount>
+struct Solo {
+  static constexpr int kLanes = 1;
+  static constexpr int kTogether = kCount;
+
+  static SHOAL_INLINE int lane() { return 0; }
+  static SHOAL_INLINE void sync() {}
+  static SHOAL_INLINE bool any(bool condition) { return condition; }
+
+  template <class R>
+  static SHOAL_INLINE R sum(R x) {
+    return x;
+  }
+
+  template <class Index>
+  static SHOAL_INLINE Index max(Index index) {
+    return index;
+  }
+};
+
+template <class V>
+struct Matrix {
+  V* data;
+  int row_stride;
+  int column_stride;
+
+  SHOAL_INLINE V& operator()(int i, int j) const {
+    return data[i * row_stride + j * column_stride];
+  }
+  SHOAL_INLINE Matrix from(int i, int j) const {
+    return {data + (i * row_stride + j * column_stride), row_stride, column_stride};
+  }
+  SHOAL_INLINE Matrix transposed() const { return {data, column_stride, row_stride}; }
+};
+
+// Shares out [begin, end) among the lanes.
+template <class Team, class Visit>
+SHOAL_INLINE void for_each(int begin, int end, Visit visit) {
+  SHOAL_NO_UNROLL
+  for (int i = begin + Team::lane(); i < end; i += Team::kLanes) visit(i);
+}
+
+// Shares out the rows of `a`, and calls `visit<count>(i, rows)` with a view of a few of them. The
+// first is row i, and the others follow it at intervals of kLanes.
+template <class Team, class V, class Visit>
+SHOAL_INLINE void for_each_few_rows(Matrix<V> a, int rows, Visit visit) {
+  constexpr int kSpan = Team::kTogether * Team::kLanes;
+  const auto from = [a](int i) {
+    return Matrix<V>{&a(i, 0), a.row_stride * Team::kLanes, a.column_stride};
+  };
+  const int in_spans = Team::kTogether > 1 ? rows / kSpan * kSpan : 0;
+  SHOAL_NO_UNROLL
+  for (int first = 0; first < in_spans; first += kSpan) {
+    visit.template operator()<Team::kTogether>(first + Team::lane(), from(first + Team::lane()));
+  }
+  for_each<Team>(in_spans, rows, [&](int i) { visit.template operator()<1>(i, from(i)); });
+}
+
+// Sets a(r, j) = value(r, j) in `kRows` rows, for each j below `columns` in order. The compiler
+// would make each value's loads wait for the store before, so several values are computed first.
+template <int kRows, class V, class Value>
+SHOAL_INLINE void overwrite(Matrix<V> a, int columns, Value value) {
+  constexpr int kDepth = kRows < 4 ? 4 / kRows : 1;
+  const auto step = [&]<int kRun>(int first) {
+    V values[kRun][kRows];
+    SHOAL_UNROLL
+    for (int k = 0; k < kRun * kRows; ++k)
+      values[k / kRows][k % kRows] = value(k % kRows, first + k / kRows);
+    SHOAL_UNROLL
+    for (int k = 0; k < kRun * kRows; ++k)
+      a(k % kRows, first + k / kRows) = values[k / kRows][k % kRows];
+  };
+  int j = 0;
+  SHOAL_NO_UNROLL
+  for (; j + kDepth <= columns; j += kDepth) step.template operator()<kDepth>(j);
+  SHOAL_NO_UNROLL
+  for (; j < columns; ++j) step.template operator()<1>(j);
+}
+
+// products[r] = the sum of a(r, j) x(j).
+template <int kRows, class V, class Vector>
+SHOAL_INLINE void multiply_rows(Matrix<V> a, int columns, Vector x, V (&products)[kRows]) {
+  SHOAL_UNROLL
+  for (int r = 0; r < kRows; ++r) products[r] = V(0);
+  SHOAL_UNROLL_SOME
+  for (int j = 0; j < columns; ++j) {
+    SHOAL_UNROLL
+    for (int r = 0; r < kRows; ++r) products[r] = add_product(products[r], a(r, j), x(j));
+  }
+}
+
+}  // namespace shoal::team

@@ -1,0 +1,136 @@
+"""Derivatives of QR, eigh and the SVD, written in Shoal's operations so that every order exists.
+
+A unitary Q moves as dQ = Q W with W skew-Hermitian, and in a tall Q also out of its own span.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from shoal.linalg import _cholesky_operations as cholesky_ops
+from shoal.linalg import _lu_operations as lu_ops
+from shoal.linalg import _orthogonal_operations as ops
+from shoal.linalg._matrices import (
+    Trans,
+    adjoint,
+    hermitian,
+    identity_like,
+    lower_triangle,
+    reciprocal_or_zero,
+    upper_triangle,
+)
+from shoal.linalg._phases import phase_drift
+from shoal.linalg._product import product
+from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+
+
+def define() -> None:
+    ops.qr.define_jvp(_qr_jvp)
+    ops.qr_triangle.define_jvp(_qr_triangle_jvp)
+    ops.eigh.define_jvp(_eigh_jvp)
+    ops.eigvalsh.define_jvp(_eigvalsh_jvp)
+    ops.svd.define_jvp(_svd_jvp)
+    ops.svdvals.define_jvp(_svdvals_jvp)
+
+
+def _qr_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
+    """Q^H dA R^-1 = W + dR R^-1. The last term is upper triangular, with a real diagonal."""
+    (a,), (d_a,) = primals, tangents
+    whole_q, whole_r = results = ops.qr(a, full=full)
+    m, n = a.shape[-2:]
+    rank = jax.core.min_dim(m, n)
+    q, r = whole_q[..., :rank], whole_r[..., :rank, :]
+
+    options = {"upper": True, "unit_diagonal": False, "trans": int(Trans.TRANSPOSE)}
+    (y,) = cholesky_ops.solve_triangular(r[..., :rank], d_a[..., :rank].mT, by_rows=True, **options)
+    c = product(adjoint(q), y.mT)
+    below = lower_triangle(c) + c * identity_like(c) / 2
+    turn = below - adjoint(below)
+    d_q = y.mT + product(q, turn - c)
+    d_r = product(c - turn, r) if rank == n else product(adjoint(q), d_a) - product(turn, r)
+    d_r = upper_triangle(d_r)
+    if whole_q.shape[-1] != rank:
+        d_q = jnp.concatenate([d_q, _complement_tangent(q, d_q)], axis=-1)
+        d_r = jnp.pad(d_r, [*[(0, 0)] * (a.ndim - 2), (0, m - n), (0, 0)])
+    return results, [d_q, d_r]
+
+
+def _complement_tangent(q: jax.Array, d_q: jax.Array) -> jax.Array:
+    """For the columns that complete a tall Q.
+
+    Reflections make the whole factor I - Y T Y^H. With S = Q - I split into its top square and the
+    rest, that puts the other columns at I + S Z, where Z = S_top^-H S_rest^H.
+    """
+    m, n = q.shape[-2:]
+    s = q - jax.lax.expand_dims(jnp.eye(m, n, dtype=q.dtype), range(q.ndim - 2))
+
+    def solve(b: jax.Array) -> jax.Array:
+        return lu_ops.solve(s[..., :n, :], b, trans=int(Trans.ADJOINT), status=False)[0]
+
+    z = solve(adjoint(s[..., n:, :]))
+    d_z = solve(adjoint(d_q[..., n:, :]) - product(adjoint(d_q[..., :n, :]), z))
+    return product(d_q, z) + product(s, d_z)
+
+
+def _qr_triangle_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    results, derivatives = _qr_jvp(primals, tangents, full=False)
+    return results[1:], derivatives[1:]
+
+
+def _eigh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
+    """V^H dA V = dw + W w - w W."""
+    w, v = ops.eigh(*primals, source=source)
+    moved = product(hermitian(tangents[0], source), v)
+    d_v = product(v, product(adjoint(v), moved) * _reciprocal_gaps(w).astype(v.dtype))
+    if jnp.iscomplexobj(v):
+        d_v -= v * phase_drift(v, d_v)
+    return [w, v], [_real_column_products(v, moved), d_v]
+
+
+def _eigvalsh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
+    w, v = ops.eigh(*primals, source=source)
+    return [w], [_real_column_products(v, product(hermitian(tangents[0], source), v))]
+
+
+def _svd_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
+    """P = U^H dA V = ds + W_u s - s W_v. P + P^H gives W_u + W_v, and P - P^H their difference."""
+    (a,), (d_a,) = primals, tangents
+    m, n = a.shape[-2:]
+    if full and m != n:
+        raise NotImplementedError(
+            f"shoal.linalg.svd has no derivative for the full factors of a {m} x {n} matrix, which "
+            "are not unique. Pass full_matrices=False."
+        )
+    u, s, vh = results = ops.svd(a, full=full)
+    v = adjoint(vh)
+    moved = product(d_a, v)
+    p = product(adjoint(u), moved)
+    common = (p + adjoint(p)) * (_reciprocal_gaps(s) / 2).astype(a.dtype)
+    sums = s[..., None, :] + s[..., None]
+    opposed = (p - adjoint(p)) * (reciprocal_or_zero(sums) / 2).astype(a.dtype)
+    d_u, d_v = product(u, common + opposed), product(v, common - opposed)
+
+    over_s = (1 / s).astype(a.dtype)[..., None, :]
+    if m != s.shape[-1]:
+        d_u += (moved - product(u, p)) * over_s
+    if n != s.shape[-1]:
+        d_v += (product(adjoint(d_a), u) - product(v, adjoint(p))) * over_s
+    if jnp.iscomplexobj(a):
+        drift = phase_drift(v, d_v)
+        d_u, d_v = d_u - u * drift, d_v - v * drift
+    return results, [d_u, _real_column_products(u, moved), adjoint(d_v)]
+
+
+def _svdvals_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    u, s, vh = ops.svd(*primals, full=False)
+    return [s], [_real_column_products(u, product(tangents[0], adjoint(vh)))]
+
+
+def _real_column_products(x: jax.Array, y: jax.Array) -> jax.Array:
+    return jnp.sum((jnp.conj(x) * y).real, axis=-2)
+
+
+def _reciprocal_gaps(values: jax.Array) -> jax.Array:
+    """1 / (values[j] - values[i]) at (i, j), and 0 on the diagonal."""
+    gaps = values[..., None, :] - values[..., None]
+    is_diagonal = identity_like(gaps) == 1
+    return jnp.where(is_diagonal, 0, 1 / jnp.where(is_diagonal, 1, gaps))

@@ -1,0 +1,124 @@
+"""Hard matrices for QR, eigh and the SVD, and LAPACK's test ratios for their results."""
+
+import numpy as np
+
+from support.matrices import adjoint, nan_outside, normal, widen
+from support.ratios import assert_small, epsilon, norm
+
+
+def families(shape, dtype, copies=1):
+    """Random, graded, clustered, rank-deficient and extremely scaled."""
+    (m, n), info, rank = shape, np.finfo(dtype), min(shape)
+    generator = np.random.default_rng(shape)
+    noise = widen(normal((copies, m, n), dtype))
+    left, _, right = np.linalg.svd(noise, full_matrices=False)
+
+    def with_values(values):
+        return left * values @ (adjoint(left) if m == n else right)
+
+    grading = np.geomspace(1, float(info.eps) ** 2, max(shape))
+    band = np.eye(m, n) + np.eye(m, n, 1)
+    matrices = [
+        noise,
+        noise * grading[:m, None] * grading[:n],
+        noise * grading[::-1][:m, None] * grading[::-1][:n],
+        noise * float(info.eps) ** generator.uniform(0, 4, noise.shape) * band,
+        with_values(np.geomspace(1, float(info.eps), rank)),
+        with_values(1 + info.eps * generator.integers(0, 9, rank)),
+        with_values(np.arange(rank) % 2 * 1.0),
+        np.ones_like(noise),
+        np.zeros_like(noise),
+        0 * noise + np.eye(m, n, 1),
+        0 * noise + 2 * np.eye(m, n, 1) + np.eye(m, n) * np.abs(np.arange(n) - n // 2),
+        noise / np.linalg.norm(noise, 2, (1, 2), True) * (float(info.max) / 1.01),
+        noise * (float(info.tiny) / float(info.eps)),
+    ]
+    return np.concatenate(matrices).astype(dtype)
+
+
+def assert_orthonormal(q):
+    product = adjoint(widen(q)) @ widen(q)
+    assert_small(norm(product - np.eye(q.shape[-1])) / (q.shape[-2] * epsilon(q)))
+
+
+def scale_of(a):
+    """Of each matrix, so that checks near the type's limits do not overflow themselves."""
+    largest = np.maximum(np.abs(a.real), np.abs(a.imag)).max(axis=(1, 2), keepdims=True)
+    return 2.0 ** -np.frexp(widen(largest))[1]
+
+
+def assert_negligible(error, a, like):
+    """Both have been scaled."""
+    assert_small(norm(error) / (max(a.shape[1:]) * np.maximum(norm(a), 0.5) * epsilon(like)))
+
+
+def assert_conventional(vectors):
+    is_large = np.abs(vectors) ** 2 * vectors.shape[-2] > 0.77
+    leading = np.take_along_axis(vectors, is_large.argmax(axis=-2)[..., None, :], axis=-2)
+    assert np.all(np.abs(leading.imag) < 4 * epsilon(vectors) * leading.real)
+
+
+def check_qr(backend, a, full=False):
+    q, r = backend.qr(a, full)
+    assert q.shape[-1] == (a.shape[1] if full else min(a.shape[1:]))
+    assert_orthonormal(q)
+    scale = scale_of(a)
+    assert_negligible(widen(q) @ (r * scale) - a * scale, a * scale, q)
+    assert not np.tril(r, -1).any()
+    assert not np.diagonal(r, axis1=1, axis2=2).imag.any()
+
+
+def check_qr_variants(backend, shape, dtype, batch, columns):
+    """Against LAPACK's own results, with their signs."""
+    a, b = normal((batch, *shape), dtype), normal((batch, shape[0], columns), dtype, seed=1)
+    q, r = np.linalg.qr(widen(a), "complete")
+    turned, true_taus = np.linalg.qr(widen(a), "raw")
+    tolerance = 30 * max(shape) * epsilon(a) * np.linalg.cond(a[..., : min(shape)])[:, None, None]
+    packed, taus = backend.qr_reflectors(a)
+    is_adjoint = columns % 2 == 1
+    for found, expected in [
+        (packed, turned.mT),
+        (taus[:, None], true_taus[:, None]),
+        (backend.qr_triangle(a), r[:, : min(shape)]),
+        (
+            backend.apply_reflectors(packed, taus, b, is_adjoint),
+            (adjoint(q) if is_adjoint else q) @ b,
+        ),
+    ]:
+        assert found.shape == expected.shape
+        assert np.all(np.abs(found - expected) < tolerance)
+
+
+def check_eigh(backend, a, source=2):
+    hermitian = a / 2 + adjoint(a) / 2
+    given = a if source == 2 else nan_outside(hermitian, source)
+    w, v = backend.eigh(given, source)
+    assert_orthonormal(v)
+    assert_conventional(v)
+    scale = scale_of(hermitian)
+    scaled, values = hermitian * scale, w[:, None] * scale
+    assert_negligible(v * values @ adjoint(widen(v)) - scaled, scaled, v)
+    assert np.all(w[:, :-1] <= w[:, 1:])
+    assert_negligible(backend.eigvalsh(given, source)[:, None] * scale - values, scaled, v)
+
+
+def check_svd(backend, a, full=False):
+    u, s, vh = backend.svd(a, full)
+    rank, scale = min(a.shape[1:]), scale_of(a)
+    assert (u.shape[2], vh.shape[1]) == (a.shape[1:] if full else (rank, rank))
+    assert_orthonormal(u)
+    assert_orthonormal(vh.mT)
+    assert_conventional(vh[:, :rank].mT)
+    values = s[:, None] * scale
+    assert_negligible(u[..., :rank] * values @ vh[:, :rank] - a * scale, a * scale, u)
+    assert np.all(s[:, :-1] >= s[:, 1:])
+    assert not np.signbit(s).any()
+    assert_negligible(backend.svdvals(a)[:, None] * scale - values, a * scale, u)
+
+
+def check_factorizations(backend, a, variant):
+    """`variant` picks the options. Any six in a row try every pair of them."""
+    check_qr(backend, a, full=variant % 2 == 1)
+    check_svd(backend, a, full=variant % 2 == 0)
+    if a.shape[1] == a.shape[2]:
+        check_eigh(backend, a, source=variant % 3)

@@ -1,0 +1,98 @@
+"""Inputs that have broken other libraries' QR, eigh and SVD."""
+
+import jax
+import numpy as np
+import pytest
+
+from shoal import linalg
+from support import orthogonal
+from support.backends import DefaultDevice
+from support.functions import assert_close
+from support.matrices import embed, normal
+
+kernel_and_fallback = pytest.mark.parametrize(
+    "n", [3, 12, 34, pytest.param(36, marks=pytest.mark.without_kernels), 129]
+)
+
+
+def factorizations(backend, a):
+    return [*backend.qr(a), *backend.eigh(a), *backend.svd(a)]
+
+
+@pytest.mark.timeout(120)
+@kernel_and_fallback
+def test_svd_of_an_infinity_ends(n):
+    a = embed([[2, 1, 1], [1, 3, 1], [1, 1, 4]], n, "float32", copies=4)
+    a[2, 0, 0] = np.inf
+    for s in np.asarray(linalg.svdvals(a)), np.asarray(linalg.svd(a).S):
+        assert np.isnan(s[2]).all()
+        assert_close(s[[0, 1, 3], :3], np.tile([5.21432, 2.46081, 1.32487], (3, 1)), 1e-5)
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(3, "complex64"), (12, "float32")])
+def test_a_matrix_that_is_not_finite_spoils_only_itself(backend, n, dtype):
+    a = normal((19, n, n), dtype)
+    expected = factorizations(backend, a)
+    a[1, 0, 0], a[7, -1, 0], a[18, 0, -1] = np.inf, np.nan, -np.inf
+    a[9, 1, 2] = complex(1, np.nan) if dtype == "complex64" else np.nan
+    is_bad = ~np.isfinite(a).all(axis=(1, 2))
+    found = factorizations(backend, a)
+    for i, (x, y) in enumerate(zip(found, expected, strict=True)):
+        assert x[~is_bad].tobytes() == y[~is_bad].tobytes()
+        is_kept_zero = np.tri(n, k=-1, dtype=bool) if i == 1 else False
+        assert np.all(np.where(is_kept_zero, x[is_bad] == 0, np.isnan(x[is_bad])))
+
+
+@pytest.mark.parametrize(("n", "dtype"), [(3, "complex64"), (12, "float32")])
+def test_bits_do_not_depend_on_neighbours(backend, n, dtype):
+    a = orthogonal.families((n, n), dtype, copies=3)
+    a[::2] *= -1
+    order = np.random.default_rng(0).permutation(len(a))
+    for x, y in zip(factorizations(backend, a), factorizations(backend, a[order]), strict=True):
+        assert x[order].tobytes() == y.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["float64", "complex128"])
+def test_vectors_agree_with_the_fallback(dtype, monkeypatch):
+    # The second difference has vectors whose entries tie in size.
+    a = normal((3, 6, 6), dtype)
+    a[0] = 2 * np.eye(6) - np.eye(6, k=1) - np.eye(6, k=-1)
+    expected = factorizations(DefaultDevice(), a)
+    monkeypatch.setattr("shoal.linalg._operations.has_kernel", lambda *_, **__: False)
+    jax.clear_caches()
+    assert_close(factorizations(DefaultDevice(), a), expected)
+    jax.clear_caches()
+
+
+@kernel_and_fallback
+def test_eigh_averages_the_triangles(n):
+    w = linalg.eigvalsh(embed([[4, 100], [2, 5]], n, "float32", copies=2))
+    assert_close(w[:, np.array([0, -1])], np.tile([-46.50245, 55.50245], (2, 1)), 1e-5)
+
+
+def test_signs_of_qr():
+    """A column that is already clear is left alone, and a zero's sign counts."""
+    a = np.array([[[2, 1], [0, -3]], [[-0.0, 1], [2, 0]], [[0, 1], [2, 0]], [[1, 0], [1e-30, 1]]])
+    assert_close(linalg.qr(a.astype("float32")), np.linalg.qr(a), 1e-6)
+
+
+def test_qr_keeps_columns_of_very_different_sizes():
+    a = normal((5, 6, 3), "float32")
+    sizes = np.array([1e30, 1e-30, 1], "float32")
+    q, r = linalg.qr(a * sizes)
+    assert_close((q, np.asarray(r) / sizes), np.linalg.qr(a), 1e-5)
+
+
+def test_small_values_of_separate_blocks_are_kept():
+    a = np.zeros((3, 3), "float32")
+    a[0, 0], a[1:, 1:] = 1, np.array([[2, 1], [1, 2]]) * 1e-10
+    np.testing.assert_allclose(linalg.eigvalsh(a), [1e-10, 3e-10, 1], rtol=1e-5)
+    np.testing.assert_allclose(linalg.svdvals(a), [1, 3e-10, 1e-10], rtol=1e-5)
+
+
+@pytest.mark.parametrize("n", [3, 40])
+def test_diagonal_matrices_are_exact(n):
+    values = np.arange(n, dtype="float32")
+    np.testing.assert_array_equal(linalg.eigvalsh(np.diag(values[::-1])), values)
+    np.testing.assert_array_equal(linalg.svdvals(np.diag(-values)), values[::-1])
+    np.testing.assert_array_equal(linalg.polar(np.eye(n))[0], np.eye(n))

@@ -1,0 +1,96 @@
+"""The accuracy of QR, eigh and the SVD, on the default device and in the emulator."""
+
+import numpy as np
+import pytest
+
+from _shoal_jax_plugin import _native
+from emulator import Emulator
+from support import orthogonal
+from support.backends import DefaultDevice
+from support.matrices import DTYPES
+
+both_widths = pytest.mark.parametrize("wave_width", [32, 64])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *[(n, n) for n in (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 65, 128)],
+        *[(7, 1), (1, 7), (60, 3), (6, 11), (256, 32), (128, 256)],
+        pytest.param((36, 36), marks=pytest.mark.without_kernels),
+        pytest.param((12, 36), marks=pytest.mark.without_kernels),
+    ],
+    ids=str,
+)
+def test_hard_families(shape, dtype):
+    a = orthogonal.families(shape, dtype, copies=3 if max(shape) < 64 else 1)
+    orthogonal.check_factorizations(DefaultDevice(), a, DTYPES.index(dtype) + shape[1])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize(
+    ("shape", "columns"),
+    [
+        ((3, 3), 1),
+        ((9, 4), 70),
+        ((4, 9), 3),
+        ((200, 70), 2),
+        pytest.param((36, 12), 5, marks=pytest.mark.without_kernels),
+    ],
+    ids=str,
+)
+def test_reflectors_are_lapacks(shape, columns, dtype):
+    orthogonal.check_qr_variants(DefaultDevice(), shape, dtype, 19, columns)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize("n", [3, 8, 20])
+def test_a_batch_that_fills_the_device(n, dtype):
+    a = orthogonal.families((n, n), dtype, copies=(65_537 if n == 3 else 40_000 // n) // 13 + 1)
+    orthogonal.check_factorizations(DefaultDevice(), a, n)
+
+
+@pytest.mark.native
+@both_widths
+@pytest.mark.parametrize(
+    ("shape", "dtype", "tuning"),
+    [
+        ((1, 1), "complex64", None),
+        ((3, 3), "float32", (1, 2)),
+        ((11, 11), "float64", (4, 2)),
+        ((5, 9), "complex64", (8, 1)),
+        ((12, 12), "complex128", (128, 1)),
+    ],
+    ids=str,
+)
+def test_teams(emulator_folder, wave_width, shape, dtype, tuning):
+    a = orthogonal.families(shape, dtype, copies=6 if max(shape) < 4 else 1)
+    emulator = Emulator(emulator_folder, wave_width, tuning)
+    orthogonal.check_factorizations(emulator, a, shape[1] + wave_width // 64)
+
+
+@pytest.mark.native
+@both_widths
+def test_teams_whose_matrices_are_in_the_workspace(emulator_folder, wave_width):
+    emulator = Emulator(emulator_folder, wave_width, (64, 1))
+    emulator.device = _native.Device("emulator", wave_width, 0, 1024)
+    assert _native.workspace_bytes("eigvalsh", "float64", 11, 1, 1, 1024) > 0
+    orthogonal.check_factorizations(emulator, orthogonal.families((11, 11), "float64")[:5], 2)
+
+
+@pytest.mark.native
+@both_widths
+def test_reflectors_of_a_team(emulator_folder, wave_width):
+    emulator = Emulator(emulator_folder, wave_width)
+    orthogonal.check_qr_variants(emulator, (10, 6), "complex64", 21, 33 + wave_width // 64)
+
+
+def test_the_checks_can_fail():
+    class Skewed(DefaultDevice):
+        def svd(self, a, full):
+            u, s, vh = super().svd(a, full)
+            return u, s * np.float32(1.0001), vh
+
+    with pytest.raises(AssertionError, match="worst ratio"):
+        orthogonal.check_svd(Skewed(), orthogonal.families((4, 4), "float32"))
