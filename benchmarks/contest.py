@@ -5,12 +5,12 @@ Updates the winners in cpp/linalg/choices.inc. Build again afterwards.
 
 import argparse
 import itertools
-import multiprocessing
 import os
 import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, NamedTuple
 from unittest import mock
 
 import jax
@@ -22,48 +22,75 @@ from _shoal_jax_plugin import _native
 from _shoal_jax_plugin._native import Winner
 from shoal import linalg
 from shoal._bench.command import describe_device
-from shoal._bench.workloads import FUNCTIONS, JAX, Workload
+from shoal._bench.workloads import FUNCTIONS, JAX
 from shoal.linalg._arguments import DTYPES
 
 # `det` follows `slogdet`.
 OPERATIONS = [name for name in FUNCTIONS if name != "det"]
-SIZES = (3, 4, 8, 16, 24, 32, 48, 128, 256)
+SIZES = (3, 4, 8, 16, 24, 32, 64, 128, 256)
 # JAX's time over Shoal's. Below the first is a loss, and above the second no larger batch is.
 LOSS, CLEAR_WIN = 0.97, 1.5
+# JAX pays so much to start these that a win at a small batch says nothing of a larger one.
+ALWAYS_CONTESTED = ("eigh", "eigvalsh")
 # A loss is narrow if Shoal takes at most this many times as long, with the dispatch of a call.
 NARROW, DISPATCH_SECONDS = 1.1, 20e-6
 ELEMENTS = 2**18
+MOST_CPU_CALLS, MOST_GPU_CALLS = 200, 16
 LARGEST_CALL_ELEMENTS = 2**24
 DISTINCT_ITEMS = 16
 FEWEST_REPEATS, MOST_REPEATS = 3, 9
+# Cases are compiled on every core, this many for each, and then timed on a quiet machine.
+CASES_FOR_A_CORE = 4
 
 
-def time_both(workload: Workload, dtype: str, n: int, batch: int, columns: int, turn: Any) -> Any:
-    """JAX's seconds for a call, and Shoal's.
+class Case(NamedTuple):
+    operation: str
+    dtype: str
+    n: int
+    columns: int
 
-    Times a compiled loop of calls, since one small call takes less than its dispatch.
-    """
-    calls = int(np.clip(ELEMENTS // (batch * n * (n + columns)), 2, 200))
+    def elements(self, batch: int) -> int:
+        return batch * self.n * (self.n + self.columns)
+
+    def calls(self, batch: int) -> int:
+        """A compiled loop of calls is timed, since one small call takes less than its dispatch."""
+        most = MOST_CPU_CALLS if jax.default_backend() == "cpu" else MOST_GPU_CALLS
+        return int(np.clip(ELEMENTS // self.elements(batch), 2, most))
+
+
+@cache
+def distinct_items(case: Case) -> list[Any]:
+    workload, shape = FUNCTIONS[case.operation], (case.n, case.n)
     with jax.default_device(jax.devices("cpu")[0]):
-        items = workload.make_operands(min(batch, DISTINCT_ITEMS), n, dtype, columns)
-    operands = [jax.device_put(np.resize(x, (calls, batch, *x.shape[1:]))) for x in items]
+        items = workload.make_operands(DISTINCT_ITEMS, shape, case.dtype, case.columns)
+    return list(map(np.asarray, items))
+
+
+def prepare(batch: int, case: Case) -> list[Callable[[], Any]]:
+    """JAX's loop and Shoal's, each of which has run once."""
+    shape = case.calls(batch), batch
+    operands = [jax.device_put(np.resize(x, (*shape, *x.shape[1:]))) for x in distinct_items(case)]
 
     def loop(library: Any, operands: list[jax.Array]) -> Any:
-        return jax.lax.map(lambda each: workload.run(library, *each), operands)
+        return jax.lax.map(lambda each: FUNCTIONS[case.operation].run(library, *each), operands)
 
-    def seconds(program: Any) -> float:
+    loops = [partial(jax.jit(partial(loop, library)), operands) for library in (JAX, linalg)]
+    jax.block_until_ready([each() for each in loops])
+    return list(loops)
+
+
+def time_both(loops: Sequence[Callable[[], Any]]) -> Any:
+    def seconds(loop: Callable[[], Any]) -> float:
         start = time.perf_counter()
-        jax.block_until_ready(program(operands))
+        jax.block_until_ready(loop())
         return time.perf_counter() - start
 
-    programs = [jax.jit(partial(loop, library)) for library in (JAX, linalg)]
-    best = np.array(list(map(seconds, programs)))
-    with turn:
-        for repeat in range(1, MOST_REPEATS + 1):
-            best = np.minimum(best, list(map(seconds, programs)))
-            if repeat >= FEWEST_REPEATS and best[0] / best[1] > CLEAR_WIN:
-                break
-    return best / calls
+    best = np.full(2, np.inf)
+    for repeat in range(1, MOST_REPEATS + 1):
+        best = np.minimum(best, list(map(seconds, loops)))
+        if repeat >= FEWEST_REPEATS and max(best) > CLEAR_WIN * min(best):
+            break
+    return best
 
 
 def judge(jax_seconds: float, shoal_seconds: float) -> Winner:
@@ -73,51 +100,53 @@ def judge(jax_seconds: float, shoal_seconds: float) -> Winner:
     return Winner.JAX_NARROWLY if is_narrow else Winner.JAX
 
 
-@mock.patch.object(_native, "measured_winner", mock.Mock(return_value=Winner.SHOAL))
-def find_winners(turn: Any, case: tuple[str, str, int, int]) -> list[Winner]:
-    """One for each measured batch."""
-    jax.config.update("jax_enable_x64", True)
-    name, dtype, n, columns = case
-    winners: list[Winner] = []
+def find_winners(
+    cases: Sequence[Case], pool: ThreadPoolExecutor
+) -> Iterator[tuple[Case, int, Winner]]:
+    """For each measured batch. Those that are not run have the winner of the last that is."""
+    winners: dict[Case, Winner] = {}
+    contested = list(cases)
     for batch in _native.MEASURED_BATCHES:
-        if batch * n * (n + columns) > LARGEST_CALL_ELEMENTS:
-            break
-        jax_seconds, shoal_seconds = time_both(FUNCTIONS[name], dtype, n, batch, columns, turn)
-        winners.append(judge(jax_seconds, shoal_seconds))
-        if jax_seconds > CLEAR_WIN * shoal_seconds:
-            break
-    return winners + winners[-1:] * (len(_native.MEASURED_BATCHES) - len(winners))
+        running = [case for case in contested if case.elements(batch) <= LARGEST_CALL_ELEMENTS]
+        contested = []
+        for case, loops in zip(
+            running, list(pool.map(partial(prepare, batch), running)), strict=True
+        ):
+            jax_seconds, shoal_seconds = time_both(loops) / case.calls(batch)
+            winners[case] = judge(jax_seconds, shoal_seconds)
+            if jax_seconds <= CLEAR_WIN * shoal_seconds or case.operation in ALWAYS_CONTESTED:
+                contested.append(case)
+        yield from ((case, batch, winners[case]) for case in cases)
 
 
+@mock.patch.object(_native, "measured_winner", mock.Mock(return_value=Winner.SHOAL))
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--operations", nargs="+", choices=OPERATIONS, default=OPERATIONS)
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     parser.add_argument("--sizes", nargs="+", type=int, choices=SIZES, default=SIZES)
-    parser.add_argument(
-        "--jobs", type=int, default=1, help="for a GPU: processes that compile while one times"
-    )
     arguments = parser.parse_args()
     cases = [
-        (name, dtype, n, columns)
+        Case(name, dtype, n, columns)
         for n, name, dtype in itertools.product(
             arguments.sizes, arguments.operations, arguments.dtypes
         )
         for columns in (_native.MEASURED_COLUMNS if "vector" in FUNCTIONS[name].operands else [1])
         if n <= _native.largest_size_of(name)
     ]
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-
+    jax.config.update("jax_enable_x64", True)
     table, platform = Table(), jax.export.default_export_platform()
     table.machines[platform] = f"{describe_device()}, JAX {jax.__version__}"
-    context = multiprocessing.get_context("spawn")
-    with context.Manager() as manager, ProcessPoolExecutor(arguments.jobs, context) as pool:
-        found = pool.map(partial(find_winners, manager.Lock()), cases)
-        for (name, dtype, n, columns), winners in zip(tqdm(cases), found, strict=True):
-            for batch, winner in zip(_native.MEASURED_BATCHES, winners, strict=True):
-                row = Row(platform, name, dtype, batch, columns)
-                table.update(row, sizes_served_by(n, SIZES), winner=winner)
+    cores = len(os.sched_getaffinity(0))
+    step = CASES_FOR_A_CORE * cores
+    # JAX's own CPU solvers can deadlock when several run at once.
+    with ThreadPoolExecutor(1 if platform == "cpu" else cores) as pool:
+        for first in tqdm(range(0, len(cases), step)):
+            for case, batch, winner in find_winners(cases[first : first + step], pool):
+                row = Row(platform, case.operation, case.dtype, batch, case.columns)
+                table.update(row, sizes_served_by(case.n, SIZES), winner=winner)
             table.write()
+            distinct_items.cache_clear()
 
 
 if __name__ == "__main__":
