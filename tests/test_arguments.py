@@ -19,7 +19,10 @@ def types_of(tree):
 
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "int8", "int32", "int64", "uint64", "bool"])
-@pytest.mark.parametrize("name", ["inv", "det", "slogdet", "lu_factor", "cholesky"])
+@pytest.mark.parametrize(
+    "name",
+    ["inv", "det", "slogdet", "lu_factor", "cholesky", "qr", "eigh", "eigvalsh", "svd", "svdvals"],
+)
 def test_types_are_jaxs(name, dtype):
     a = np.eye(4, dtype=dtype)
     theirs = getattr(jax.scipy.linalg if name == "lu_factor" else jnp.linalg, name)
@@ -72,6 +75,24 @@ def test_slogdet_methods():
     for method in "lu", "qr":
         result = linalg.slogdet(a, method=method)
         assert_close((result.sign, result.logabsdet), np.linalg.slogdet(a))
+
+
+@pytest.mark.usefixtures("jaxs_defaults")
+def test_rare_options_of_the_decompositions():
+    a = normal((2, 5, 5), "complex128")
+    assert_close(linalg.qr(a[:, :3], "raw"), np.linalg.qr(a[:, :3], "raw"))
+    u, s, vh = linalg.svd(a, hermitian=True)
+    assert_close(s, jnp.linalg.svd(a, compute_uv=False, hermitian=True))
+    assert_close(u * s[:, None] @ vh, (a + a.mT.conj()) / 2)
+    assert_close(linalg.svd(a, compute_uv=False, subset_by_index=(0, 5)), np.linalg.svdvals(a))
+
+
+@pytest.mark.usefixtures("jaxs_defaults")
+@pytest.mark.parametrize("shape", [(2, 3, 0), (2, 0, 3), (0, 4, 3)], ids=str)
+def test_decompositions_of_empty_rectangles(shape):
+    a = np.ones(shape)
+    for name, option in ("qr", "reduced"), ("qr", "complete"), ("svd", False), ("svd", True):
+        assert_close(getattr(linalg, name)(a, option), getattr(jnp.linalg, name)(a, option))
 
 
 @every_function
@@ -169,6 +190,21 @@ def test_pivots_out_of_range(n, pivot):
             "solve_triangular needs trans",
         ),
         (lambda: linalg.solve_triangular(EYE, EYE[:2]), ValueError, "solve_triangular needs b"),
+        (lambda: linalg.qr(EYE, "economic"), ValueError, "qr needs mode.*got 'economic'"),
+        (lambda: linalg.qr(EYE[0]), ValueError, r"qr needs matrices.*got shape \(3,\)"),
+        (lambda: linalg.eigh(EYE[:2]), ValueError, r"eigh needs square.*\(2, 3\)"),
+        (lambda: linalg.eigvalsh(EYE, "X"), ValueError, "eigvalsh needs UPLO.*got 'X'"),
+        (lambda: linalg.svd(EYE[:2], hermitian=True), ValueError, "svd needs square"),
+        (lambda: linalg.svdvals(EYE.astype("float16")), TypeError, "svdvals needs.*float16"),
+        (lambda: linalg.lstsq(EYE[:2], EYE), ValueError, r"lstsq needs b of shape \(2,\)"),
+        (lambda: linalg.lstsq(EYE, EYE, EYE[0]), ValueError, "lstsq needs a scalar rcond"),
+        (lambda: linalg.polar(EYE, "up"), ValueError, "polar needs side.*got 'up'"),
+        (lambda: linalg.hermitian_function(EYE, EYE), TypeError, "hermitian_function needs a func"),
+        (
+            lambda: linalg.hermitian_function(jnp.sum, EYE),
+            ValueError,
+            r"hermitian_function needs an elementwise f, which made shape \(\)",
+        ),
     ],
 )
 def test_bad_input(call, exception, message):
@@ -192,7 +228,7 @@ def test_bad_input(call, exception, message):
             [np.eye(300)] * 2,
             [np.eye(300)],
             {"trans": 0},
-            "needs real or complex matrices of size 1 to",
+            "needs real or complex square matrices of size 1 to",
         ),
     ],
 )

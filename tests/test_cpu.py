@@ -18,6 +18,7 @@ def test_instruction_sets_below_the_best(isa):
         from _shoal_jax_plugin import _native
         assert _native.active_isa() == {isa!r}
         files = ["test_accuracy.py", "test_hard_lu.py", "test_hard_cholesky.py"]
+        files += ["test_orthogonal.py", "test_hard_orthogonal.py"]
         some = "not native and not (every_size and not (2- or 3- or 4-))"
         sys.exit(pytest.main([*files, "-qq", "-p", "no:cacheprovider", "-k", some]))
     """

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from shoal import linalg
+from support.derivatives import central_difference, check_first_order, pulled_back, real_and_complex
 from support.functions import (
     assert_close,
     both_routes,
@@ -20,15 +21,6 @@ from support.functions import (
 )
 from support.matrices import normal, positive_definite, well_conditioned
 
-real_and_complex = pytest.mark.parametrize("dtype", ["float64", "complex128"])
-
-
-def central_difference(function, arguments, directions, step=1e-6):
-    def at(sign):
-        return function(*(x + sign * step * d for x, d in zip(arguments, directions, strict=True)))
-
-    return jax.tree.map(lambda x, y: (np.asarray(x) - np.asarray(y)) / (2 * step), at(1), at(-1))
-
 
 def differentiable_part(call, arguments):
     """`call` without its integer arguments and results, and the remaining arguments."""
@@ -39,27 +31,6 @@ def differentiable_part(call, arguments):
         return [x for x in jax.tree.leaves(results) if is_inexact(x)]
 
     return restricted, tuple(filter(is_inexact, arguments))
-
-
-def random_like(arrays, seed):
-    return [normal(x.shape, x.dtype, seed + i) for i, x in enumerate(arrays)]
-
-
-def pairing(xs, ys):
-    return sum(np.sum(np.asarray(x) * y).real for x, y in zip(xs, ys, strict=True))
-
-
-def check_first_order(call, reference, primals):
-    directions = tuple(random_like(primals, 10))
-    tangents = jax.jit(lambda *xs: jax.jvp(call, xs, directions)[1])(*primals)
-    expected = central_difference(reference, primals, directions)
-    # A real sign does not move.
-    moving = [i for i, x in enumerate(expected) if x.any()]
-    assert_close([tangents[i] for i in moving], [expected[i] for i in moving], 1e-6)
-
-    cotangents = random_like(tangents, 20)
-    pulled = jax.jit(lambda *xs: jax.vjp(call, *xs)[1](cotangents))(*primals)
-    assert pairing(pulled, directions) == pytest.approx(pairing(tangents, cotangents), rel=1e-9)
 
 
 def check_function(function, arguments):
@@ -90,8 +61,7 @@ def test_broadcast_operands(function, n, matrices, sides):
 def test_second_order(function, n, dtype):
     function = function.for_any_tangent()
     call, primals = differentiable_part(function.call, function.arguments((2,), n, dtype))
-    cotangents = random_like(call(*primals), 30)
-    pull_back = jax.jit(lambda *xs: list(jax.vjp(call, *xs)[1](cotangents)))
+    pull_back = pulled_back(call, primals)
     check_first_order(pull_back, pull_back, primals)
 
 

@@ -56,3 +56,19 @@ def test_gradient_through_lineax(solver, kernels):
 
     arguments = positive_definite((20, 6, 6), "float64"), normal((20, 6), "float64")
     check(gradient(jax.vmap(solve), arguments), arguments, kernels, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("solver", "kernels"),
+    [("QR", {"qr_reflectors", "apply_reflectors", "solve_triangular"}), ("SVD", {"svd"})],
+)
+@pytest.mark.parametrize("shape", [(9, 4), (4, 9)], ids=str)
+def test_least_squares_in_lineax(solver, kernels, shape):
+    import lineax
+
+    def solve(a, b):
+        operator = lineax.MatrixLinearOperator(a)
+        return lineax.linear_solve(operator, b, getattr(lineax, solver)()).value
+
+    arguments = normal((20, *shape), "float64"), normal((20, shape[0]), "float64")
+    check(gradient(jax.vmap(solve), arguments), arguments, kernels, 1e-10)

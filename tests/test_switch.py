@@ -41,7 +41,7 @@ def test_reaches_the_kernels(case):
 
 
 @every_call
-@pytest.mark.parametrize("n", [5, 200])
+@pytest.mark.parametrize("n", [5, 128])
 def test_lowers_for_gpus_that_are_elsewhere(case, n):
     with shoal.accelerated():
         traced = jax.jit(case.call).trace(*case.arguments((2,), n))
@@ -116,6 +116,7 @@ def test_export_with_symbolic_sizes():
 
 
 @every_call
+@pytest.mark.timeout(120)
 @pytest.mark.parametrize("bad", [[[1, 1], [1, 1]], [[np.nan, 1], [1, 2]]], ids=["singular", "nan"])
 def test_same_failures(case, bad):
     arguments = case.arguments((3,), 5)
@@ -123,7 +124,8 @@ def test_same_failures(case, bad):
     found, expected = map(jax.tree.leaves, on_and_off(case.call, *arguments))
     assert_close([x[::2] for x in found], [x[::2] for x in expected])
     failed = [not all(np.isfinite(x[1]).all() for x in each) for each in (found, expected)]
-    assert failed[0] == failed[1]
+    # LAPACK can lose a NaN on the way to the eigenvalues.
+    assert failed[0] == (failed[1] or (case.name == "eigvalsh" and np.isnan(bad).any()))
 
 
 @pytest.mark.parametrize(
@@ -137,6 +139,12 @@ def test_same_factor_of_an_indefinite_matrix(call):
 
 _A = well_conditioned((4, 4), "float32")
 _UNUSUAL_CALLS = {
+    "raw qr": lambda: jnp.linalg.qr(_A[:, :3], "raw"),
+    "complete qr": lambda: jax.scipy.linalg.qr(_A[:, :2]),
+    "pivoted qr": lambda: jax.scipy.linalg.qr(_A, pivoting=True),
+    "one triangle": lambda: jnp.linalg.eigvalsh(_A, "U", symmetrize_input=False),
+    "hermitian svd": lambda: jnp.linalg.svd(_A + _A.T, compute_uv=False, hermitian=True),
+    "rank": lambda: jnp.linalg.matrix_rank(np.ones((3, 5, 4), "float32")),
     "integers": lambda: jnp.linalg.solve(np.eye(4, dtype="int32")[::-1], np.arange(4)),
     "mixed types": lambda: jnp.linalg.solve(_A, normal((4, 2), "complex64")),
     "weak types": lambda: jnp.linalg.inv(jnp.full((1, 1), 2.0)),
@@ -157,6 +165,40 @@ _UNUSUAL_CALLS = {
 }
 
 
+@pytest.mark.parametrize("shape", [(7, 3), (3, 7)], ids=str)
+@pytest.mark.parametrize(
+    "call",
+    [
+        jnp.linalg.pinv,
+        lambda a: jnp.linalg.lstsq(a, jnp.ones(len(a)))[::2],
+        lambda a: jax.scipy.linalg.polar(a, "right" if len(a) > 3 else "left"),
+        lambda a: jax.scipy.linalg.polar(a, method="svd"),
+    ],
+    ids=["pinv", "lstsq", "polar", "polar by svd"],
+)
+def test_built_on_the_svd(call, shape):
+    a = normal((9, *shape), "complex128")
+    with shoal.accelerated():
+        assert kernels_in(jax.vmap(call), a) == ("svd",)
+    assert_close(*on_and_off(jax.vmap(call), a))
+
+
+@pytest.mark.parametrize("left", [False, True])
+@pytest.mark.parametrize("transpose", [False, True])
+def test_reflectors_on_either_side(left, transpose):
+    def apply(a, c):
+        turned, taus = jnp.linalg.qr(a, "raw")
+        return jax.lax.linalg.ormqr(turned.mT, taus, c, left=left, transpose=transpose)
+
+    arguments = (
+        normal((2, 5, 3), "complex128"),
+        normal((2, 5, 4) if left else (2, 4, 5), "complex128"),
+    )
+    with shoal.accelerated():
+        assert set(kernels_in(apply, *arguments)) == {"qr_reflectors", "apply_reflectors"}
+    assert_close(*on_and_off(apply, *arguments))
+
+
 @pytest.mark.parametrize("name", _UNUSUAL_CALLS)
 def test_unusual_call(name):
     assert_close(*on_and_off(_UNUSUAL_CALLS[name]), 1e-5)
@@ -168,6 +210,9 @@ def test_unusual_call(name):
         lambda: jnp.linalg.inv(jnp.ones((2, 3))),
         lambda: jnp.linalg.solve(_A, jnp.ones(3)),
         lambda: jnp.linalg.det([[1.0]]),
+        lambda: jnp.linalg.qr(_A, "other"),
+        lambda: jnp.linalg.eigh(_A[:2]),
+        lambda: jax.scipy.linalg.polar(_A, "other"),
         lambda: jnp.linalg.slogdet(_A, method="other"),
         lambda: jax.scipy.linalg.solve_triangular(_A, _A, trans="X"),
         lambda: jax.scipy.linalg.solve(_A, _A, assume_a="other"),

@@ -12,6 +12,7 @@ from jax import export, lax
 from _shoal_jax_plugin import _native
 from shoal import linalg
 from support.functions import (
+    FUNCTIONS,
     assert_close,
     both_routes,
     count_kernel_calls,
@@ -32,7 +33,9 @@ def test_eager_and_jit(function, n):
         assert_close(function.call(*map(jnp.asarray, arguments)), expected)
 
 
-@every_function
+@pytest.mark.parametrize(
+    "function", [each for each in FUNCTIONS if each.is_all_kernel], ids=lambda each: each.name
+)
 @pytest.mark.parametrize("n", [8, 81])
 def test_one_call_and_no_temporaries(function, n):
     arguments = function.arguments((64,), n, "float32")

@@ -14,6 +14,7 @@ import scipy.linalg
 from _shoal_jax_plugin import _native
 from shoal import linalg
 from support.matrices import adjoint, normal, positive_definite, well_conditioned, widen
+from support.orthogonal import leading_entries
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,11 @@ class Function:
     name: str
     call: Callable
     reference: Callable  # for one item, in NumPy
-    operands: str  # a letter for each: Matrix, Lu, Pivots, Hermitian, Triangles or right-hand B
+    # A letter for each: Matrix, Lu, Pivots, Hermitian, Triangles or right-hand B. S and E are a
+    # matrix and a Hermitian one whose singular values and eigenvalues are well apart.
+    operands: str
     needs_hermitian_tangent: bool = False
+    is_all_kernel: bool = True
 
     def arguments(self, batch, n, dtype="float64", columns=2):
         shape = (*batch, n, n)
@@ -37,6 +41,7 @@ class Function:
         arrays = {"M": a, "L": lu, "P": pivots, "B": normal((*batch, n, columns), dtype, seed=1)}
         arrays["H"] = positive
         arrays["T"] = a / 4 + np.eye(n, dtype=dtype)
+        arrays["S"], arrays["E"] = well_conditioned(shape, dtype), positive_definite(shape, dtype)
         return [arrays[letter] for letter in self.operands]
 
     def for_any_tangent(self):
@@ -73,6 +78,26 @@ def _lu_solve(trans):
     )
 
 
+def _phases(vectors):
+    leading = leading_entries(vectors)
+    return leading.conj() / np.abs(leading)
+
+
+def conventional_eigh(a):
+    w, v = np.linalg.eigh((a + adjoint(a)) / 2)
+    return w, v * _phases(v)
+
+
+def conventional_svd(a):
+    u, s, vh = np.linalg.svd(a, full_matrices=False)
+    return u * _phases(vh.mT).conj(), s, vh * _phases(vh.mT).mT
+
+
+def _lstsq(a, b):
+    x, _, rank, s = linalg.lstsq(a, b)  # A square system's residuals are only rounding.
+    return x, rank, s
+
+
 FUNCTIONS = [
     Function("lu_factor", linalg.lu_factor, scipy.linalg.lu_factor, "M"),
     *map(_lu_solve, range(3)),
@@ -106,6 +131,24 @@ FUNCTIONS = [
         partial(linalg.solve_triangular, trans="C", lower=True),
         partial(scipy.linalg.solve_triangular, trans="C", lower=True),
         "TB",
+    ),
+    Function("qr", linalg.qr, np.linalg.qr, "S"),
+    Function("eigh", linalg.eigh, conventional_eigh, "E"),
+    Function("svd", linalg.svd, conventional_svd, "S"),
+    Function(
+        "lstsq",
+        _lstsq,
+        lambda a, b: (np.linalg.solve(a, b), len(a), np.linalg.svdvals(a)),
+        "SB",
+        is_all_kernel=False,
+    ),
+    Function("polar", linalg.polar, scipy.linalg.polar, "M", is_all_kernel=False),
+    Function(
+        "hermitian_function",
+        partial(linalg.hermitian_function, jnp.exp),
+        lambda a: scipy.linalg.expm((a + adjoint(a)) / 2),
+        "H",
+        is_all_kernel=False,
     ),
 ]
 

@@ -32,6 +32,16 @@ def _left_side(a, b):
     return lax.linalg.triangular_solve(a, b, left_side=True, conjugate_a=True, unit_diagonal=True)
 
 
+def _rebuilt(u, s, vh):
+    """Vectors agree only up to a phase."""
+    return s, jnp.einsum("...ik,...k,...kj->...ij", u, s**2, vh, precision="highest")
+
+
+def _eigh(a, call=jnp.linalg.eigh):
+    w, v = call(a)
+    return _rebuilt(v, w, v.mT.conj())
+
+
 CALLS = [
     JaxCall("solve", solve, "MB", ("solve",)),
     JaxCall("inv", inv, "M", ("inv",)),
@@ -67,6 +77,14 @@ CALLS = [
     JaxCall("lax_cholesky", lax.linalg.cholesky, "H", ("cholesky",)),
     JaxCall("lax_right_side", _right_side, "TB", ("solve_triangular",)),
     JaxCall("lax_left_side", _left_side, "TB", ("solve_triangular",)),
+    JaxCall("qr", jnp.linalg.qr, "S", ("qr",)),
+    JaxCall("qr_triangle", partial(jnp.linalg.qr, mode="r"), "S", ("qr_triangle",)),
+    JaxCall("eigh", _eigh, "E", ("eigh",)),
+    JaxCall("scipy_eigh", partial(_eigh, call=scipy_linalg.eigh), "E", ("eigh",)),
+    JaxCall("eigvalsh", jnp.linalg.eigvalsh, "E", ("eigvalsh",)),
+    JaxCall("svd", lambda a: _rebuilt(*jnp.linalg.svd(a)), "S", ("svd",)),
+    JaxCall("svdvals", jnp.linalg.svdvals, "S", ("svdvals",)),
+    JaxCall("pinv", jnp.linalg.pinv, "S", ("svd",)),
 ]
 
 every_call = pytest.mark.parametrize("case", CALLS, ids=lambda each: each.name)

@@ -52,9 +52,13 @@ def assert_negligible(error, a, like):
     assert_small(norm(error) / (max(a.shape[1:]) * np.maximum(norm(a), 0.5) * epsilon(like)))
 
 
-def assert_conventional(vectors):
+def leading_entries(vectors):
     is_large = np.abs(vectors) ** 2 * vectors.shape[-2] > 0.77
-    leading = np.take_along_axis(vectors, is_large.argmax(axis=-2)[..., None, :], axis=-2)
+    return np.take_along_axis(vectors, is_large.argmax(axis=-2)[..., None, :], axis=-2)
+
+
+def assert_conventional(vectors):
+    leading = leading_entries(vectors)
     assert np.all(np.abs(leading.imag) < 4 * epsilon(vectors) * leading.real)
 
 

@@ -77,7 +77,7 @@ class Bench:
             seconds = self._time_in_turn(contenders)
             floor = _bytes_moved(workload, operands) / self.bytes_per_second
             items = _take(operands, sample)
-            tolerance = 30 * workload.steps * np.finfo(dtype).eps * _condition(items[0])
+            tolerance = 30 * workload.steps * np.finfo(dtype).eps * workload.condition(items[0])
             disagreeing = [
                 key
                 for key, found in samples.items()
@@ -181,11 +181,6 @@ def agree(found: Sequence[Any], expected: Sequence[Any], tolerance: Any) -> bool
             if not np.all((error <= tolerance * size) | ~np.isfinite(size)):
                 return False
     return True
-
-
-def _condition(a: Any) -> Any:
-    """In the 1-norm, for any shape."""
-    return np.linalg.norm(a, 1, (-2, -1)) * np.linalg.norm(np.linalg.pinv(a, 0), 1, (-2, -1))
 
 
 def _run_on_lapack(workload: Workload, operands: Sequence[Any]) -> list[Any]:

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
+import numpy as np
 
 from shoal._bench.programs import positive_definite
 
@@ -70,6 +71,17 @@ def torch_library(torch: Any) -> Library:
     )
 
 
+def _condition(a: Any) -> Any:
+    """In the 1-norm, for any shape."""
+    return np.linalg.norm(a, 1, (-2, -1)) * np.linalg.norm(np.linalg.pinv(a, 0), 1, (-2, -1))
+
+
+def _condition_of_moving_vectors(a: Any) -> Any:
+    """Their derivative divides by the gaps between values, which rounding changes."""
+    s = np.linalg.svdvals(a)
+    return (s[..., 0] / -np.diff(s, append=0).max(axis=-1)) ** 2
+
+
 @dataclass(frozen=True)
 class Workload:
     run: Callable[..., Any]
@@ -82,6 +94,8 @@ class Workload:
     """From a matrix's entries. A CPU gets a sixteenth."""
     invariants: Callable[..., Sequence[Any]] | None = None
     """What is compared, if the results are unique only up to a phase."""
+    condition: Callable[[Any], Any] = _condition
+    """How much the results magnify rounding errors, from the first operand."""
 
     def make_operands(
         self, batch: int, shape: tuple[int, int], dtype: str, columns: int = 1
@@ -115,7 +129,8 @@ def _gradient_of(workload: Workload) -> Workload:
         places = [i + 1 for i, x in enumerate(operands) if jnp.issubdtype(x.dtype, jnp.inexact)]
         return jax.grad(loss, places)(library, *operands)
 
-    return replace(workload, run=run, in_torch=False, invariants=None)
+    condition = _condition_of_moving_vectors if workload.invariants else workload.condition
+    return replace(workload, run=run, in_torch=False, invariants=None, condition=condition)
 
 
 def _solve_in_scan(library: Library, a: jax.Array, b: jax.Array) -> jax.Array:
