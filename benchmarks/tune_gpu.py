@@ -196,17 +196,16 @@ def measure(arguments: argparse.Namespace) -> None:
             tqdm(pool.imap(compile_into_cache, jobs), total=len(jobs), disable=None)
         )
     stopwatch = Stopwatch()
-    rows = [
-        {
-            **variant._asdict(),
-            "batch": batch,
-            "compile_seconds": seconds,
-            "ns": stopwatch.nanoseconds(variant, batch),
-        }
-        for variant, seconds in zip(tried, compile_seconds, strict=True)
-        for batch in variant.batches
-    ]
-    arguments.timings.write_text(json.dumps(rows))
+    rows = []
+    try:
+        for variant, seconds in zip(tried, compile_seconds, strict=True):
+            facts = {**variant._asdict(), "compile_seconds": seconds}
+            rows += [
+                {**facts, "batch": batch, "ns": stopwatch.nanoseconds(variant, batch)}
+                for batch in variant.batches
+            ]
+    finally:
+        arguments.timings.write_text(json.dumps(rows))
 
 
 def good_tunings(rows: list[dict[str, Any]]) -> dict[tuple[int, int], float]:
