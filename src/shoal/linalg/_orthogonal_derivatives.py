@@ -42,10 +42,11 @@ def _qr_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
 
     options = {"upper": True, "unit_diagonal": False, "trans": int(Trans.TRANSPOSE)}
     (y,) = cholesky_ops.solve_triangular(r[..., :rank], d_a[..., :rank].mT, by_rows=True, **options)
-    c = product(adjoint(q), y.mT)
+    # XLA would otherwise apply the masks below again for each term of a product.
+    c = jax.lax.optimization_barrier(product(adjoint(q), y.mT))
     below = lower_triangle(c) + c * identity_like(c) / 2
     turn = below - adjoint(below)
-    d_q = y.mT + product(q, turn - c)
+    d_q = product(q, turn) if rank == m else y.mT + product(q, turn - c)
     d_r = product(c - turn, r) if rank == n else product(adjoint(q), d_a) - product(turn, r)
     d_r = upper_triangle(d_r)
     if whole_q.shape[-1] != rank:
