@@ -30,16 +30,16 @@ OPERATIONS = [name for name in FUNCTIONS if name != "det"]
 SIZES = (3, 4, 8, 16, 24, 32, 64, 128, 256)
 # JAX's time over Shoal's. Below the first is a loss, and above the second no larger batch is.
 LOSS, CLEAR_WIN = 0.97, 1.5
-# JAX pays so much to start these that a win at a small batch says nothing of a larger one.
-ALWAYS_CONTESTED = ("eigh", "eigvalsh")
+# On a GPU, with one right-hand side or none, a small batch mostly times JAX's many launches.
+CLEAR_WIN_OVER_LAUNCHES = 3
 # A loss is narrow if Shoal takes at most this many times as long, with the dispatch of a call.
 NARROW, DISPATCH_SECONDS = 1.1, 20e-6
 ELEMENTS = 2**18
 MOST_CPU_CALLS, MOST_GPU_CALLS = 200, 16
-LARGEST_CALL_ELEMENTS = 2**24
+LARGEST_CALL_ELEMENTS = 17 * 2**20
 DISTINCT_ITEMS = 16
 FEWEST_REPEATS, MOST_REPEATS = 3, 9
-# Cases are compiled on every core, this many for each, and then timed on a quiet machine.
+# Cases are compiled in parallel, this many for each core, and then timed on a quiet machine.
 CASES_FOR_A_CORE = 4
 
 
@@ -51,6 +51,10 @@ class Case(NamedTuple):
 
     def elements(self, batch: int) -> int:
         return batch * self.n * (self.n + self.columns)
+
+    def clear_win(self) -> float:
+        times_launches = self.columns == 1 and jax.default_backend() != "cpu"
+        return CLEAR_WIN_OVER_LAUNCHES if times_launches else CLEAR_WIN
 
     def calls(self, batch: int) -> int:
         """A compiled loop of calls is timed, since one small call takes less than its dispatch."""
@@ -114,7 +118,7 @@ def find_winners(
         ):
             jax_seconds, shoal_seconds = time_both(loops) / case.calls(batch)
             winners[case] = judge(jax_seconds, shoal_seconds)
-            if jax_seconds <= CLEAR_WIN * shoal_seconds or case.operation in ALWAYS_CONTESTED:
+            if jax_seconds <= case.clear_win() * shoal_seconds:
                 contested.append(case)
         yield from ((case, batch, winners[case]) for case in cases)
 
@@ -139,8 +143,8 @@ def main() -> None:
     table.machines[platform] = f"{describe_device()}, JAX {jax.__version__}"
     cores = len(os.sched_getaffinity(0))
     step = CASES_FOR_A_CORE * cores
-    # JAX's own CPU solvers can deadlock when several run at once.
-    with ThreadPoolExecutor(1 if platform == "cpu" else cores) as pool:
+    # JAX's own CPU solvers can deadlock when they run on every core at once.
+    with ThreadPoolExecutor(max(cores - 2, 1)) as pool:
         for first in tqdm(range(0, len(cases), step)):
             for case, batch, winner in find_winners(cases[first : first + step], pool):
                 row = Row(platform, case.operation, case.dtype, batch, case.columns)
