@@ -1,14 +1,18 @@
 """Inputs that have broken other libraries' QR, eigh and SVD."""
 
+from types import SimpleNamespace
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from shoal import linalg
+from shoal.linalg import _orthogonal_fallbacks, _reflectors
 from support import orthogonal
 from support.backends import DefaultDevice
 from support.functions import assert_close
-from support.matrices import embed, normal
+from support.matrices import DTYPES, embed, normal
 
 kernel_and_fallback = pytest.mark.parametrize(
     "n", [3, 12, 34, pytest.param(36, marks=pytest.mark.without_kernels), 129]
@@ -68,6 +72,24 @@ def test_vectors_agree_with_the_fallback(dtype, monkeypatch):
 def test_eigh_averages_the_triangles(n):
     w = linalg.eigvalsh(embed([[4, 100], [2, 5]], n, "float32", copies=2))
     assert_close(w[:, np.array([0, -1])], np.tile([-46.50245, 55.50245], (2, 1)), 1e-5)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(9, 9), (12, 4), (4, 12)], ids=str)
+def test_bad_reflectors_from_jax_are_mended(shape, dtype, monkeypatch):
+    def spoiled(a):
+        turned, taus = jnp.linalg.qr(a, "raw")
+        return _reflectors.mended(a, (turned.mT, taus.at[:, 0].add(faults)))
+
+    def qr(a, full):
+        return map(np.asarray, jax.jit(lambda a: _orthogonal_fallbacks.qr(a, full=full))(a))
+
+    a = orthogonal.families(shape, dtype, copies=3)
+    faults = np.resize([0, np.nan, 500 * np.finfo(dtype).eps], len(a)).astype(dtype)
+    expected = [x[:3] for x in qr(a, True)]
+    monkeypatch.setattr(_orthogonal_fallbacks, "find_reflectors", spoiled)
+    orthogonal.check_qr(SimpleNamespace(qr=qr), a, full=True)
+    assert_close([x[:3] for x in qr(a, True)], expected, 100 * np.finfo(dtype).eps)
 
 
 def test_signs_of_qr():

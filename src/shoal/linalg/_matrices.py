@@ -60,6 +60,19 @@ def reciprocal_or_zero(x: jax.Array) -> jax.Array:
     return jnp.where(x == 0, 0, 1 / jnp.where(x == 0, 1, x))
 
 
+def scale_of(a: jax.Array, axes: int | tuple[int, int] = (-2, -1)) -> jax.Array:
+    """A power of two near the largest entry. JAX's solvers fail near the ends of the range."""
+    parts = jnp.maximum(jnp.abs(a.real), jnp.abs(a.imag))
+    info = jnp.finfo(a.dtype)
+    largest = jnp.minimum(jnp.max(parts, axes, keepdims=True, initial=info.tiny), 1 / info.tiny)
+    bits = jax.lax.bitcast_convert_type(largest, f"int{info.bits}")
+    return jax.lax.bitcast_convert_type(bits & -(1 << info.nmant), info.dtype)
+
+
+def divided(a: jax.Array, scale: jax.Array) -> jax.Array:
+    return a * (1 / scale).astype(a.dtype)
+
+
 def identity_like(a: jax.Array) -> jax.Array:
     """One identity matrix, with the rank of `a`."""
     return jax.lax.expand_dims(jnp.eye(a.shape[-1], dtype=a.dtype), range(a.ndim - 2))

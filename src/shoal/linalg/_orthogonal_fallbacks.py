@@ -10,17 +10,21 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from shoal.linalg._matrices import hermitian, lower_triangle, upper_triangle
+from shoal.linalg._matrices import divided, hermitian, lower_triangle, scale_of, upper_triangle
 from shoal.linalg._phases import conventional_phases
+from shoal.linalg._reflectors import find_reflectors
 
 Results = list[jax.Array]
 
 
 def qr(a: jax.Array, *, full: bool) -> Results:
+    if 0 in a.shape:
+        return list(lax.linalg.qr(a, full_matrices=full))
     a, is_finite = _made_finite(a)
-    scales = _scale_of(a, -2)
-    q, r = lax.linalg.qr(_divided(a, scales), full_matrices=full)
-    q, r = _nan_unless(is_finite, [q, r * scales.astype(r.dtype)])
+    packed, taus = _reflect(a)
+    count = a.shape[-2] if full else taus.shape[-1]
+    q = lax.linalg.householder_product(_extended(packed[..., : taus.shape[-1]], count, 0), taus)
+    q, r = _nan_unless(is_finite, [q, packed[..., :count, :]])
     return [q, upper_triangle(r)]
 
 
@@ -30,10 +34,7 @@ def qr_triangle(a: jax.Array) -> Results:
 
 def qr_reflectors(a: jax.Array) -> Results:
     a, is_finite = _made_finite(a)
-    scales = _scale_of(a, -2)
-    turned, taus = jnp.linalg.qr(_divided(a, scales), mode="raw")
-    packed = lower_triangle(turned.mT) + upper_triangle(turned.mT * scales.astype(a.dtype))
-    return _nan_unless(is_finite, [packed, taus])
+    return _nan_unless(is_finite, _reflect(a))
 
 
 def apply_reflectors(a: jax.Array, taus: jax.Array, b: jax.Array, *, adjoint: bool) -> Results:
@@ -42,8 +43,8 @@ def apply_reflectors(a: jax.Array, taus: jax.Array, b: jax.Array, *, adjoint: bo
 
 def eigh(a: jax.Array, *, source: int) -> Results:
     a, is_finite = _made_finite(hermitian(a, source))
-    scale = _scale_of(a)
-    vectors, values = lax.linalg.eigh(_divided(a, scale), symmetrize_input=False)
+    scale = scale_of(a)
+    vectors, values = lax.linalg.eigh(divided(a, scale), symmetrize_input=False)
     if a.shape[-1] != 0:
         vectors *= conventional_phases(vectors)
     return _nan_unless(is_finite, [values * scale[..., 0], vectors])
@@ -55,20 +56,26 @@ def eigvalsh(a: jax.Array, *, source: int) -> Results:
 
 def svd(a: jax.Array, *, full: bool) -> Results:
     a, is_finite = _made_finite(a)
-    scale = _scale_of(a)
-    u, s, vh = lax.linalg.svd(_divided(a, scale), full_matrices=full)
+    scale = scale_of(a)
+    u, s, vh = lax.linalg.svd(divided(a, scale), full_matrices=full)
     if (rank := s.shape[-1]) != 0:
         phases = conventional_phases(vh[..., :rank, :].mT)
-        u *= _extended(jnp.conj(phases), u.shape[-1])
-        vh *= _extended(phases, vh.shape[-2]).mT
+        u *= _extended(jnp.conj(phases), u.shape[-1], 1)
+        vh *= _extended(phases, vh.shape[-2], 1).mT
     return _nan_unless(is_finite, [u, jnp.abs(s) * scale[..., 0], vh])
 
 
 def svdvals(a: jax.Array) -> Results:
     a, is_finite = _made_finite(a)
-    scale = _scale_of(a)
-    s = lax.linalg.svd(_divided(a, scale), compute_uv=False)
+    scale = scale_of(a)
+    s = lax.linalg.svd(divided(a, scale), compute_uv=False)
     return _nan_unless(is_finite, [jnp.abs(s) * scale[..., 0]])
+
+
+def _reflect(a: jax.Array) -> Results:
+    scales = scale_of(a, -2)
+    packed, taus = find_reflectors(divided(a, scales))
+    return [lower_triangle(packed) + upper_triangle(packed * scales.astype(a.dtype)), taus]
 
 
 def _made_finite(a: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -83,19 +90,6 @@ def _nan_unless(is_finite: jax.Array, results: Sequence[jax.Array]) -> Results:
     ]
 
 
-def _scale_of(a: jax.Array, axes: int | tuple[int, int] = (-2, -1)) -> jax.Array:
-    """A power of two near the largest entry. JAX's solvers fail near the ends of the range."""
-    parts = jnp.maximum(jnp.abs(a.real), jnp.abs(a.imag))
-    info = jnp.finfo(a.dtype)
-    largest = jnp.minimum(jnp.max(parts, axes, keepdims=True, initial=info.tiny), 1 / info.tiny)
-    bits = lax.bitcast_convert_type(largest, f"int{info.bits}")
-    return lax.bitcast_convert_type(bits & -(1 << info.nmant), info.dtype)
-
-
-def _divided(a: jax.Array, scale: jax.Array) -> jax.Array:
-    return a * (1 / scale).astype(a.dtype)
-
-
-def _extended(phases: jax.Array, count: int) -> jax.Array:
-    widths = [*[(0, 0)] * (phases.ndim - 1), (0, count - phases.shape[-1])]
-    return jnp.pad(phases, widths, constant_values=1)
+def _extended(a: jax.Array, columns: int, filling: int) -> jax.Array:
+    widths = [*[(0, 0)] * (a.ndim - 1), (0, columns - a.shape[-1])]
+    return jnp.pad(a, widths, constant_values=filling)
