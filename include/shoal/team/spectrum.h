@@ -16,9 +16,10 @@ SHOAL_INLINE void sort(Room<V> room, Key key) {
     const R own = key(band.d[i]);
     R rank(0);
     SHOAL_UNROLL_SOME
-    for (int j = 0; j < i; ++j) rank = rank + select(own < key(band.d[j]), R(0), R(1));
-    SHOAL_UNROLL_SOME
-    for (int j = i + 1; j < band.n; ++j) rank = rank + select(key(band.d[j]) < own, R(1), R(0));
+    for (int j = 0; j < band.n; ++j) {
+      const R other = key(band.d[j]);
+      rank = rank + (j < i ? select(own < other, R(0), R(1)) : select(other < own, R(1), R(0)));
+    }
     ranks[i] = rank;
   });
   Team::sync();

@@ -84,12 +84,24 @@ SHOAL_INLINE void for_each_few_rows(Matrix<V> a, int rows, Visit visit) {
   for_each<Team>(in_spans, rows, [&](int i) { visit.template operator()<1>(i, from(i)); });
 }
 
+// Calls `step<count>(first)` on runs of `kRun` that cover [0, end), and then on what is left, one
+// by one. Unrolled by the compiler, the leftovers could get one wide load that reaches past the
+// end, into what another lane is writing.
+template <int kRun, class Step>
+SHOAL_INLINE void in_runs(int end, Step step) {
+  int j = 0;
+  SHOAL_NO_UNROLL
+  for (; j + kRun <= end; j += kRun) step.template operator()<kRun>(j);
+  SHOAL_NO_UNROLL
+  for (; j < end; ++j) step.template operator()<1>(j);
+}
+
 // Sets a(r, j) = value(r, j) in `kRows` rows, for each j below `columns` in order. The compiler
 // would make each value's loads wait for the store before, so several values are computed first.
 template <int kRows, class V, class Value>
 SHOAL_INLINE void overwrite(Matrix<V> a, int columns, Value value) {
   constexpr int kDepth = kRows < 4 ? 4 / kRows : 1;
-  const auto step = [&]<int kRun>(int first) {
+  in_runs<kDepth>(columns, [&]<int kRun>(int first) {
     V values[kRun][kRows];
     SHOAL_UNROLL
     for (int k = 0; k < kRun * kRows; ++k)
@@ -97,12 +109,7 @@ SHOAL_INLINE void overwrite(Matrix<V> a, int columns, Value value) {
     SHOAL_UNROLL
     for (int k = 0; k < kRun * kRows; ++k)
       a(k % kRows, first + k / kRows) = values[k / kRows][k % kRows];
-  };
-  int j = 0;
-  SHOAL_NO_UNROLL
-  for (; j + kDepth <= columns; j += kDepth) step.template operator()<kDepth>(j);
-  SHOAL_NO_UNROLL
-  for (; j < columns; ++j) step.template operator()<1>(j);
+  });
 }
 
 // products[r] = the sum of a(r, j) x(j).
@@ -110,11 +117,13 @@ template <int kRows, class V, class Vector>
 SHOAL_INLINE void multiply_rows(Matrix<V> a, int columns, Vector x, V (&products)[kRows]) {
   SHOAL_UNROLL
   for (int r = 0; r < kRows; ++r) products[r] = V(0);
-  SHOAL_UNROLL_SOME
-  for (int j = 0; j < columns; ++j) {
+  in_runs<4>(columns, [&]<int kRun>(int first) {
     SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) products[r] = add_product(products[r], a(r, j), x(j));
-  }
+    for (int k = 0; k < kRun * kRows; ++k) {
+      const int j = first + k / kRows;
+      products[k % kRows] = add_product(products[k % kRows], a(k % kRows, j), x(j));
+    }
+  });
 }
 
 }  // namespace shoal::team
