@@ -55,7 +55,7 @@ def test_large_sizes(n, turn):
 def test_either_side_of_leaving_the_chip(operation, dtype, beyond):
     limit = local_gpus(jax.export.default_export_platform())[0].shared_bytes
     sizes = range(1, 257)
-    n = max(n for n in sizes if not _native.workspace_bytes(operation, dtype, n, 1, 1, limit))
+    n = max(n for n in sizes if not _native.workspace_bytes(operation, dtype, n, 1, 1, {}, limit))
     if operation == "inv":
         check_lu_family(3, n + beyond, dtype)
     else:

@@ -80,3 +80,16 @@ def test_every_problem_has_a_plan(wave_width):
             plan = _native.plan_for_gpu(device, operation, dtype, n, batch)
             assert plan.threads in range(wave_width, 1025, wave_width)
             assert plan.shared_bytes <= device.shared_bytes
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("shared_kib", [48, 64, 227])
+def test_every_rectangle_has_a_plan(shared_kib):
+    device = _native.Device("any", 64 if shared_kib == 64 else 32, 80, shared_kib * 1024)
+    operations = "qr", "qr_triangle", "qr_reflectors", "apply_reflectors", "svd", "svdvals"
+    sides = 1, 3, 32, 60, 128
+    shapes = [shape for m in (*sides, 256) for n in sides for shape in ((m, n), (n, m))]
+    for operation, dtype, shape, full in itertools.product(operations, DTYPES, shapes, (0, 1)):
+        columns = 40 if operation == "apply_reflectors" else 1
+        plan = _native.plan_for_gpu(device, operation, dtype, shape, 10**4, columns, {"full": full})
+        assert plan.shared_bytes <= device.shared_bytes

@@ -75,7 +75,7 @@ def test_teams(emulator_folder, wave_width, shape, dtype, tuning):
 def test_teams_whose_matrices_are_in_the_workspace(emulator_folder, wave_width):
     emulator = Emulator(emulator_folder, wave_width, (64, 1))
     emulator.device = _native.Device("emulator", wave_width, 0, 1024)
-    assert _native.workspace_bytes("eigvalsh", "float64", 11, 1, 1, 1024) > 0
+    assert _native.workspace_bytes("eigvalsh", "float64", 11, 1, 1, {}, 1024) > 0
     orthogonal.check_factorizations(emulator, orthogonal.families((11, 11), "float64")[:5], 2)
 
 

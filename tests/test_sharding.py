@@ -107,7 +107,7 @@ def test_shard_map_with_one_varying_operand(n):
 @both_axis_types
 def test_workspace_is_split_with_the_batch(axis_type, monkeypatch):
     """A CPU's kernels ignore the workspace that they get here."""
-    kernel = replace(_lu_operations.inv.kernel, workspace_bytes=lambda _: 1000)
+    kernel = replace(_lu_operations.inv.kernel, workspace_bytes=lambda *_: 1000)
     monkeypatch.setattr(_lu_operations.inv, "kernel", kernel)
     mesh, a = make_mesh(axis_type), well_conditioned((8, 37, 37), "float64")
     with jax.set_mesh(mesh):

@@ -124,8 +124,9 @@ def test_same_failures(case, bad):
     found, expected = map(jax.tree.leaves, on_and_off(case.call, *arguments))
     assert_close([x[::2] for x in found], [x[::2] for x in expected])
     failed = [not all(np.isfinite(x[1]).all() for x in each) for each in (found, expected)]
-    # LAPACK can lose a NaN on the way to the eigenvalues.
-    assert failed[0] == (failed[1] or (case.name == "eigvalsh" and np.isnan(bad).any()))
+    # JAX's iterations can lose a NaN.
+    iterates = case.kernels[0].startswith(("eig", "svd"))
+    assert failed[0] == (np.isnan(bad).any() if iterates else failed[1])
 
 
 @pytest.mark.parametrize(

@@ -171,12 +171,22 @@ def test_export_with_a_symbolic_size_or_shared_matrix():
         assert_close(exported.call(a, b), np.linalg.solve(a, b))
 
 
+def _workspace_bytes(function, *shape):
+    spec = jax.ShapeDtypeStruct(shape, "float32")
+    text = _export(function, spec, platforms=["cuda"]).mlir_module()
+    found = re.search(r"tensor<(\d+)x(\d+)xui8>", text)
+    return int(found[1]) * int(found[2]) if found else 0
+
+
+def test_workspace_has_room_for_square_factors():
+    assert _workspace_bytes(linalg.qr, 1, 256, 32) == 0
+    assert _workspace_bytes(lambda a: linalg.qr(a, "complete"), 1, 256, 32) >= 4 * 256**2
+    assert _workspace_bytes(linalg.svd, 1, 32, 256) >= 4 * (256**2 + 32**2)
+
+
 def test_workspace_does_not_grow_with_the_batch():
     def workspace_bytes(n, batch):
-        spec = jax.ShapeDtypeStruct((batch, n, n), "float32")
-        text = _export(linalg.det, spec, platforms=["cuda"]).mlir_module()
-        found = re.search(r"tensor<(\d+)x(\d+)xui8>", text)
-        return int(found[1]) * int(found[2]) if found else 0
+        return _workspace_bytes(linalg.det, batch, n, n)
 
     assert workspace_bytes(64, 1000) == 0
     assert 4 * 256**2 <= workspace_bytes(256, 1) < 5 * 256**2

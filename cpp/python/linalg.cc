@@ -39,12 +39,12 @@ linalg::Problem make_problem(std::string_view name, std::string_view dtype, Size
                           .batch = batch,
                           .columns = columns,
                           .extra_rows = rows - n};
-  problem.workspace_bytes = workspace_bytes(problem, shared_bytes);
   problem.options =
       value_or_raise(read_options(problem.operation, problem.type, [&](std::string_view name) {
         const auto found = attributes.find(name);
         return std::optional(found == attributes.end() ? 0 : found->second);
       }));
+  problem.workspace_bytes = workspace_bytes(problem, shared_bytes);
   return problem;
 }
 
@@ -93,10 +93,12 @@ void define_linalg(nb::module_& module) {
   module.def("largest_size_of", [](std::string_view operation) {
     return largest_size(find_by_name(linalg::kOperations, operation).operation);
   });
-  module.def("workspace_bytes", [](std::string_view operation, std::string_view dtype, Size n,
-                                   Int64 batch, Int64 columns, int shared_bytes) {
-    return make_problem(operation, dtype, n, batch, columns, {}, shared_bytes).workspace_bytes;
-  });
+  module.def("workspace_bytes",
+             [](std::string_view operation, std::string_view dtype, Size n, Int64 batch,
+                Int64 columns, const Attributes& attributes, int shared_bytes) {
+               return make_problem(operation, dtype, n, batch, columns, attributes, shared_bytes)
+                   .workspace_bytes;
+             });
   module.def("attributes_of", [](std::string_view operation) {
     const auto& names = find_by_name(linalg::kOperations, operation).attributes;
     return std::vector(names.begin(), std::ranges::find(names, ""));

@@ -126,6 +126,7 @@ def workspace_bytes(
     n: int | tuple[int, int],
     batch: int,
     columns: int,
+    attributes: dict[str, int],
     shared_bytes: int,
     /,
 ) -> int: ...

@@ -147,7 +147,7 @@ class Emulator:
         dtype = inputs["a"].dtype.name if "a" in inputs else "float32"
         problem = operation, dtype, inputs["a"].shape[1:] if "a" in inputs else n, batch, columns
         plan = _native.plan_for_gpu(self.device, *problem, attributes, self.lanes_and_panel)
-        if room := _native.workspace_bytes(*problem, self.device.shared_bytes):
+        if room := _native.workspace_bytes(*problem, attributes, self.device.shared_bytes):
             # With fewer blocks than matrices, as in a large batch.
             blocks, workspace = min(plan.blocks, 2), {"workspace": np.full(room, 0xFF, np.uint8)}
         else:

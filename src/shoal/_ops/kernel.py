@@ -28,7 +28,7 @@ class Kernel:
     """Says why the kernel cannot take core dimensions of these sizes, if it cannot."""
     yields_to_jax: Callable[[Workload, bool], bool]
     """Whether JAX has measured faster. A call that stands in for JAX's own yields sooner."""
-    workspace_bytes: Callable[[Workload], int]
-    """For each item of the batch. Any workspace is a last result, so that XLA allocates it."""
+    workspace_bytes: Callable[[Workload, dict[str, int]], int]
+    """For each item, given the attributes. A workspace is a last result, which XLA allocates."""
     attributes: Sequence[str] = ()
     """The operation's keyword arguments that the kernel gets, as int32."""

@@ -120,7 +120,9 @@ class Operation(BatchedPrimitive):
         reason = self.reason_to_decline(platform, context, shapes, stands_in)
         run = self.fallback
         if self.kernel and platform and not reason:
-            workspace = self.kernel.workspace_bytes(self._workload(platform, context, shapes)[1])
+            workload = self._workload(platform, context, shapes)[1]
+            attributes = {name: int(params[name]) for name in self.kernel.attributes}
+            workspace = self.kernel.workspace_bytes(workload, attributes)
             run = partial(self._call_kernel, self.kernel, workspace)
         devices = _compat.count_automatic_devices(context)
         evaluate = partial(self._evaluate, partial(run, **params), devices)

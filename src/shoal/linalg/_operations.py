@@ -87,11 +87,11 @@ def _yields_to_jax(name: str, workload: Workload, stands_in: bool) -> bool:
     return winner == _native.Winner.JAX and not shows_other_pivots
 
 
-def _workspace_bytes(name: str, workload: Workload) -> int:
+def _workspace_bytes(name: str, workload: Workload, attributes: dict[str, int]) -> int:
     """A symbolic batch gets room for every matrix."""
     if workload.platform not in GPU_RUNTIMES:
         return 0
-    problem = _problem(name, workload)
+    problem = *_problem(name, workload), attributes
     total = _native.workspace_bytes(*problem, _native.LEAST_SHARED_BYTES)
     if total and not workload.is_exported and (gpus := local_gpus(workload.platform)):
         total = _native.workspace_bytes(*problem, min(gpu.shared_bytes for gpu in gpus))
