@@ -36,6 +36,8 @@ CLEAR_WIN_OVER_LAUNCHES = 3
 NARROW, DISPATCH_SECONDS = 1.1, 20e-6
 ELEMENTS = 2**18
 MOST_CPU_CALLS, MOST_GPU_CALLS = 200, 16
+# From here a loop's copying of each call's operands would count for more than a dispatch.
+LONE_CPU_CALL_ELEMENTS = 2**14
 LARGEST_CALL_ELEMENTS = 17 * 2**20
 DISTINCT_ITEMS = 16
 FEWEST_REPEATS, MOST_REPEATS = 3, 9
@@ -58,7 +60,10 @@ class Case(NamedTuple):
 
     def calls(self, batch: int) -> int:
         """A compiled loop of calls is timed, since one small call takes less than its dispatch."""
-        most = MOST_CPU_CALLS if jax.default_backend() == "cpu" else MOST_GPU_CALLS
+        is_cpu = jax.default_backend() == "cpu"
+        if is_cpu and self.elements(batch) >= LONE_CPU_CALL_ELEMENTS:
+            return 1
+        most = MOST_CPU_CALLS if is_cpu else MOST_GPU_CALLS
         return int(np.clip(ELEMENTS // self.elements(batch), 2, most))
 
 
