@@ -48,7 +48,8 @@ sanitize: $(VENV)/.shoal $(VENV)/.test
 	  compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=shoal_ --report-api-errors no \
 	    $(VENV)/bin/pytest -q -m "not native" tests/test_hard_*.py tests/test_accuracy.py \
-	    -k "test_hard or fills or test_many_right or option or permutation or rectangular or chip" || exit; \
+	    tests/test_orthogonal.py \
+	    -k "test_hard or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
 	done
 
 clean:
