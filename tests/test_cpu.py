@@ -1,12 +1,16 @@
-"""Instruction sets and threads."""
+"""Instruction sets, threads, and the kernels that only a CPU has."""
 
 import re
 import subprocess
 import sys
 
+import jax
+import numpy as np
 import pytest
 
 from _shoal_jax_plugin import _native
+from shoal import linalg
+from support.matrices import DTYPES, assorted_positive, nan_outside, normal
 from support.processes import run_python
 
 
@@ -19,10 +23,34 @@ def test_instruction_sets_below_the_best(isa):
         assert _native.active_isa() == {isa!r}
         files = ["test_accuracy.py", "test_hard_lu.py", "test_hard_cholesky.py"]
         files += ["test_orthogonal.py", "test_hard_orthogonal.py"]
+        files += ["test_cpu.py::test_lone_right_hand_side_gets_the_bits_of_many"]
         some = "not native and not (every_size and not (2- or 3- or 4-))"
         sys.exit(pytest.main([*files, "-qq", "-p", "no:cacheprovider", "-k", some]))
     """
     run_python(code, SHOAL_CPU_ISA=isa, JAX_PLATFORMS="cpu")
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [33, 47, 48])
+def test_lone_right_hand_side_gets_the_bits_of_many(n, dtype):
+    a, b = normal((2, n, n), dtype), normal((2, n, 2), dtype)
+    positive = assorted_positive(2, n, dtype)
+    # The triangle that is not used passes through lanes that are not read.
+    lower = nan_outside(positive, upper=False)
+
+    @jax.jit
+    def solve_every_way(a, positive, lower, b):
+        found = [linalg.solve(a, b), linalg.solve(positive, b, assume_a="pos")]
+        found += [linalg.lu_solve(linalg.lu_factor(a), b, trans) for trans in range(3)]
+        for is_lower, triangle in [(True, lower), (False, lower.mT)]:
+            found += [linalg.solve_triangular(triangle, b, trans, is_lower) for trans in range(3)]
+            found.append(linalg.cho_solve((triangle, is_lower), b))
+        return jax.numpy.stack(found)
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        alone, together = (solve_every_way(a, positive, lower, x) for x in (b[..., :1], b))
+    assert not np.isnan(together).any()
+    np.testing.assert_array_equal(alone, together[..., :1])
 
 
 def test_unknown_instruction_set():

@@ -74,15 +74,17 @@ template <class T>
       });
 }
 
-// Asks for the next matrix a row at a time, so that it arrives while this one is factored.
+// Asks for the next matrix a row at a time, so that it arrives while this one is worked on.
 template <class T>
 struct Lookahead {
   const T* next;  // or null
   int columns;
 
-  void fetch_row(int i) const {
+  void fetch_row(int i) const { fetch(i, 0, columns); }
+
+  void fetch(int i, int first, int end) const {
     if (next == nullptr) return;
-    for (int j = 0; j < columns; j += kCacheLineBytes / sizeof(T)) {
+    for (int j = first; j < end; j += kCacheLineBytes / sizeof(T)) {
       __builtin_prefetch(next + i * columns + j, /*for writing*/ 0, /*locality*/ 2);
     }
   }

@@ -20,36 +20,44 @@ template <class T>
   });
 }
 
+// The right-hand sides of a solve, as the columns of x.
 template <class T>
-void substitute(Entries<T> a, Sweep sweep, Rows<T> x, int n, int columns) {
-  // conj(T) x = b is T conj(x) = conj(b).
-  const auto conjugate = [&] {
-    if (kIsComplex<T> && is_conjugated(sweep.transpose)) {
-      transform(x, n, columns, [](Vector<T> value) { return conj(value); });
-    }
-  };
-  if (is_transposed(sweep.transpose)) a = a.transposed();
-  conjugate();
-  if (sweep.is_forward()) {
-    substitute_forward(a, sweep.diagonal, x, n, columns);
-  } else {
-    substitute_forward(a.reversed(n), sweep.diagonal, x.reversed(n), n, columns);
-  }
-  conjugate();
-}
+struct Strip {
+  Rows<T> x;
+  int n;
+  int columns;
 
-// Overwrites x with op(A)^-1 x, given the factors of A and their `sweeps`. `pivots` is null if the
-// factorization has none.
-template <class T>
-void solve_with_factors(Entries<T> factors, const int* pivots, const Sweeps& sweeps, Rows<T> x,
-                        int n, int columns) {
+  void exchange(int i, int other) const { exchange_rows(x, i, other, columns); }
+  void conjugate() const {
+    transform(x, n, columns, [](Vector<T> value) { return conj(value); });
+  }
+  void substitute(Entries<T> a, Sweep sweep) const {
+    if (sweep.is_forward()) {
+      substitute_forward(a, sweep.diagonal, x, n, columns);
+    } else {
+      substitute_forward(a.reversed(n), sweep.diagonal, x.reversed(n), n, columns);
+    }
+  }
+};
+
+// Overwrites a Strip or a Column with op(A)^-1 times it, given the factors of A and their `sweeps`.
+// `pivots` is null if the factorization has none.
+template <class T, class Sides>
+void solve_with_factors(Entries<T> factors, const int* pivots, const Sweeps& sweeps, Sides sides) {
   const bool permutes_last = is_transposed(sweeps.sweep[0].transpose);
   if (pivots != nullptr && !permutes_last) {
-    for (int k = 0; k < n; ++k) exchange_rows(x, k, pivots[k], columns);
+    for (int k = 0; k < sides.n; ++k) sides.exchange(k, pivots[k]);
   }
-  for (int i = 0; i < sweeps.count; ++i) substitute(factors, sweeps.sweep[i], x, n, columns);
+  for (int i = 0; i < sweeps.count; ++i) {
+    const Sweep sweep = sweeps.sweep[i];
+    // conj(T) x = b is T conj(x) = conj(b).
+    const bool conjugates = kIsComplex<T> && is_conjugated(sweep.transpose);
+    if (conjugates) sides.conjugate();
+    sides.substitute(is_transposed(sweep.transpose) ? factors.transposed() : factors, sweep);
+    if (conjugates) sides.conjugate();
+  }
   if (pivots != nullptr && permutes_last) {
-    for (int k = n - 1; k >= 0; --k) exchange_rows(x, k, pivots[k], columns);
+    for (int k = sides.n - 1; k >= 0; --k) sides.exchange(k, pivots[k]);
   }
 }
 

@@ -29,6 +29,16 @@ Vector<Complex<S>> spread(Complex<Pack<S, 1>> z) {
   return {spread(z.re), spread(z.im)};
 }
 
+template <class S, int W>
+Entry<S> entry_in(Pack<S, W> x, int lane) {
+  return Entry<S>(x[lane]);
+}
+
+template <class S, int W>
+Entry<Complex<S>> entry_in(Complex<Pack<S, W>> z, int lane) {
+  return {entry_in(z.re, lane), entry_in(z.im, lane)};
+}
+
 // first, first + 1, ... These are real numbers, so that comparing them gives masks for entries.
 template <class T>
 RealOf<Vector<T>> count_from(int first) {

@@ -1,5 +1,6 @@
 // Each operation on one matrix at a time, with vectors along its rows.
 #include "blocked/cholesky.h"
+#include "blocked/column.h"
 #include "blocked/lu.h"
 #include "blocked/workspace.h"
 #include "linalg/cpu_kernels.h"
@@ -109,7 +110,8 @@ class Solver {
       const int count = smaller(kStrip, n_ - first);
       fill(x_, n_, count, Vector<T>(0));
       for (int j = 0; j < count; ++j) x_.store(first + j, j, Entry<T>(1));
-      solve_with_factors(a_.entries(), pivots_, lu_sweeps(Transpose::kNone), x_, n_, count);
+      solve_with_factors(a_.entries(), pivots_, lu_sweeps(Transpose::kNone),
+                         Strip<T>{x_, n_, count});
       store_matrix(x_, n_, count, item<T>(args_.result, n_ * n_) + first, n_);
     }
   }
@@ -142,6 +144,15 @@ class Solver {
     const Int64 total = args_.columns;
     const T* b = item<const T>(args_.b, n_ * total);
     T* result = item<T>(args_.result, n_ * total);
+    if (total == 1 && n_ >= kFullWidth<T> && factors.are_valid) {
+      // A factorization has fetched the next matrix already.
+      const auto ahead = factors_matrix(problem_.operation) ? Lookahead<T>{} : lookahead();
+      load_matrix(b, n_, spare_, 1, n_);
+      solve_with_factors(factors.entries, factors.pivots, factors.sweeps,
+                         Column<T>{spare_, n_, ahead});
+      store_matrix(spare_, 1, n_, result, n_);
+      return;
+    }
     const bool are_rows = problem_.options.layout == Layout::kRows && total > 1;
     for (Int64 first = columns_.begin; first < columns_.end; first += kStrip) {
       const int count =
@@ -153,7 +164,8 @@ class Solver {
         load_matrix(b + first, total, x_, n_, count);
       }
       if (factors.are_valid) {
-        solve_with_factors(factors.entries, factors.pivots, factors.sweeps, x_, n_, count);
+        solve_with_factors(factors.entries, factors.pivots, factors.sweeps,
+                           Strip<T>{x_, n_, count});
       } else {
         fill(x_, n_, count, not_a_number<Vector<T>>());
       }
