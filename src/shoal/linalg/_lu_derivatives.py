@@ -88,12 +88,23 @@ def _through_factors(
     lower = oriented(lower_triangle(lu) + identity_like(lu), trans)
     upper = oriented(upper_triangle(lu), trans)
     d_lower, d_upper = oriented(lower_triangle(d_lu), trans), oriented(upper_triangle(d_lu), trans)
-    if not is_transposed(trans):
+    if is_transposed(trans):
+        (y,) = ops.lu_solve(identity_like(lu), pivots, x, trans=0)  # P x
+        change = product(d_upper, product(lower, y)) + product(upper, product(d_lower, y))
+        return ops.lu_solve(lu, pivots, change, trans=trans)[0]
+
+    def in_one_solve() -> jax.Array:
         change = product(d_lower, product(upper, x)) + product(lower, product(d_upper, x))
         return ops.lu_solve(lu, indices_like(pivots), change, trans=trans)[0]
-    (y,) = ops.lu_solve(identity_like(lu), pivots, x, trans=0)  # P x
-    change = product(d_upper, product(lower, y)) + product(upper, product(d_lower, y))
-    return ops.lu_solve(lu, pivots, change, trans=trans)[0]
+
+    def in_two_halves() -> jax.Array:
+        """U^-1 (L^-1 dL U x + dU x). To multiply by L, a CPU would first write it out."""
+        solve = partial(cholesky_ops.solve_triangular, lu, trans=trans, by_rows=False)
+        (y,) = solve(product(d_lower, product(upper, x)), upper=False, unit_diagonal=True)
+        return solve(y + product(d_upper, x), upper=True, unit_diagonal=False)[0]
+
+    found: jax.Array = lax.platform_dependent(cpu=in_two_halves, default=in_one_solve)
+    return found
 
 
 def _solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int, status: bool) -> Jvp:
