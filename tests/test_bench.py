@@ -3,6 +3,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 from shoal import _cli, linalg
@@ -41,6 +42,13 @@ def test_wrong_result_is_reported(monkeypatch, capsys):
     monkeypatch.setattr(linalg, "inv", lambda a: a)
     assert _cli.main([*SMALL, "--workloads", "inv"]) == 1
     assert "shoal DISAGREES" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("workload", ["lu_factor", "grad_lu_factor"])
+@pytest.mark.parametrize(("dtype", "rival"), [("float32", -1), ("complex64", 0.5 - 0.5j)])
+def test_factors_with_a_near_tie_are_not_compared(workload, dtype, rival):
+    a = np.array([[[1, 2], [rival * share, 5]] for share in (1 - 2e-7, 0.99)], dtype)
+    assert np.isinf(WORKLOADS[workload].condition(a)).tolist() == [True, False]
 
 
 def test_bad_arguments(tmp_path, capsys):

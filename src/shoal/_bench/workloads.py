@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 import numpy as np
+import scipy.linalg
 
 from shoal._bench.programs import positive_definite
 
@@ -74,6 +75,15 @@ def torch_library(torch: Any) -> Library:
 def _condition(a: Any) -> Any:
     """In the 1-norm, for any shape."""
     return np.linalg.norm(a, 1, (-2, -1)) * np.linalg.norm(np.linalg.pinv(a, 0), 1, (-2, -1))
+
+
+def _condition_of_pivoted_factors(a: Any) -> Any:
+    """Infinite where two candidates for a pivot nearly tie, since rounding may choose either."""
+    _, lower, upper = scipy.linalg.lu(a, p_indices=True)
+    pivots = np.diagonal(upper, axis1=-2, axis2=-1)[:, None]
+    rival, pivot = (abs(x.real) + abs(x.imag) for x in (np.tril(lower, -1) * pivots, pivots))
+    rounding = 4 * a.shape[-1] * np.finfo(a.dtype).eps
+    return np.where((rival > (1 - rounding) * pivot).any(axis=(-2, -1)), np.inf, _condition(a))
 
 
 def _condition_of_moving_vectors(a: Any) -> Any:
@@ -151,7 +161,11 @@ def _svd_batch(entries: int) -> int:
 
 
 FUNCTIONS = {
-    "lu_factor": Workload(lambda library, a: library.lu_factor(a), ("matrix",)),
+    "lu_factor": Workload(
+        lambda library, a: library.lu_factor(a),
+        ("matrix",),
+        condition=_condition_of_pivoted_factors,
+    ),
     "lu_solve": Workload(
         lambda library, lu, pivots, b: library.lu_solve((lu, pivots), b), ("factors", "vector")
     ),
