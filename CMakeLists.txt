@@ -80,6 +80,9 @@ endif()
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN shoal
   cpp/python/gpu.cc cpp/python/linalg.cc cpp/python/module.cc cpp/python/op.cc cpp/python/pjrt.cc)
 target_link_libraries(_native PRIVATE shoal_core)
+# Hidden visibility does not reach the standard library's templates, nor with GCC an enum's typeinfo.
+target_link_options(_native PRIVATE
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/python/exports.map)
 
 # For hosts that have no Python. They reach no CPU kernel, which the linker therefore drops.
 add_library(shoal SHARED cpp/host/register.cc)

@@ -1,6 +1,5 @@
 """Instruction sets, threads, and the kernels that only a CPU has."""
 
-import re
 import subprocess
 import sys
 
@@ -94,8 +93,7 @@ def test_import_starts_no_backend():
 
 
 @pytest.mark.native
-def test_library_exports_no_symbol_of_its_own_or_xlas():
-    command = ["nm", "--dynamic", "--defined-only", "--demangle", _native.__file__]
+def test_module_exports_only_its_entry_point():
+    command = ["nm", "--dynamic", "--defined-only", _native.__file__]
     symbols = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "PyInit__native" in symbols
-    assert not re.search(r" (shoal|xla)::", symbols)
+    assert [line.split()[-1] for line in symbols.splitlines()] == ["PyInit__native"]
