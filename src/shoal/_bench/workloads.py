@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import jax.scipy.linalg
 import numpy as np
-import scipy.linalg
 
 from shoal._bench.programs import positive_definite
 
@@ -79,11 +78,12 @@ def _condition(a: Any) -> Any:
 
 def _condition_of_pivoted_factors(a: Any) -> Any:
     """Infinite where two candidates for a pivot nearly tie, since rounding may choose either."""
-    _, lower, upper = scipy.linalg.lu(a, p_indices=True)
-    pivots = np.diagonal(upper, axis1=-2, axis2=-1)[:, None]
-    rival, pivot = (abs(x.real) + abs(x.imag) for x in (np.tril(lower, -1) * pivots, pivots))
-    rounding = 4 * a.shape[-1] * np.finfo(a.dtype).eps
-    return np.where((rival > (1 - rounding) * pivot).any(axis=(-2, -1)), np.inf, _condition(a))
+    lu = np.asarray(JAX.lu_factor(a)[0])
+    pivots = np.diagonal(lu, axis1=-2, axis2=-1)[:, None]
+    rivals = np.tril(lu[..., : pivots.shape[-1]], -1) * pivots
+    rival, pivot = (abs(x.real) + abs(x.imag) for x in (rivals, pivots))
+    tied = abs(rival - pivot) < 4 * a.shape[-1] * np.finfo(a.dtype).eps * pivot
+    return np.where(tied.any(axis=(-2, -1)), np.inf, _condition(a))
 
 
 def _condition_of_moving_vectors(a: Any) -> Any:
