@@ -55,9 +55,10 @@ sanitize: $(VENV)/.shoal $(VENV)/.test
 clean:
 	rm -rf $(VENV) $(WORK)
 
+# The demo checks its results with SciPy, which JAX 0.12.2 and later do not bring.
 $(VENV)/.jax: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/pip install -q "pip>=25.1" "jax$(JAX_EXTRA)$(if $(JAX_VERSION),==$(JAX_VERSION))" tqdm
+	$(VENV)/bin/pip install -q "pip>=25.1" "jax$(JAX_EXTRA)$(if $(JAX_VERSION),==$(JAX_VERSION))" scipy tqdm
 	touch $@
 
 $(VENV)/.test: $(VENV)/.jax
