@@ -8,7 +8,7 @@ from _shoal_jax_plugin import _native
 from emulator import Emulator
 from shoal.linalg import _operations
 from support.backends import DefaultDevice
-from support.processes import ROOT, compile_cpp
+from support.processes import build_foreign_handlers
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -55,10 +55,7 @@ def _kernels_win(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def foreign_handlers(tmp_path_factory):
-    library = tmp_path_factory.mktemp("handlers") / "handlers.so"
-    source = ROOT / "tests/support/handlers.cc"
-    compile_cpp("-shared", "-fPIC", "-isystem", jax.ffi.include_dir(), source, "-o", library)
-    return library
+    return build_foreign_handlers(tmp_path_factory.mktemp("handlers"), jax.ffi.include_dir())
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 
 import shoal
-from support.processes import ROOT, compile_cpp, run_python
-from support.vendors import CUDA_PLUGIN, needs_vendors
+from support.processes import ROOT, build_foreign_handlers, compile_cpp, run_python
+from support.vendors import CUDA_PLUGIN, CUDA_PLUGINS_HEADERS, needs_vendors
 
 pytestmark = needs_vendors
 
@@ -38,7 +38,8 @@ def test_program_compiles_only_once_registered(route):
     run_python(PRELUDE + code, JAX_PLATFORMS="cpu")
 
 
-def test_another_projects_handlers(foreign_handlers):
+def test_another_projects_handlers(tmp_path):
+    foreign_handlers = build_foreign_handlers(tmp_path, CUDA_PLUGINS_HEADERS)
     code = f"""
         from support.fake_plugin import capsule
         names = {{extension.name for extension in shoal.plugin.extensions("cuda")}}

@@ -41,3 +41,10 @@ def finish(process):
 
 def run_python(code, **variables):
     return finish(start_python(code, **variables))
+
+
+def build_foreign_handlers(folder, xla_headers):
+    library = folder / "handlers.so"
+    source = ROOT / "tests/support/handlers.cc"
+    compile_cpp("-shared", "-fPIC", "-isystem", xla_headers, source, "-o", library)
+    return library

@@ -9,6 +9,7 @@ import pytest
 FOLDER = Path(os.environ.get("SHOAL_TEST_VENDORS", "")).absolute()
 HIP_HEADERS = FOLDER / "hip-headers"
 CUDA_PLUGIN = FOLDER / f"cuda-{jaxlib.__version__}/jax_plugins/xla_cuda13/xla_cuda_plugin.so"
+CUDA_PLUGINS_HEADERS = FOLDER / f"cuda-{jaxlib.__version__}/include"
 # This build of ROCm needs its own, newer C++ library to be the one that is loaded.
 ROCM_VARIABLES = {"ROCM_PATH": FOLDER / "rocm", "LD_PRELOAD": FOLDER / "rocm/lib/libstdc++.so.6"}
 
