@@ -2,6 +2,7 @@
 
 #include "gpu/cuda.h"
 #include "gpu/disk_cache.h"
+#include "gpu/exit_gate.h"
 #include "gpu/hip.h"
 #include "gpu/kernel_headers.h"
 
@@ -27,6 +28,8 @@ Result<Device*> Runtime::device(int ordinal) {
 
 Result<Compilation> Runtime::compile(const std::string& text, const std::string& architecture,
                                      std::span<const Header> headers) const {
+  const ExitGuard guard;
+  if (const Status open = guard.status(); !open) return open.error();
   const auto compiler = vendor_.compiler();
   if (!compiler) return compiler.error();
   const auto options = (*compiler)->options(architecture);
@@ -38,6 +41,8 @@ Result<Compilation> Runtime::compile(const std::string& text, const std::string&
 
 Result<std::string> Runtime::cache_key(const std::string& text, const std::string& architecture,
                                        std::span<const Header> headers) const {
+  const ExitGuard guard;
+  if (const Status open = guard.status(); !open) return open.error();
   const auto compiler = vendor_.compiler();
   if (!compiler) return compiler.error();
   const auto options = (*compiler)->options(architecture);

@@ -22,6 +22,8 @@ class Runtime {
   static Runtime& cuda();
   static Runtime& rocm();
 
+  explicit Runtime(Vendor vendor) : vendor_(vendor) {}
+
   const Vendor& vendor() const { return vendor_; }
 
   Result<Device*> device(int ordinal);
@@ -41,8 +43,6 @@ class Runtime {
                 std::span<void*> parameters) const;
 
  private:
-  explicit Runtime(Vendor vendor) : vendor_(vendor) {}
-
   Result<std::string> cache_key(const std::string& text, const std::string& architecture,
                                 std::span<const Header> headers) const;
 

@@ -1,7 +1,11 @@
+#include <unistd.h>
+
 #include <bit>
+#include <memory>
 
 #include "common/shared_library.h"
 #include "gpu/disk_cache.h"
+#include "gpu/exit_gate.h"
 #include "gpu/kernel_headers.h"
 #include "gpu/runtime.h"
 #include "linalg/gpu_plan.h"
@@ -13,10 +17,20 @@ namespace {
 using gpu::Runtime;
 using nb::literals::operator""_a;
 
+// Before 3.14, a Python that is exiting ends a daemon thread here, by unwinding its stack. That would
+// abort the process in nanobind's frames, so the thread waits for the exit instead.
+void take_gil(PyThreadState* thread) {
+  try {
+    PyEval_RestoreThread(thread);
+  } catch (...) {
+    for (;;) pause();
+  }
+}
+
 // For calls that may run the compiler.
 template <class Call>
 auto without_gil(Call call) {
-  const nb::gil_scoped_release released;
+  const std::unique_ptr<PyThreadState, decltype(&take_gil)> released(PyEval_SaveThread(), take_gil);
   return value_or_raise(call());
 }
 
@@ -106,6 +120,8 @@ void define_cache(const nb::module_& module) {
 }  // namespace
 
 void define_gpu(nb::module_& module) {
+  // Last of all, since Python's own exit handlers may still need kernels.
+  Py_AtExit(gpu::close_exit_gate);
   define_runtime(module);
   define_cache(module);
 }

@@ -1,0 +1,51 @@
+# shoal_core: all that needs neither XLA nor Python, so that tests can build it alone.
+
+add_library(shoal_settings INTERFACE)
+target_include_directories(shoal_settings INTERFACE ../include .)
+target_compile_options(shoal_settings INTERFACE -Wall -Wextra -ffunction-sections -fdata-sections)
+
+# The CPU kernels, once for each instruction set. They say themselves which operations to fuse.
+function(shoal_add_isa name)
+  add_library(shoal_${name} OBJECT
+    linalg/cpu_blocked.cc linalg/cpu_orthogonal.cc linalg/cpu_packed.cc)
+  target_link_libraries(shoal_${name} PRIVATE shoal_settings)
+  target_compile_definitions(shoal_${name} PRIVATE SHOAL_ISA=${name})
+  target_compile_options(shoal_${name} PRIVATE -ffp-contract=off -fno-math-errno ${ARGN})
+  target_sources(shoal_core PRIVATE $<TARGET_OBJECTS:shoal_${name}>)
+endfunction()
+
+include(../cmake/EmbedHeaders.cmake)
+shoal_embed_headers("${CMAKE_CURRENT_SOURCE_DIR}/../include"
+                    "${PROJECT_BINARY_DIR}/kernel_headers.cc")
+
+add_library(shoal_core STATIC
+  common/shared_library.cc
+  cpu/isa.cc
+  cpu/pool.cc
+  gpu/cuda_compiler.cc
+  gpu/cuda_driver.cc
+  gpu/disk_cache.cc
+  gpu/exit_gate.cc
+  gpu/hip_compiler.cc
+  gpu/hip_driver.cc
+  gpu/rtc.cc
+  gpu/runtime.cc
+  linalg/choices.cc
+  linalg/cpu.cc
+  linalg/gpu.cc
+  linalg/gpu_block_plan.cc
+  linalg/gpu_plan.cc
+  linalg/gpu_source.cc
+  linalg/gpu_team_plan.cc
+  linalg/problem.cc
+  op/parameters.cc
+  op/program.cc
+  op/run.cc
+  "${PROJECT_BINARY_DIR}/kernel_headers.cc")
+target_link_libraries(shoal_core PUBLIC shoal_settings ${CMAKE_DL_LIBS})
+
+shoal_add_isa(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  shoal_add_isa(avx2 -mavx2 -mfma)
+  shoal_add_isa(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
+endif()
