@@ -10,8 +10,8 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
-#include <fstream>
 #include <iomanip>
+#include <memory>
 
 #include "common/environment.h"
 
@@ -21,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kHashDigits = 16;
-constexpr std::uintmax_t kLargestEntry = std::uintmax_t{1} << 28;
+constexpr off_t kLargestEntry = 1 << 28;
 constexpr std::uint32_t kDefaultMegabytes = 512;
 constexpr std::string_view kSuffix = ".kernel";
 
@@ -50,10 +50,39 @@ fs::path choose_folder() {
   return home.empty() ? home : home / ".cache" / "shoal";
 }
 
-// Sets the time of access, which many file systems do not keep by themselves.
-void mark_as_used(const fs::path& path) {
+// Entries are code that will run, so nobody else may have been able to write them.
+bool is_only_ours(const struct stat& status) {
+  return status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+// Checks the file that it has opened, and not its name: the folder may once have been open to
+// others, or be swapped by someone who can write to its parent.
+std::optional<std::string> read_own_file(const fs::path& path) {
+  // A pipe in an entry's place must not block.
+  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+  if (descriptor < 0) return std::nullopt;
+  const std::unique_ptr<const int, void (*)(const int*)> closer(
+      &descriptor, [](const int* open) { close(*open); });
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || !is_only_ours(status) ||
+      status.st_size > kLargestEntry) {
+    return std::nullopt;
+  }
+  std::string bytes(static_cast<std::size_t>(status.st_size), '\0');
+  if (::read(descriptor, bytes.data(), bytes.size()) != status.st_size) return std::nullopt;
+  // Many file systems do not keep the time of access by themselves.
   const std::array<timespec, 2> times = {{{0, UTIME_NOW}, {0, UTIME_OMIT}}};
-  utimensat(AT_FDCWD, path.c_str(), times.data(), 0);
+  futimens(descriptor, times.data());
+  return bytes;
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
+    if (written <= 0) return false;
+    bytes.remove_prefix(static_cast<std::size_t>(written));
+  }
+  return true;
 }
 
 }  // namespace
@@ -71,18 +100,13 @@ Result<DiskCache> DiskCache::from_environment() {
 
 std::optional<std::string> DiskCache::read(std::string_view key) const {
   if (!is_private()) return std::nullopt;
-  const fs::path path = entry_path(key);
-  std::error_code failure;
-  const std::uintmax_t size = fs::file_size(path, failure);
-  if (failure || size > kLargestEntry) return std::nullopt;
-  std::string entry(size, '\0');
-  std::ifstream(path, std::ios::binary).read(entry.data(), static_cast<std::streamsize>(size));
-
+  const std::optional<std::string> entry = read_own_file(entry_path(key));
   const std::string start = preamble(key);
-  if (!entry.starts_with(start) || entry.size() < start.size() + kHashDigits) return std::nullopt;
-  std::string value = entry.substr(start.size() + kHashDigits);
-  if (entry.compare(start.size(), kHashDigits, hash(value)) != 0) return std::nullopt;
-  mark_as_used(path);
+  if (!entry || !entry->starts_with(start) || entry->size() < start.size() + kHashDigits) {
+    return std::nullopt;
+  }
+  std::string value = entry->substr(start.size() + kHashDigits);
+  if (entry->compare(start.size(), kHashDigits, hash(value)) != 0) return std::nullopt;
   return value;
 }
 
@@ -92,14 +116,13 @@ void DiskCache::write(std::string_view key, std::string_view value) const {
   mkdir(folder_.c_str(), S_IRWXU);
   if (!is_private()) return;
 
-  std::string partial = entry_path(key).string() + "-XXXXXX";
-  const int descriptor = mkstemp(partial.data());
+  const std::string entry = concatenate(preamble(key), hash(value), value);
+  const fs::path path = entry_path(key);
+  std::string partial = path.string() + "-XXXXXX";
+  const int descriptor = mkostemp(partial.data(), O_CLOEXEC);
   if (descriptor < 0) return;
-  close(descriptor);
-  std::ofstream file(partial, std::ios::binary);
-  file << preamble(key) << hash(value) << value;
-  file.close();
-  if (!file || std::rename(partial.c_str(), entry_path(key).c_str()) != 0) {
+  const bool is_whole = write_all(descriptor, entry);
+  if (close(descriptor) != 0 || !is_whole || std::rename(partial.c_str(), path.c_str()) != 0) {
     fs::remove(partial, failure);
   }
   shrink_to(capacity_);
@@ -133,11 +156,9 @@ void DiskCache::shrink_to(std::uintmax_t bytes) const {
   }
 }
 
-// Entries are code that will run, so nobody else may have been able to write them.
 bool DiskCache::is_private() const {
   struct stat status{};
-  return stat(folder_.c_str(), &status) == 0 && S_ISDIR(status.st_mode) &&
-         status.st_uid == geteuid() && (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+  return stat(folder_.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && is_only_ours(status);
 }
 
 fs::path DiskCache::entry_path(std::string_view key) const {

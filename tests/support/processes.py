@@ -18,11 +18,12 @@ def compile_cpp(*arguments):
     assert done.returncode == 0, done.stderr
 
 
-def start_python(code, **variables):
+def start_python(code, launcher=(), **variables):
     return subprocess.Popen(
-        [sys.executable, "-c", textwrap.dedent(code)],
+        [*launcher, sys.executable, "-c", textwrap.dedent(code)],
         env={**os.environ, **{name: str(value) for name, value in variables.items()}},
         cwd=ROOT / "tests",
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
