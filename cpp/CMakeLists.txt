@@ -48,4 +48,6 @@ shoal_add_isa(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   shoal_add_isa(avx2 -mavx2 -mfma)
   shoal_add_isa(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
+  # GCC would copy a complex pack in half vectors, and each load of a whole one would then stall.
+  target_compile_options(shoal_avx2 PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=256;-mstore-max=256>")
 endif()
