@@ -38,9 +38,11 @@ class Tile {
   // Takes away a b, or conj(a) b, where `a` has `depth` columns.
   template <bool kConjugate = false>
   void subtract_product_of(Entries<T> a, Rows<T> b, int depth) {
+    Entries<T> lines[kTileRows];
+    for (int r = 0; r < kTileRows; ++r) lines[r] = a.from(row(r), 0);
     for (int k = 0; k < depth; ++k) {
       for_each([&](int r, int v) {
-        const Vector<T> factor = spread(a(row(r), k));
+        const Vector<T> factor = spread(lines[r](0, k));
         sum_[r][v] =
             subtract_product(sum_[r][v], kConjugate ? conj(factor) : factor, b.load(k, v * kW));
       });

@@ -10,6 +10,8 @@
 
 #ifdef __FMA__
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "shoal/core/complex.h"
@@ -163,10 +165,37 @@ Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
   } else {
     return P::of(_mm512_fmadd_pd(a.lanes, b.lanes, c.lanes));
   }
+#elif defined(__aarch64__)
+  using P = Pack<S, W>;
+  if constexpr (W == 1) {
+    return P(shoal::multiply_add(a.lanes, b.lanes, c.lanes));
+  } else if constexpr (sizeof(S) == 4) {
+    return P::of(vfmaq_f32(c.lanes, a.lanes, b.lanes));
+  } else {
+    return P::of(vfmaq_f64(c.lanes, a.lanes, b.lanes));
+  }
 #else
   return a * b + c;
 #endif
 }
+
+#ifdef __FMA__
+// Left to negate `a` itself, GCC takes a register for the sign bit, and a tile's sums then spill.
+template <class S, int W>
+  requires(W > 1)
+Pack<S, W> subtract_product(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
+  using P = Pack<S, W>;
+  if constexpr (sizeof(P) == 32 && sizeof(S) == 4) {
+    return P::of(_mm256_fnmadd_ps(a.lanes, b.lanes, c.lanes));
+  } else if constexpr (sizeof(P) == 32) {
+    return P::of(_mm256_fnmadd_pd(a.lanes, b.lanes, c.lanes));
+  } else if constexpr (sizeof(S) == 4) {
+    return P::of(_mm512_fnmadd_ps(a.lanes, b.lanes, c.lanes));
+  } else {
+    return P::of(_mm512_fnmadd_pd(a.lanes, b.lanes, c.lanes));
+  }
+}
+#endif
 
 // The rest overload functions of shoal/team/team.h and shoal/thread/pivoting.h.
 

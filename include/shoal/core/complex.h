@@ -34,13 +34,14 @@ SHOAL_INLINE Complex<R> select(Mask mask, Complex<R> yes, Complex<R> no) {
 
 template <class R>
 SHOAL_INLINE Complex<R> subtract_product(Complex<R> c, Complex<R> a, Complex<R> b) {
-  return {multiply_add(a.im, b.im, multiply_add(-a.re, b.re, c.re)),
-          multiply_add(-a.im, b.re, multiply_add(-a.re, b.im, c.im))};
+  return {add_product(subtract_product(c.re, a.re, b.re), a.im, b.im),
+          subtract_product(subtract_product(c.im, a.re, b.im), a.im, b.re)};
 }
 
 template <class R>
 SHOAL_INLINE Complex<R> add_product(Complex<R> c, Complex<R> a, Complex<R> b) {
-  return subtract_product(c, -a, b);
+  return {subtract_product(add_product(c.re, a.re, b.re), a.im, b.im),
+          add_product(add_product(c.im, a.re, b.im), a.im, b.re)};
 }
 
 template <class R>
