@@ -6,9 +6,11 @@ from hypothesis import settings
 
 from _shoal_jax_plugin import _native
 from emulator import Emulator
+from native import Aarch64
 from shoal.linalg import _operations
 from support.backends import DefaultDevice
 from support.processes import build_foreign_handlers
+from support.vendors import needs_vendors
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -63,14 +65,29 @@ def emulator_folder(tmp_path_factory):
     return tmp_path_factory.mktemp("emulator")
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory):
+    """One for all the processes of a run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture
+def aarch64(tmp_path, shared_folder):
+    return Aarch64(tmp_path, shared_folder)
+
+
 @pytest.fixture(
     params=[
         "device",
         pytest.param("wave32", marks=pytest.mark.native),
         pytest.param("wave64", marks=pytest.mark.native),
+        pytest.param("aarch64", marks=[pytest.mark.native, needs_vendors]),
     ]
 )
 def backend(request, emulator_folder):
     if request.param == "device":
         return DefaultDevice()
+    if request.param == "aarch64":
+        return request.getfixturevalue("aarch64")
     return Emulator(emulator_folder, wave_width=int(request.param.removeprefix("wave")))

@@ -1,4 +1,4 @@
-"""The GPU vendors' own software, which `make vendors` fetches."""
+"""The GPU vendors' own software and the tools for Arm, which `make vendors` fetches."""
 
 import os
 from pathlib import Path
@@ -7,6 +7,7 @@ import jaxlib
 import pytest
 
 FOLDER = Path(os.environ.get("SHOAL_TEST_VENDORS", "")).absolute()
+AARCH64_TOOLS = FOLDER / "aarch64/bin"
 HIP_HEADERS = FOLDER / "hip-headers"
 CUDA_PLUGIN = FOLDER / f"cuda-{jaxlib.__version__}/jax_plugins/xla_cuda13/xla_cuda_plugin.so"
 CUDA_PLUGINS_HEADERS = FOLDER / f"cuda-{jaxlib.__version__}/include"

@@ -1,0 +1,41 @@
+// Usage: cpu_kernel OPERATION TYPE ROWS N BATCH COLUMNS [ATTRIBUTE VALUE]... FILE...
+//
+// Runs one of the CPU's kernels without XLA or Python, so that it can be built for another
+// processor.
+#include <iostream>
+
+#include "linalg/cpu.h"
+#include "native/array_files.h"
+
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, with its message.
+int main(int count, char** values) {
+  using namespace shoal::linalg;
+  using shoal::testing::ArrayFiles;
+  constexpr std::size_t kFirstAttribute = 7;
+  const std::vector<std::string> words(values, values + count);
+  if (words.size() < kFirstAttribute + ArrayFiles::kCount) return 2;
+  const auto* operation = std::ranges::find(kOperations, words[1], &OperationInfo::name);
+  const auto* type = std::ranges::find(kTypes, words[2], &TypeInfo::name);
+  if (operation == kOperations.end() || type == kTypes.end()) return 2;
+
+  const auto options = read_options(operation->operation, type->type, [&](std::string_view name) {
+    const auto found = std::find(words.begin() + kFirstAttribute, words.end(), name);
+    return std::optional(found == words.end() ? 0 : std::stoi(found[1]));
+  });
+  const Problem problem{.operation = operation->operation,
+                        .type = type->type,
+                        .n = std::stoi(words[4]),
+                        .batch = std::stoll(words[5]),
+                        .columns = std::stoll(words[6]),
+                        .options = *options,
+                        .extra_rows = std::stoi(words[3]) - std::stoi(words[4])};
+  ArrayFiles files{std::span(words).last(ArrayFiles::kCount)};
+  const shoal::Status ran =
+      run_on_cpu({}, problem, files.arguments(problem.batch, problem.columns, 1));
+  if (!ran) {
+    std::cerr << ran.error().message << "\n";
+    return 1;
+  }
+  files.write_back();
+  return 0;
+}

@@ -1,0 +1,199 @@
+// Usage: threads SCENARIO
+//
+// Drives all that threads share from eight at once, for ThreadSanitizer to watch.
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <iostream>
+#include <latch>
+#include <list>
+#include <map>
+#include <source_location>
+#include <thread>
+
+#include "gpu/disk_cache.h"
+#include "gpu/exit_gate.h"
+#include "linalg/cpu.h"
+#include "linalg/gpu.h"
+#include "op/run.h"
+
+namespace shoal {
+namespace {
+
+constexpr int kThreads = 8;
+
+void require(bool condition, std::source_location where = std::source_location::current()) {
+  if (condition) return;
+  std::cerr << "failed at line " << where.line() << "\n";
+  std::_Exit(1);
+}
+
+template <class Work>
+void on_every_thread(Work work) {
+  std::latch start(kThreads);
+  std::list<std::jthread> threads;
+  for (int i = 0; i < kThreads; ++i) {
+    threads.emplace_back([&, i] {
+      start.arrive_and_wait();
+      work(i);
+    });
+  }
+}
+
+// Gives each task a thread of its own, which may start after the caller has returned.
+struct ThreadPerTask {
+  std::list<std::jthread> threads;
+  cpu::Pool pool{.threads = 4,
+                 .schedule = [this](cpu::Task task) { threads.emplace_back(std::move(task)); }};
+};
+
+// Stricter counters would order the threads, and so hide races.
+class Counter {
+ public:
+  void increment() { count_.fetch_add(1, std::memory_order_relaxed); }
+  int value() const { return count_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<int> count_ = 0;
+};
+
+struct FakeGpu final : gpu::Compiler, gpu::Driver {
+  mutable Counter begun, compiled, loads, launches;
+
+  gpu::Library library() const override { return {.title = "fake", .file = {}}; }
+  Result<std::vector<std::string>> options(const std::string& /*architecture*/) const override {
+    return {};
+  }
+  Result<gpu::Compilation> compile(const std::string& source,
+                                   std::span<const gpu::Header> /*headers*/,
+                                   const std::vector<std::string>& /*options*/) const override {
+    begun.increment();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    compiled.increment();
+    return gpu::Compilation{.binary = source, .log = {}};
+  }
+  Result<gpu::Device> describe(int /*ordinal*/) const override {
+    return gpu::Device{.architecture = "fake", .wave_width = 32, .multiprocessors = 1};
+  }
+  Result<int> owner_of(const void* /*pointer*/) const override { return 0; }
+  Result<gpu::LoadedKernel> load(int ordinal, const std::string& binary, const std::string& name,
+                                 unsigned /*shared_bytes*/) const override {
+    require(binary.find(name) != std::string::npos);
+    loads.increment();
+    return gpu::LoadedKernel{.ordinal = ordinal};
+  }
+  Status launch(const gpu::LoadedKernel& /*kernel*/, gpu::Grid /*grid*/, void* /*stream*/,
+                std::span<void*> /*parameters*/) const override {
+    launches.increment();
+    return {};
+  }
+};
+
+const FakeGpu kGpu;
+constexpr gpu::Vendor kVendor = {.compiler = []() -> Result<const gpu::Compiler*> { return &kGpu; },
+                                 .driver = []() -> Result<const gpu::Driver*> { return &kGpu; }};
+
+// Each kernel is compiled once, and loaded once on each of two devices.
+void gpu_kernels() {
+  constexpr int kSizes = 40;
+  gpu::Runtime runtime(kVendor);
+  on_every_thread([&](int thread) {
+    for (int i = 0; i < kSizes; ++i) {
+      const linalg::Problem problem{.n = 1 + (i + thread / 4) % kSizes, .batch = 99};
+      require(static_cast<bool>(run_on_gpu(runtime, thread % 2, nullptr, problem, {})));
+    }
+  });
+  require(kGpu.compiled.value() == kSizes && kGpu.loads.value() == 2 * kSizes);
+  require(kGpu.launches.value() == kThreads * kSizes);
+}
+
+void disk_cache() {
+  const gpu::DiskCache cache = *gpu::DiskCache::from_environment();
+  Counter hits;
+  on_every_thread([&](int thread) {
+    for (int i = 0; i < 200; ++i) {
+      const std::string key(1, static_cast<char>('a' + i % 5));
+      const std::string value(50'000, key[0]);
+      if (thread == 0 && i % 50 == 0) cache.shrink_to(0);
+      cache.write(key, value);
+      if (const auto found = cache.read(key)) {
+        require(*found == value);
+        hits.increment();
+      }
+    }
+  });
+  require(hits.value() > 0);
+}
+
+// One of each kind of kernel. They all read the same operand.
+void cpu_kernels() {
+  using enum linalg::Operation;
+  for (const auto& [operation, n, batch] :
+       {std::tuple(kInv, 6, 3001), std::tuple(kInv, 40, 31), std::tuple(kQrTriangle, 6, 1001)}) {
+    const linalg::Problem problem{.operation = operation, .n = n, .batch = batch};
+    std::vector<float> signs(static_cast<std::size_t>(batch) * n * n);
+    for (int i = 0; i < batch * n; ++i) signs[i * n + i % n] = i % 7 == 0 ? -1 : 1;
+    on_every_thread([&](int) {
+      std::vector<float> result(signs.size(), 9);
+      kernels::Arguments arguments{};
+      arguments.a = signs.data();
+      arguments.result = arguments.second_result = result.data();
+      arguments.batch = problem.batch;
+      arguments.columns = arguments.slices = 1;
+      ThreadPerTask helpers;
+      require(static_cast<bool>(run_on_cpu(helpers.pool, problem, arguments)));
+      require(!helpers.threads.empty() && result == signs);
+    });
+  }
+}
+
+// Every share of the user's kernel fails, so that all race to report it.
+void user_programs() {
+  const op::CpuCode code{[](const void*, Int64, Int64) { return "refused"; }};
+  on_every_thread([&](int) {
+    for (Int64 key = 0; key < 20; ++key) {
+      op::add_program(key, {"op", {4, 4}, 1, false, code});
+      const op::Program& program = **op::find_program(key);
+      const std::int64_t count = 1 << 20;
+      op::Parameters parameters(program, {&count, 1}, "");
+      ThreadPerTask helpers;
+      const Status ran = op::run_on_cpu(helpers.pool, program, parameters);
+      require(!ran && ran.error().message == "the kernel threw: refused");
+    }
+  });
+}
+
+void exit_gate() {
+  const gpu::Runtime runtime(kVendor);
+  int begun_at_exit = 0;
+  on_every_thread([&](int thread) {
+    while (thread > 0 && runtime.compile("", "fake")) continue;
+    if (thread > 0) return;
+    while (kGpu.begun.value() < kThreads) std::this_thread::yield();
+    gpu::close_exit_gate();
+    begun_at_exit = kGpu.begun.value();
+    require(kGpu.compiled.value() == begun_at_exit);
+  });
+  require(kGpu.begun.value() == begun_at_exit);
+}
+
+void planted_race() {
+  static volatile int shared = 0;
+  on_every_thread([](int thread) {
+    for (int i = 0; i < 1000; ++i) shared = shared + thread;
+  });
+}
+
+}  // namespace
+}  // namespace shoal
+
+// NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, with its message.
+int main(int count, char** values) {
+  using namespace shoal;
+  const std::map<std::string, void (*)()> scenarios = {
+      {"gpu_kernels", gpu_kernels},     {"disk_cache", disk_cache}, {"cpu_kernels", cpu_kernels},
+      {"user_programs", user_programs}, {"exit_gate", exit_gate},   {"planted_race", planted_race}};
+  if (count != 2) return 2;
+  scenarios.at(values[1])();
+  return 0;
+}
