@@ -108,7 +108,7 @@ def test_many_right_hand_sides(n, columns, dtype):
 def test_batch_that_fills_the_device(n, dtype):
     a = np.tile(assorted(BATCH, n, dtype), (2**20 // (BATCH * n * n), 1, 1))
     ratios.check_solvers(DEVICE, a, DEVICE.lu_factor(a)[:2], 1, [0])
-    ratios.assert_inverts(a, DEVICE.inv(a)[0])
+    ratios.assert_small(ratios.inverse_ratio(a, DEVICE.inv(a)[0]))
     positive = np.tile(assorted_positive(BATCH, n, dtype), (len(a) // BATCH, 1, 1))
     ratios.check_cholesky_family(DEVICE, positive, 1, n)
 

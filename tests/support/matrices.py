@@ -46,6 +46,11 @@ def assorted_positive(batch, n, dtype):
     return a
 
 
+def with_unit_determinant(a):
+    scales = np.exp(-np.linalg.slogdet(widen(a))[1] / a.shape[-1])
+    return (a * scales[:, None, None]).astype(a.dtype)
+
+
 def embed(block, n, dtype, copies=19):
     """Copies of a block in the corner of an identity: a whole pack of them, and some left over."""
     block = np.asarray(block, dtype)

@@ -36,9 +36,9 @@ def families(shape, dtype, copies=1):
     return np.concatenate(matrices).astype(dtype)
 
 
-def assert_orthonormal(q):
+def orthogonality_ratio(q):
     product = adjoint(widen(q)) @ widen(q)
-    assert_small(norm(product - np.eye(q.shape[-1])) / (q.shape[-2] * epsilon(q)))
+    return norm(product - np.eye(q.shape[-1])) / (q.shape[-2] * epsilon(q))
 
 
 def scale_of(a):
@@ -47,9 +47,29 @@ def scale_of(a):
     return 2.0 ** -np.frexp(widen(largest))[1]
 
 
-def assert_negligible(error, a, like):
-    """Both have been scaled."""
-    assert_small(norm(error) / (max(a.shape[1:]) * np.maximum(norm(a), 0.5) * epsilon(like)))
+def _ratio(a, scaled_error):
+    size = np.maximum(norm(a * scale_of(a)), 0.5)
+    return norm(scaled_error) / (max(a.shape[1:]) * size * epsilon(a))
+
+
+def qr_ratio(a, q, r):
+    """Each of these is the worse of the residual's and the orthogonality's."""
+    residual = widen(q) @ (r * scale_of(a)) - a * scale_of(a)
+    return np.maximum(_ratio(a, residual), orthogonality_ratio(q))
+
+
+def svd_ratio(a, u, s, vh):
+    rank = s.shape[-1]
+    residual = u[..., :rank] * (s[:, None] * scale_of(a)) @ vh[:, :rank] - a * scale_of(a)
+    return np.max([_ratio(a, residual), orthogonality_ratio(u), orthogonality_ratio(vh.mT)], axis=0)
+
+
+def eigh_ratio(a, w, v):
+    return svd_ratio(a, v, w, adjoint(v))
+
+
+def values_ratio(a, found, expected):
+    return _ratio(a, found[:, None] * scale_of(a) - expected[:, None] * scale_of(a))
 
 
 def leading_entries(vectors):
@@ -65,9 +85,7 @@ def assert_conventional(vectors):
 def check_qr(backend, a, full=False):
     q, r = backend.qr(a, full)
     assert q.shape[-1] == (a.shape[1] if full else min(a.shape[1:]))
-    assert_orthonormal(q)
-    scale = scale_of(a)
-    assert_negligible(widen(q) @ (r * scale) - a * scale, a * scale, q)
+    assert_small(qr_ratio(a, q, r))
     assert not np.tril(r, -1).any()
     assert not np.diagonal(r, axis1=1, axis2=2).imag.any()
 
@@ -97,27 +115,21 @@ def check_eigh(backend, a, source=2):
     hermitian = a / 2 + adjoint(a) / 2
     given = a if source == 2 else nan_outside(hermitian, source)
     w, v = backend.eigh(given, source)
-    assert_orthonormal(v)
+    assert_small(eigh_ratio(hermitian, w, v))
     assert_conventional(v)
-    scale = scale_of(hermitian)
-    scaled, values = hermitian * scale, w[:, None] * scale
-    assert_negligible(v * values @ adjoint(widen(v)) - scaled, scaled, v)
     assert np.all(w[:, :-1] <= w[:, 1:])
-    assert_negligible(backend.eigvalsh(given, source)[:, None] * scale - values, scaled, v)
+    assert_small(values_ratio(hermitian, backend.eigvalsh(given, source), w))
 
 
 def check_svd(backend, a, full=False):
     u, s, vh = backend.svd(a, full)
-    rank, scale = min(a.shape[1:]), scale_of(a)
+    rank = min(a.shape[1:])
     assert (u.shape[2], vh.shape[1]) == (a.shape[1:] if full else (rank, rank))
-    assert_orthonormal(u)
-    assert_orthonormal(vh.mT)
+    assert_small(svd_ratio(a, u, s, vh))
     assert_conventional(vh[:, :rank].mT)
-    values = s[:, None] * scale
-    assert_negligible(u[..., :rank] * values @ vh[:, :rank] - a * scale, a * scale, u)
     assert np.all(s[:, :-1] >= s[:, 1:])
     assert not np.signbit(s).any()
-    assert_negligible(backend.svdvals(a)[:, None] * scale - values, a * scale, u)
+    assert_small(values_ratio(a, backend.svdvals(a), s))
 
 
 def check_factorizations(backend, a, variant):

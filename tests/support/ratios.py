@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.matrices import adjoint, nan_outside, normal, oriented, widen
+from support.matrices import adjoint, nan_outside, normal, oriented, widen, with_unit_determinant
 
 THRESHOLD = 30
 
@@ -20,7 +20,7 @@ def assert_small(ratios):
     assert np.all(ratios < THRESHOLD), f"the worst ratio is {np.max(ratios)}"
 
 
-def assert_factors(a, lu, pivots):
+def factor_ratio(a, lu, pivots):
     m, n = a.shape[-2:]
     k = min(m, n)
     exchanged = widen(a).reshape(-1, m, n)
@@ -30,48 +30,66 @@ def assert_factors(a, lu, pivots):
             matrix[[i, j]] = matrix[[j, i]]
     lower = np.tril(widen(lu), -1)[..., :k] + np.eye(m, k)
     residual = lower @ np.triu(widen(lu))[..., :k, :] - exchanged.reshape(a.shape)
-    assert_small(norm(residual) / (n * norm(widen(a)) * epsilon(lu)))
+    return norm(residual) / (n * norm(widen(a)) * epsilon(lu))
+
+
+def solve_ratio(a, x, b):
+    residual = np.abs(widen(a) @ widen(x) - b).sum(axis=-2)
+    return residual / (norm(widen(a))[..., None] * np.abs(widen(x)).sum(axis=-2) * epsilon(x))
+
+
+def inverse_ratio(a, inverse):
+    n = a.shape[-1]
+    a, x = widen(a), widen(inverse)
+    return norm(x @ a - np.eye(n)) / (n * norm(a) * norm(x) * epsilon(inverse))
+
+
+def cholesky_ratio(a, lower):
+    residual = widen(lower) @ adjoint(widen(lower)) - a
+    return norm(residual) / (a.shape[-1] * norm(widen(a)) * epsilon(lower))
+
+
+def conditioned_ratio(a, error):
+    """For a relative error that may grow with the condition of `a`."""
+    return error / (a.shape[-1] * np.linalg.cond(widen(a), 1).real * epsilon(a))
+
+
+def det_ratio(a, det):
+    return conditioned_ratio(a, np.abs(det / np.linalg.det(widen(a)) - 1))
+
+
+def slogdet_ratio(a, sign, log):
+    true_sign, true_log = np.linalg.slogdet(widen(a))
+    log_error = np.abs(log - true_log) / np.maximum(1, np.abs(true_log))
+    return conditioned_ratio(a, np.maximum(np.abs(sign - true_sign), log_error))
+
+
+def assert_factors(a, lu, pivots):
+    assert_small(factor_ratio(a, lu, pivots))
     # Partial pivoting bounds the multipliers.
-    assert np.abs(lower).max() <= (np.sqrt(2) if np.iscomplexobj(a) else 1) + 8 * epsilon(lu)
+    bound = np.sqrt(2) if np.iscomplexobj(a) else 1
+    assert np.abs(np.tril(widen(lu), -1)).max() <= bound + 8 * epsilon(lu)
 
 
 def assert_solves(a, x, b, trans=0):
-    a = oriented(widen(a), trans)
-    residual = np.abs(a @ widen(x) - b).sum(axis=-2)
-    assert_small(residual / (norm(a)[..., None] * np.abs(widen(x)).sum(axis=-2) * epsilon(x)))
-
-
-def assert_inverts(a, inverse):
-    n = a.shape[-1]
-    a, x = widen(a), widen(inverse)
-    assert_small(norm(x @ a - np.eye(n)) / (n * norm(a) * norm(x) * epsilon(inverse)))
-
-
-def assert_relative(a, error, like):
-    """For a relative error that may grow with the condition of `a`."""
-    assert_small(error / (a.shape[-1] * np.linalg.cond(widen(a), 1).real * epsilon(like)))
+    assert_small(solve_ratio(oriented(a, trans), x, b))
 
 
 def check_single_operand_kernels(backend, a, with_adjugate=True):
     lu, pivots, status = backend.lu_factor(a)
     assert_factors(a, lu, pivots)
     inverse, inverse_status = backend.inv(a)
-    assert_inverts(a, inverse)
+    assert_small(inverse_ratio(a, inverse))
     assert not status.any()
     assert not inverse_status.any()
 
-    sign, log = backend.slogdet(a)
-    true_sign, true_log = np.linalg.slogdet(widen(a))
-    assert_relative(a, np.abs(sign - true_sign), a)
-    assert_relative(a, np.abs(log - true_log) / np.maximum(1, np.abs(true_log)), a)
+    assert_small(slogdet_ratio(a, *backend.slogdet(a)))
 
-    # Scaled so that the determinant is representable.
-    a = (a * np.exp(-true_log / a.shape[-1])[:, None, None]).astype(a.dtype)
-    true_det = np.linalg.det(widen(a))
-    assert_relative(a, np.abs(backend.det(a) / true_det - 1), a)
+    a = with_unit_determinant(a)
+    assert_small(det_ratio(a, backend.det(a)))
     if with_adjugate:
-        true_adjugate = true_det[:, None, None] * np.linalg.inv(widen(a))
-        assert_relative(a, norm(backend.adjugate(a) - true_adjugate) / norm(true_adjugate), a)
+        adjugate = np.linalg.det(widen(a))[:, None, None] * np.linalg.inv(widen(a))
+        assert_small(conditioned_ratio(a, norm(backend.adjugate(a) - adjugate) / norm(adjugate)))
     return lu, pivots
 
 
@@ -85,12 +103,11 @@ def check_solvers(backend, a, factors, columns, transposes):
 
 
 def assert_cholesky_factor(a, factor, upper):
-    lower = widen(adjoint(factor) if upper else factor)
+    lower = adjoint(factor) if upper else factor
     assert not np.triu(lower, 1).any()
     diagonal = np.diagonal(lower, axis1=-2, axis2=-1)
     assert np.all((diagonal.real > 0) & (diagonal.imag == 0))
-    residual = lower @ adjoint(lower) - a
-    assert_small(norm(residual) / (a.shape[-1] * norm(widen(a)) * epsilon(factor)))
+    assert_small(cholesky_ratio(a, lower))
 
 
 def check_cholesky_family(backend, a, columns, variant):

@@ -1,0 +1,189 @@
+"""Prints the worst LAPACK test ratio of each function, type and device, beside JAX's.
+
+The matrices and the ratios are those of the tests. Exits with 1 if one of Shoal's is 30 or more.
+"""
+
+import argparse
+import itertools
+import os
+import sys
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from tqdm import tqdm
+
+from _shoal_jax_plugin import _native
+from shoal import linalg
+from shoal._bench.workloads import FUNCTIONS, JAX
+from shoal.linalg._arguments import DTYPES
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+matrices, orthogonal, ratios = (
+    import_module(f"support.{name}") for name in ("matrices", "orthogonal", "ratios")
+)
+
+COPIES = 8  # of each family
+
+
+def general(n: int, dtype: str) -> Any:
+    nearly_singular = matrices.conditioned((COPIES, n, n), dtype, 0.1 / np.finfo(dtype).eps)
+    return np.concatenate([matrices.assorted(3 * COPIES, n, dtype), nearly_singular])
+
+
+def positive(n: int, dtype: str) -> Any:
+    return matrices.assorted_positive(3 * COPIES, n, dtype)
+
+
+def hard(n: int, dtype: str) -> Any:
+    return orthogonal.families((n, n), dtype, COPIES // 4)
+
+
+def hermitian(a: Any) -> Any:
+    return a / 2 + a.mT.conj() / 2
+
+
+def with_side(a: Any) -> list[Any]:
+    return [a, matrices.normal((*a.shape[:-1], 1), a.dtype)]
+
+
+def lstsq_ratio(a: Any, b: Any, x: Any) -> Any:
+    """Of the normal equations' residual."""
+    a, norm = matrices.widen(a), ratios.norm
+    bound = a.shape[1] * norm(a) * (norm(a) * norm(x) + norm(b)) * ratios.epsilon(x)
+    return norm(a.mT.conj() @ (a @ x - b)) / bound
+
+
+def square_ratio(a: Any, square: Any) -> Any:
+    a, norm = matrices.widen(a), ratios.norm
+    return norm(a @ a - square) / (a.shape[1] * norm(a) ** 2 * ratios.epsilon(square))
+
+
+def true_values(find: Callable[[Any], Any], a: Any) -> Any:
+    scale = orthogonal.scale_of(a)
+    return find(a * scale) / scale[:, 0]
+
+
+def hermitian_function_in_jax(f: Callable[[jax.Array], jax.Array], a: jax.Array) -> jax.Array:
+    w, v = jnp.linalg.eigh(a)
+    return jnp.matmul(v * f(w)[:, None], v.mT.conj(), precision="highest")
+
+
+class Test(NamedTuple):
+    operands: Callable[[int, str], Sequence[Any]]
+    ratio: Callable[..., Any]
+    """Takes the operands, then the results."""
+    run: Callable[..., Any] | None = None
+    """Takes a library, then the operands. The default is the benchmark's."""
+
+
+def solver(matrix: Callable[[int, str], Any], run: Callable[..., Any] | None = None) -> Test:
+    return Test(
+        lambda *kind: with_side(matrix(*kind)), lambda a, b, x: ratios.solve_ratio(a, x, b), run
+    )
+
+
+TESTS = {
+    "lu_factor": Test(lambda *kind: [general(*kind)], ratios.factor_ratio),
+    "lu_solve": solver(general, lambda library, a, b: library.lu_solve(library.lu_factor(a), b)),
+    "solve": solver(general),
+    "inv": Test(lambda *kind: [general(*kind)], ratios.inverse_ratio),
+    "det": Test(lambda *kind: [matrices.with_unit_determinant(general(*kind))], ratios.det_ratio),
+    "slogdet": Test(lambda *kind: [general(*kind)], ratios.slogdet_ratio),
+    "cholesky": Test(lambda *kind: [positive(*kind)], ratios.cholesky_ratio),
+    "cho_solve": solver(
+        positive, lambda library, a, b: library.cho_solve((library.cholesky(a), True), b)
+    ),
+    "solve_pos": solver(positive),
+    "solve_triangular": solver(lambda *kind: np.linalg.qr(general(*kind), "r").mT),
+    "qr": Test(lambda *kind: [hard(*kind)], orthogonal.qr_ratio),
+    "eigh": Test(lambda *kind: [hermitian(hard(*kind))], orthogonal.eigh_ratio),
+    "eigvalsh": Test(
+        lambda *kind: [hermitian(hard(*kind))],
+        lambda a, w: orthogonal.values_ratio(a, w, true_values(np.linalg.eigvalsh, a)),
+    ),
+    "svd": Test(lambda *kind: [hard(*kind)], orthogonal.svd_ratio),
+    "svdvals": Test(
+        lambda *kind: [hard(*kind)],
+        lambda a, s: orthogonal.values_ratio(a, s, true_values(np.linalg.svdvals, a)),
+    ),
+    "lstsq": Test(
+        lambda n, dtype: with_side(general(n, dtype)[..., : n - n // 3]),
+        lstsq_ratio,
+        lambda library, a, b: library.lstsq(a, b)[0],
+    ),
+    "polar": Test(
+        lambda *kind: [general(*kind)], orthogonal.qr_ratio, lambda library, a: library.polar(a)
+    ),
+    "hermitian_function": Test(
+        lambda *kind: [hermitian(general(*kind))],
+        square_ratio,
+        lambda library, a: library.hermitian_function(jnp.square, a),
+    ),
+}
+
+PEER = SimpleNamespace(
+    **vars(JAX),
+    lstsq=jax.vmap(jnp.linalg.lstsq),
+    polar=jax.vmap(partial(jax.scipy.linalg.polar, method="svd")),
+    hermitian_function=hermitian_function_in_jax,
+)
+
+
+def find_ratios(name: str, device: Any, dtype: str, n: int) -> list[Any]:
+    """Shoal's and JAX's, for each matrix."""
+    test, found = TESTS[name], []
+    operands = test.operands(n, dtype)
+    for library in linalg, PEER:
+        call = jax.jit(partial(test.run or FUNCTIONS[name].run, library))
+        results = map(np.asarray, jax.tree.leaves(call(*jax.device_put(operands, device))))
+        with np.errstate(all="ignore"):
+            found.append(np.ravel(test.ratio(*operands, *results)))
+    return found
+
+
+def describe(found: Any) -> str:
+    """The worst of the finite ratios. A star says that there were others."""
+    worst = found[np.isfinite(found)].max(initial=0)
+    digits = f"{worst:.1f}" if worst < 100 else f"{worst:.0e}".replace("e+0", "e").replace("+", "")
+    return digits + ("" if np.isfinite(found).all() else "\\*")
+
+
+# The batches are small, and must reach the kernels whatever was measured.
+@mock.patch.object(_native, "measured_winner", lambda *_: _native.Winner.SHOAL)
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sizes", nargs="+", type=int, default=[3, 8, 32, 100])
+    parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
+    arguments = parser.parse_args()
+    jax.config.update("jax_enable_x64", True)
+    devices = dict.fromkeys([jax.devices()[0], jax.devices("cpu")[0]])
+    columns = list(itertools.product(devices, arguments.dtypes))
+    cases = [(name, *column, n) for name in TESTS for column in columns for n in arguments.sizes]
+    # JAX's own CPU solvers can deadlock when they run on every core at once.
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - 2, 1)) as pool:
+        work = pool.map(lambda case: find_ratios(*case), cases)
+        found = dict(zip(cases, tqdm(work, total=len(cases), disable=None), strict=True))
+
+    print(f"Shoal / JAX {jax.__version__}, at n = {', '.join(map(str, arguments.sizes))}\n")
+    print("| |", " | ".join(f"{device.device_kind} {dtype}" for device, dtype in columns), "|")
+    print("|---" * (len(columns) + 1) + "|")
+    for name in TESTS:
+        cells = [
+            " / ".join(map(describe, np.hstack([found[name, *column, n] for n in arguments.sizes])))
+            for column in columns
+        ]
+        print(f"| `{name}` |", " | ".join(cells), "|")
+    return int(not all(np.all(shoal < ratios.THRESHOLD) for shoal, _ in found.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
