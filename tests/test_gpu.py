@@ -1,5 +1,7 @@
 """What only a real GPU can show."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +9,8 @@ import pytest
 
 from _shoal_jax_plugin import _native
 from shoal import _compat, linalg, plugin
-from support.functions import assert_close
+from support import ops
+from support.functions import FUNCTIONS, assert_close
 from support.matrices import well_conditioned
 from support.processes import run_python
 
@@ -29,20 +32,32 @@ def test_calls_are_replayed_from_a_command_buffer(tmp_path):
     assert any("kCommandBuffer" in text for text in dumps), dumps
 
 
-@pytest.mark.parametrize("n", [4, 32, 64])
-def test_more_than_two_to_the_31_elements(n):
-    batch = 2**31 // (n * n) + 3
+def check_past_two_to_the_31_elements(call, pair, expected):
+    """Only the last item of the batch is the second of `pair`."""
+    batch = 2**31 // pair[0][0].size + 3
 
     @jax.jit
-    def last_results():
-        scale = (jnp.arange(batch, dtype="int32") % 7 + 1).astype("float32")
-        a = scale[:, None, None] * jnp.eye(n, dtype="float32")[None, ::-1]
-        x = linalg.solve(a, jnp.ones(n, "float32"))
-        return scale[-1], x[-1], linalg.inv(a)[-1]
+    def first_and_last(*pair):
+        is_last = jnp.arange(batch) == batch - 1
+        spread = jax.vmap(lambda is_last: [jnp.where(is_last, x[1], x[0]) for x in pair])
+        return jax.tree.map(lambda x: jnp.stack([x[0], x[-1]]), call(*spread(is_last)))
 
-    scale, x, inverse = last_results()
-    assert_close(x, np.full(n, 1 / scale), 1e-6)
-    assert_close(inverse, np.eye(n)[::-1] / np.asarray(scale), 1e-6)
+    assert_close(first_and_last(*pair), expected, 2e-3)
+
+
+# One test, since each call needs up to 26 GB.
+def test_every_family_past_two_to_the_31_elements():
+    functions = {function.name: function for function in FUNCTIONS}
+    names = ["lu_factor", "lu_solve0", "solve", "inv", "slogdet", "cholesky", "cho_solve"]
+    names += ["solve_pos", "solve_triangular", "qr", "eigh", "svd"]
+    # A thread, a group of lanes and a block have each matrix. The last needs a workspace.
+    for name, n in [*itertools.product(names, [4, 16, 40]), ("inv", 256)]:
+        pair = functions[name].arguments((2,), n, "float32", columns=1)
+        check_past_two_to_the_31_elements(
+            functions[name].call, pair, functions[name].expected(*pair)
+        )
+    pair = ops.normal((2, 4, 4), (2, 4))
+    check_past_two_to_the_31_elements(ops.make_matvec(), pair, ops.matvec_in_numpy(*pair))
 
 
 def test_call_without_the_workspace_that_it_needs():

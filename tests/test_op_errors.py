@@ -34,10 +34,21 @@ def test_malformed_signature(signature, message):
         shoal.Op("scale", signature, SCALE)
 
 
-@settings(max_examples=500)
-@given(
-    st.lists(st.sampled_from([*"(),n3 0é", "->", "(n)", "()", "int32"]), max_size=9).map("".join)
-)
+PIECES = st.sampled_from([*"(),n3 0é", "->", "(n)", "()", "int32"])
+ARRAYS = st.from_regex(r"(int32|real)?\(([nm37](,[nm37]){0,2})?\)", fullmatch=True)
+SIDES = st.lists(ARRAYS, min_size=1, max_size=3).map(",".join)
+
+
+@st.composite
+def nearly_signatures(draw):
+    text = f"{draw(SIDES)}->{draw(SIDES)}"
+    place = draw(st.integers(0, len(text)))
+    inserted = draw(st.just("") | PIECES | st.characters(exclude_categories=["Z", "Cc"]))
+    return text[:place] + inserted + text[place + draw(st.integers(0, 2)) :]
+
+
+@settings(max_examples=1000)
+@given(nearly_signatures() | st.lists(PIECES, max_size=9).map("".join))
 def test_signature_is_read_whole_or_refused(text):
     try:
         signature = Signature.parse(text)

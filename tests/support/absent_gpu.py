@@ -28,10 +28,13 @@ def load_plugin():
     return jax._src.xla_bridge.register_plugin("cuda", library_path=str(CUDA_PLUGIN))
 
 
+def absent_gpus(count):
+    return topologies.get_topology_desc(
+        "absent", "cuda", target_config=_TARGET, topology=f"1x1x{count}"
+    ).devices
+
+
 def compile_for_gpu(function, *shapes):
-    topology = topologies.get_topology_desc(
-        "absent", "cuda", target_config=_TARGET, topology="1x1x1"
-    )
-    sharding = jax.sharding.SingleDeviceSharding(topology.devices[0])
+    sharding = jax.sharding.SingleDeviceSharding(*absent_gpus(1))
     arguments = [jax.ShapeDtypeStruct(shape, "float32", sharding=sharding) for shape in shapes]
     return jax.jit(function, out_shardings=sharding).lower(*arguments).compile()

@@ -19,12 +19,14 @@ def place(mesh, arrays, *axes):
     return [jax.device_put(x, NamedSharding(mesh, P(*axes))) for x in arrays]
 
 
+def collectives_in(compiled):
+    pattern = r"all-gather|all-reduce|all-to-all|collective-\w+|reduce-scatter"
+    return set(re.findall(pattern, compiled.as_text()))
+
+
 def run_without_gathering(function, arguments, allowed=()):
     compiled = jax.jit(function).lower(*arguments).compile()
-    collectives = re.findall(
-        r"all-gather|all-reduce|all-to-all|collective-permute", compiled.as_text()
-    )
-    assert set(collectives) <= set(allowed)
+    assert collectives_in(compiled) <= set(allowed)
     return compiled(*arguments)
 
 
