@@ -8,11 +8,13 @@ from shoal import _cache
 from shoal._bench import command as bench
 from shoal._doctor import command as doctor
 
+COMMANDS = {"bench": bench, "cache": _cache, "doctor": doctor}
+
 
 def main(words: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="shoal", description="Batched linear algebra for JAX.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, command in {"bench": bench, "cache": _cache, "doctor": doctor}.items():
+    for name, command in COMMANDS.items():
         own = commands.add_parser(name, help=command.SUMMARY, description=command.SUMMARY)
         command.add_arguments(own)
         own.set_defaults(run=command.run)

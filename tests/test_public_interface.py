@@ -1,0 +1,128 @@
+"""What programs may rely on, and what exported programs store.
+
+The files in released/ may gain entries. An entry that changes or goes breaks somebody's program.
+"""
+
+import argparse
+import dataclasses
+import inspect
+import re
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import shoal
+from _shoal_jax_plugin import _native
+from shoal import _cli, linalg
+from shoal.linalg import _lu_operations, _orthogonal_operations
+from support.functions import assert_close
+from support.matrices import positive_definite
+from support.processes import ROOT
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def describe_callable(name, value):
+    signature = inspect.signature(value)
+    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
+    return f"{name}{signature.replace(parameters=bare, return_annotation=signature.empty)}"
+
+
+def describe_module(module):
+    for name in module.__all__:
+        value, path = getattr(module, name), f"{module.__name__}.{name}"
+        if inspect.ismodule(value):
+            yield from describe_module(value)
+            continue
+        yield describe_callable(path, value)
+        if inspect.isclass(value) and not issubclass(value, tuple):
+            for member, method in inspect.getmembers(value, inspect.isfunction):
+                if member == "__call__" or not member.startswith("_"):
+                    yield describe_callable(f"{path}.{member}", method)
+
+
+def describe_results():
+    a = np.eye(2)
+    (call,) = shoal.explain(linalg.inv, a)
+    named = {name: getattr(linalg, name)(a) for name in ("slogdet", "qr", "eigh", "svd")}
+    for name, result in named.items():
+        yield f"shoal.linalg.{name} returns {', '.join(result._fields)}"
+    fields = [name for name in dir(call) if name[0] != "_" and not callable(getattr(call, name))]
+    yield f"shoal.explain lists {', '.join(fields)}"
+    report = dataclasses.fields(inspect.signature(shoal.check).return_annotation)
+    yield f"shoal.check returns {', '.join(field.name for field in report)}"
+
+
+def describe_commands():
+    for name, command in _cli.COMMANDS.items():
+        parser = argparse.ArgumentParser(add_help=False)
+        command.add_arguments(parser)
+        for action in parser._actions:
+            for word in action.option_strings or action.choices:
+                yield f"shoal {name} {word}"
+
+
+def describe_variables():
+    sources = [*ROOT.glob("cpp/**/*.cc"), *ROOT.glob("src/**/*.py")]
+    return {x for path in sources for x in re.findall(r'\("(SHOAL_\w+)"', path.read_text())}
+
+
+def describe_targets():
+    targets = shoal.plugin.registrations()
+    assert targets["cpu"].keys() == targets["cuda"].keys() == targets["rocm"].keys()
+    for target in targets["cpu"]:
+        attributes = _native.attributes_of(re.fullmatch(r"shoal_(\w+)_v\d+", target)[1])
+        yield f"target {target}({', '.join(attributes)})"
+
+
+def describe_interface():
+    return [
+        *describe_module(shoal),
+        *describe_results(),
+        *describe_commands(),
+        *sorted(describe_variables()),
+        *describe_targets(),
+    ]
+
+
+def test_names_and_signatures():
+    assert describe_interface() == (RELEASED / "interface.txt").read_text().splitlines()
+
+
+@pytest.mark.parametrize("module", [shoal, linalg, shoal.kernels], ids=lambda each: each.__name__)
+def test_nothing_else_looks_public(module):
+    assert {name for name in vars(module) if name[0] != "_"} == set(module.__all__)
+
+
+def call_every_target(a, b):
+    """The stored programs are exports of this, so it must keep its meaning."""
+    lu, pivots, status = linalg.lu_factor(a, return_info=True)
+    reflectors = _orthogonal_operations.qr_reflectors(b)
+    small = a[:, :3, :3]
+    return [
+        *(lu, pivots, status, linalg.inv(a), linalg.det(small), *linalg.slogdet(a)),
+        *(linalg.lu_solve((lu, pivots), b, trans) for trans in range(3)),
+        *(linalg.solve(a, b), linalg.solve(a, b, assume_a="pos")),
+        *_lu_operations.adjugate(small),
+        *_lu_operations.pivots_to_permutation(pivots),
+        *(linalg.cholesky(a), linalg.cholesky(a, upper=True, symmetrize_input=False)),
+        *(linalg.cho_solve((a, lower), b) for lower in (False, True)),
+        *(linalg.solve_triangular(a, b, trans, trans == 1, trans == 2) for trans in range(3)),
+        *(*linalg.qr(b), *linalg.qr(b, "complete"), linalg.qr(a, "r"), *reflectors),
+        *_orthogonal_operations.apply_reflectors(*reflectors, b, adjoint=True),
+        *(*linalg.eigh(a), linalg.eigvalsh(a, "U", symmetrize_input=False)),
+        *(*linalg.svd(b), *linalg.svd(b, False), linalg.svdvals(a)),
+    ]
+
+
+# On a GPU the larger has workspaces.
+@pytest.mark.parametrize("name", ["complex128-4", "float64-100"])
+def test_stored_program(name):
+    stored = jax.export.deserialize(bytearray((RELEASED / f"{name}.jaxexport").read_bytes()))
+    assert len(set(re.findall(r"@shoal_\w+_v1", stored.mlir_module()))) == 20
+    dtype, n = name.split("-")
+    a = positive_definite((5, int(n), int(n)), dtype)
+    a, b = a + np.triu(a, 1) / 8, a[..., :2]
+    assert_close(stored.call(a, b), jax.jit(call_every_target)(a, b))
