@@ -2,7 +2,6 @@
 
 import multiprocessing
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -15,6 +14,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from shoal._bench.timing import Contender, time_in_turn
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 sys.path += [str(EXAMPLES), str(EXAMPLES / "scale")]
 
@@ -22,25 +23,15 @@ REPEATS = 15
 LOOP_STEPS = 100
 
 
-def seconds_in_turn(calls: Mapping[str, Callable[[], Any]], count: int) -> dict[str, float]:
-    """The median time of one call of each, from `count` that are queued back to back."""
-
-    def seconds(call: Callable[[], Any]) -> float:
-        start = time.perf_counter()
-        for _ in range(count - 1):
-            call()
-        jax.block_until_ready(call())
-        return (time.perf_counter() - start) / count
-
-    rounds = [list(map(seconds, calls.values())) for _ in range(REPEATS + 1)][1:]
-    return dict(zip(calls, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+def seconds_in_turn(calls: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
+    return time_in_turn({name: Contender(call) for name, call in calls.items()}, REPEATS)
 
 
 def report_bandwidth(forms: dict[str, Any]) -> None:
     a, b = jax.random.normal(jax.random.key(0), (2, 2**26))
     calls = {name: partial(jax.jit(op), a, b) for name, op in forms.items()}
     large = jnp.concatenate([a, b, a, b])
-    seconds = seconds_in_turn({**calls, "copy": partial(jax.jit(jnp.negative), large)}, 20)
+    seconds = seconds_in_turn({**calls, "copy": partial(jax.jit(jnp.negative), large)})
     copy_rate = 2 * large.nbytes / seconds.pop("copy")
     shares = [f"{name} {3 * a.nbytes / x / copy_rate:.0%}" for name, x in seconds.items()]
     print(f"Of the copy rate, {copy_rate / 1e9:.0f} GB/s, at 2^26 elements: {', '.join(shares)}")
@@ -65,7 +56,7 @@ def report_call_cost(forms: dict[str, Any]) -> None:
     ]
     for way, transform, steps in ways:
         calls = {name: partial(transform(each), a, b) for name, each in contenders.items()}
-        seconds = seconds_in_turn(calls, 500 // steps)
+        seconds = seconds_in_turn(calls)
         bare = seconds.pop("bare")
         ratios = ", ".join(f"{name} {x / bare:.2f}" for name, x in seconds.items())
         print(f"Over a bare ffi_call, {bare / steps * 1e6:.2f} us {way}: {ratios}")
@@ -74,7 +65,6 @@ def report_call_cost(forms: dict[str, Any]) -> None:
 def time_first_use() -> float:
     a = jnp.ones(2**20)
     jax.jit(jnp.add)(a, a).block_until_ready()  # JAX's own start is not Shoal's.
-    import_module("shoal")
     start = time.perf_counter()
     import_module("with_cpp").scale(a, a).block_until_ready()
     return time.perf_counter() - start
@@ -94,7 +84,7 @@ def report_newton() -> None:
     for n in 4, 6, 8:
         operands = example.problems(2**20 if jax.default_backend() == "gpu" else 2**12, n)
         functions = {"Shoal": example.newton, "JAX": jax.jit(example.newton_in_jax)}
-        seconds = seconds_in_turn({k: partial(f, *operands) for k, f in functions.items()}, 3)
+        seconds = seconds_in_turn({k: partial(f, *operands) for k, f in functions.items()})
         print(f"Newton's method, n = {n}: {seconds['JAX'] / seconds['Shoal']:.1f}x plain JAX")
 
 

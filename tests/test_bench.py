@@ -2,7 +2,9 @@
 
 import json
 import sys
+from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
@@ -25,6 +27,38 @@ def test_table_and_json(tmp_path, capsys):
         assert measurement["workload"] == name
         assert measurement["nanoseconds"].keys() >= {"shoal", "jax"}
         assert measurement["disagreeing"] == []
+
+
+def test_plot_and_its_redrawing(tmp_path):
+    report, first, second = (str(tmp_path / name) for name in ("a.json", "1.svg", "2.svg"))
+    options = ["--workloads", "inv", "det", "--dtypes", "float32", "float64"]
+    assert _cli.main([*SMALL, *options, "--json", report, "--plot", first]) == 0
+    assert _cli.main(["bench", "--reports", report, "--plot", second]) == 0
+    picture = Path(first).read_text()
+    assert picture == Path(second).read_text()
+    for label in "inv, float32", "det, float64", f"JAX {jax.__version__}":
+        assert f"{label}</text>" in picture
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--plot", "a.docx"], "ends in .svg, .png or .pdf"),
+        (["--reports", __file__], "--reports needs --plot"),
+        (["--reports", __file__, "--plot", "a.svg"], "needs files from --json"),
+    ],
+)
+def test_bad_plot(words, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert _cli.main(["bench", *words]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_plot_without_matplotlib(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "matplotlib.backend_bases", None)
+    assert _cli.main([*SMALL, "--plot", "a.svg"]) == 1
+    assert "jax-shoal[plot]" in capsys.readouterr().err
 
 
 def test_program(capsys):

@@ -1,11 +1,12 @@
 """Registration with JAX's real CUDA plugin, which loads and compiles without a GPU."""
 
 import subprocess
+from functools import partial
 
 import pytest
 
-import shoal
-from support.processes import ROOT, build_foreign_handlers, compile_cpp, run_python
+from support.manual import samples
+from support.processes import ROOT, activated, build_foreign_handlers, run_python
 from support.vendors import CUDA_PLUGIN, CUDA_PLUGINS_HEADERS, needs_vendors
 
 pytestmark = needs_vendors
@@ -66,20 +67,14 @@ def test_another_projects_handlers(tmp_path):
     run_python(PRELUDE + code, JAX_PLATFORMS="cpu")
 
 
-def test_example_host(tmp_path):
-    library, program = shoal.plugin.library_path(), tmp_path / "host"
-    source = ROOT / "examples/pjrt_host/main.cc"
-    compile_cpp(
-        source,
-        f"-I{shoal.include_dir()}",
-        library,
-        f"-Wl,-rpath,{library.parent}",
-        "-ldl",
-        "-o",
-        program,
-    )
-    done = subprocess.run([program, CUDA_PLUGIN, "cuda"], capture_output=True, text=True)
+def test_example_host_as_the_manual_builds_it(tmp_path):
+    (commands,) = samples("docs/plugin.md", "sh")
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    (tmp_path / "path").mkdir()
+    (tmp_path / "path/to").symlink_to(CUDA_PLUGIN.parents[2])
+    run = partial(subprocess.run, cwd=tmp_path, env=activated(), capture_output=True, text=True)
+    done = run(["bash", "-ec", commands])
     assert (done.returncode, done.stdout) == (0, "Registered Shoal's handlers.\n"), done.stderr
-    done = subprocess.run([program, CUDA_PLUGIN, "metal"], capture_output=True, text=True)
+    done = run(["./host", CUDA_PLUGIN, "metal"])
     assert done.returncode == 1
     assert 'got "metal"' in done.stderr

@@ -1,16 +1,13 @@
-"""The examples and the guide run. Without a GPU, the forms that need one are only compiled."""
+"""The examples run. Without a GPU, the forms that need one are only compiled."""
 
-import os
-import re
 import subprocess
 import sys
-from pathlib import Path
 from subprocess import PIPE
 
 import jax
 import pytest
 
-from support.processes import ROOT, finish, run_python
+from support.processes import ROOT, activated, finish
 
 PLATFORM = jax.export.default_export_platform()
 EVERYWHERE = ["scale/with_cpp", "scale/with_ffi", "scale/with_numpy", "rms_norm", "newton"]
@@ -21,9 +18,7 @@ ON_GPUS = ["scale/with_raw", "scale/with_triton"]
 @pytest.mark.parametrize("name", EVERYWHERE + ON_GPUS)
 def test_example(name):
     command = [sys.executable, ROOT / f"examples/{name}.py"]
-    # CMake is installed beside Python.
-    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    output = finish(subprocess.Popen(command, env=environment, stdout=PIPE, stderr=PIPE, text=True))
+    output = finish(subprocess.Popen(command, env=activated(), stdout=PIPE, stderr=PIPE, text=True))
     passed = output.splitlines()[0]
     if name in ON_GPUS and PLATFORM == "cpu":
         assert passed == "passed: sm_90 compile"
@@ -31,10 +26,3 @@ def test_example(name):
     assert all(f"{PLATFORM} {check}" in passed for check in ("reference", "vmap", "vjp"))
     if name.startswith("scale"):
         assert "scale(2, 3) = 8.0, with gradients 4.0 and 2.0" in output
-
-
-def test_guide():
-    page = (ROOT / "docs/custom-operations.md").read_text()
-    walk_through = page[: page.index("## The declaration")]
-    output = run_python("\n".join(re.findall(r"```python\n(.*?)```", walk_through, re.DOTALL)))
-    assert f"{PLATFORM} jvp, {PLATFORM} vjp" in output

@@ -36,7 +36,8 @@ Status ExitGuard::status() const {
 
 void close_exit_gate() {
   // A forked child inherits the count, but not the threads.
-  for (int seen = guards |= kClosed; seen != kClosed && guarded_process == getpid(); seen = guards) {
+  for (int seen = guards |= kClosed; seen != kClosed && guarded_process == getpid();
+       seen = guards) {
     guards.wait(seen);
   }
 }

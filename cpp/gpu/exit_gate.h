@@ -1,5 +1,5 @@
-// A vendor's compiler frees its global tables when the process exits, and so crashes any thread that
-// is still compiling.
+// A vendor's compiler frees its global tables when the process exits, and so crashes any thread
+// that is still compiling.
 #pragma once
 
 #include "common/result.h"

@@ -17,8 +17,8 @@ namespace {
 using gpu::Runtime;
 using nb::literals::operator""_a;
 
-// Before 3.14, a Python that is exiting ends a daemon thread here, by unwinding its stack. That would
-// abort the process in nanobind's frames, so the thread waits for the exit instead.
+// Before 3.14, a Python that is exiting ends a daemon thread here, by unwinding its stack. That
+// would abort the process in nanobind's frames, so the thread waits for the exit instead.
 void take_gil(PyThreadState* thread) {
   try {
     PyEval_RestoreThread(thread);

@@ -18,6 +18,11 @@ def compile_cpp(*arguments):
     assert done.returncode == 0, done.stderr
 
 
+def activated():
+    """The environment with Python's own folder, where CMake is too, first in the path."""
+    return {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+
 def start_python(code, launcher=(), **variables):
     return subprocess.Popen(
         [*launcher, sys.executable, "-c", textwrap.dedent(code)],

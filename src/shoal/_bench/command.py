@@ -15,6 +15,7 @@ import jax
 from tqdm import tqdm
 
 from _shoal_jax_plugin import _native
+from shoal._bench import plot
 from shoal._bench.measure import Bench, Measurement
 from shoal._bench.programs import PROGRAMS
 from shoal._bench.workloads import FUNCTIONS, WORKLOADS
@@ -54,6 +55,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"any of {', '.join(WORKLOADS)} (default: the first {len(FUNCTIONS)})",
     )
+    subjects.add_argument(
+        "--reports",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="time nothing, and give --plot a panel for each of these files from --json",
+    )
     parser.add_argument(
         "--sizes",
         nargs="+",
@@ -80,12 +88,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="timings of which the median is taken (default: 7)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument(
+        "--plot",
+        type=Path,
+        metavar="FILE",
+        help="also draw the speed-ups, as SVG, PNG or PDF. Needs Matplotlib",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     """Returns 1 if any of Shoal's results disagrees with JAX's."""
-    if arguments.json:
-        arguments.json.touch()  # A bad path should fail before the measurements, not after.
+    # A bad path should fail before the measurements, not after.
+    if arguments.plot:
+        plot.require_writer(arguments.plot)
+    if arguments.reports:
+        _draw_stored(arguments.reports, arguments.plot)
+        return 0
+    for path in filter(None, [arguments.json, arguments.plot]):
+        path.touch()
     bench = Bench(arguments.repeats)
     machine = _describe_machine(bench)
     copy_rate = f"{bench.bytes_per_second / 1e9:.0f} GB/s"
@@ -97,12 +117,24 @@ def run(arguments: argparse.Namespace) -> int:
     for case in tqdm(_list_cases(bench, arguments), unit="case", leave=False, disable=None):
         measurements.append(case())
         tqdm.write(_format_row(measurements[-1]), file=sys.stdout)
+        report = {**machine, "measurements": list(map(dataclasses.asdict, measurements))}
         if arguments.json:
-            report = {**machine, "measurements": list(map(dataclasses.asdict, measurements))}
             arguments.json.write_text(json.dumps(report, indent=1) + "\n")
+    if arguments.plot:
+        plot.draw([report], arguments.plot)
     ratios = [each.nanoseconds["jax"] / each.nanoseconds["shoal"] for each in measurements]
     print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x JAX")
     return int(any("shoal" in each.disagreeing for each in measurements))
+
+
+def _draw_stored(files: list[Path], picture: Path | None) -> None:
+    if picture is None:
+        raise RuntimeError("--reports needs --plot")
+    try:
+        plot.draw([json.loads(file.read_text()) for file in files], picture)
+    except (KeyError, TypeError, ValueError) as error:
+        names = ", ".join(map(str, files))
+        raise RuntimeError(f"--reports needs files from --json, got {names}: {error!r}") from None
 
 
 def _list_cases(bench: Bench, arguments: argparse.Namespace) -> list[partial[Measurement]]:

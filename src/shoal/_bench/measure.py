@@ -2,9 +2,7 @@
 
 import importlib
 import math
-import statistics
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -15,12 +13,11 @@ import numpy as np
 
 from shoal import accelerated, linalg
 from shoal._bench.programs import PROGRAMS
+from shoal._bench.timing import Contender, time_in_turn
 from shoal._bench.workloads import JAX, WORKLOADS, Workload, torch_library
 
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
 _PROGRAM_BATCHES = {"gpu": 16384, "cpu": 512}
-# Calls are queued back to back for about this long, so that waiting for the last is not timed.
-_SAMPLE_SECONDS = 0.03
 _SHORTEST_GPU_CALL_SECONDS = 300e-6
 _CHECKED_MATRICES = 64
 
@@ -40,19 +37,6 @@ class Measurement:
     """The libraries whose results differ from JAX's by more than rounding allows."""
 
 
-@dataclass(frozen=True)
-class _Contender:
-    call: Callable[[], Any]
-    wait: Callable[[Any], object]
-
-    def seconds_per_call(self, calls: int) -> float:
-        start = time.perf_counter()
-        for _ in range(calls - 1):
-            self.call()
-        self.wait(self.call())
-        return (time.perf_counter() - start) / calls
-
-
 class Bench:
     """Measures on JAX's default device."""
 
@@ -68,13 +52,13 @@ class Bench:
     ) -> Measurement:
         workload = WORKLOADS[name]
         with jax.enable_x64(np.finfo(dtype).bits == 64), accelerated(False):
-            batch = batch or self._default_batch(workload, dtype, shape)
+            batch = batch or self.default_batch(workload, dtype, shape)
             operands = workload.make_operands(batch, shape, dtype)
             contenders = self._contenders(workload, operands)
             sample = _spread_over(batch)
             comparable = workload.invariants or (lambda *results: results)
             samples = {key: comparable(*_take(x.call(), sample)) for key, x in contenders.items()}
-            seconds = self._time_in_turn(contenders)
+            seconds = time_in_turn(contenders, self.repeats)
             floor = _bytes_moved(workload, operands) / self.bytes_per_second
             items = _take(operands, sample)
             tolerance = 30 * workload.steps * np.finfo(dtype).eps * workload.condition(items[0])
@@ -106,9 +90,9 @@ class Bench:
             for key in "shoal", "jax":
                 with accelerated(key == "shoal"):
                     compiled = jax.jit(jax.vmap(function)).lower(*arguments).compile()
-                contenders[key] = _Contender(partial(compiled, *arguments), jax.block_until_ready)
+                contenders[key] = Contender(partial(compiled, *arguments))
             found, expected = (_take(x.call(), _spread_over(batch)) for x in contenders.values())
-            seconds = self._time_in_turn(contenders)
+            seconds = time_in_turn(contenders, self.repeats)
         return Measurement(
             workload=name,
             dtype=program.dtype,
@@ -120,7 +104,7 @@ class Bench:
             disagreeing=[] if agree(found, expected, program.tolerance) else ["shoal"],
         )
 
-    def _default_batch(self, workload: Workload, dtype: str, shape: tuple[int, int]) -> int:
+    def default_batch(self, workload: Workload, dtype: str, shape: tuple[int, int]) -> int:
         batch = workload.gpu_batch(math.prod(shape)) * self.elements // _ELEMENTS["gpu"]
         batch = max(1, batch // workload.steps)
         if self.platform != "gpu" or workload.steps > 1:
@@ -128,45 +112,30 @@ class Bench:
         # A GPU can finish a call before the next is dispatched, which would time the dispatch.
         call = jax.jit(partial(workload.run, linalg))
         while True:
-            shoal = _Contender(
-                partial(call, *workload.make_operands(batch, shape, dtype)), jax.block_until_ready
-            )
+            shoal = Contender(partial(call, *workload.make_operands(batch, shape, dtype)))
             shoal.seconds_per_call(1)
             if shoal.seconds_per_call(8) > _SHORTEST_GPU_CALL_SECONDS:
                 return batch
             batch *= 2
 
-    def _contenders(self, workload: Workload, operands: list[jax.Array]) -> dict[str, _Contender]:
+    def _contenders(self, workload: Workload, operands: list[jax.Array]) -> dict[str, Contender]:
         contenders = {
-            key: _Contender(
-                partial(jax.jit(partial(workload.run, library)), *operands), jax.block_until_ready
-            )
+            key: Contender(partial(jax.jit(partial(workload.run, library)), *operands))
             for key, library in {"shoal": linalg, "jax": JAX}.items()
         }
         if (torch := self.torch) and workload.in_torch:
             # PyTorch counts pivots from 1.
             shifted = [x + 1 if x.dtype == np.int32 else x for x in operands]
             tensors = [torch.from_dlpack(x) for x in jax.block_until_ready(shifted)]
-            contenders["torch"] = _Contender(
+            contenders["torch"] = Contender(
                 partial(workload.run, torch_library(torch), *tensors),
                 lambda _: torch.cuda.synchronize() if self.platform == "gpu" else None,
             )
         return contenders
 
-    def _time_in_turn(self, contenders: Mapping[str, _Contender]) -> dict[str, float]:
-        calls = {
-            key: math.ceil(_SAMPLE_SECONDS / each.seconds_per_call(1))
-            for key, each in contenders.items()
-        }
-        rounds = [
-            {key: each.seconds_per_call(calls[key]) for key, each in contenders.items()}
-            for _ in range(self.repeats)
-        ]
-        return {key: statistics.median(times[key] for times in rounds) for key in contenders}
-
     def _measure_copy_rate(self) -> float:
         array = jnp.ones(self.elements * (4 if self.platform == "gpu" else 1), np.float32)
-        copy = _Contender(partial(jax.jit(jnp.negative), array), jax.block_until_ready)
+        copy = Contender(partial(jax.jit(jnp.negative), array))
         copy.seconds_per_call(1)
         return 2 * array.nbytes / min(copy.seconds_per_call(8) for _ in range(5))
 

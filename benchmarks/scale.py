@@ -1,0 +1,122 @@
+"""Shows how time and memory grow with the batch, and that calls and shapes leak no memory.
+
+A GPU must be NVIDIA's, and otherwise idle. Exits with 1 if memory grows by more than the cache's cap.
+"""
+
+import argparse
+import ctypes
+import gc
+import itertools
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import jax
+import numpy as np
+
+import shoal
+from _shoal_jax_plugin import _native
+from shoal._bench.measure import Bench
+from shoal._bench.timing import Contender, time_in_turn
+from shoal._bench.workloads import FUNCTIONS
+
+GROWING = [("solve", 8), ("cholesky", 32), ("solve", 64), ("inv", 256), ("qr", 16), ("svd", 8)]
+FACTORS = (1, 2, 5, 10)
+# Each pair of one of these and a size has a GPU kernel of its own.
+VARIED = ("lu_factor", "inv", "slogdet", "det", "cholesky", "qr", "eigh", "eigvalsh", "svdvals")
+
+
+def report_growth() -> None:
+    bench = Bench(repeats=5)
+    print(f"At {FACTORS} times the usual batch: ns for a matrix; MB of arrays + MB of temporaries")
+    for name, n in GROWING:
+        workload, times, sizes = FUNCTIONS[name], [], []
+        usual = bench.default_batch(workload, "float32", (n, n))
+        for factor in FACTORS:
+            operands = workload.make_operands(usual * factor, (n, n), "float32")
+            compiled = jax.jit(partial(workload.run, shoal.linalg)).lower(*operands).compile()
+            (seconds,) = time_in_turn({name: Contender(partial(compiled, *operands))}, 5).values()
+            times.append(f"{seconds / (usual * factor) * 1e9:.3g}")
+            memory = compiled.memory_analysis()
+            assert memory is not None
+            arrays = memory.argument_size_in_bytes + memory.output_size_in_bytes
+            sizes.append(f"{arrays / 1e6:.0f} + {memory.temp_size_in_bytes / 1e6:.0f}")
+        print(f"{name}, n = {n}, batch {usual}: {', '.join(times)}; {', '.join(sizes)}")
+
+
+def bytes_in_use() -> dict[str, int]:
+    """After JAX and the C library have let go of all that they can."""
+    jax.clear_caches()
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)
+    resident_pages = int(Path("/proc/self/statm").read_text().split()[1])
+    used = {"host": resident_pages * os.sysconf("SC_PAGE_SIZE")}
+    if jax.default_backend() == "gpu":
+        query = ["nvidia-smi", "--query-gpu=memory.used", "--format=csv,noheader,nounits"]
+        used["device"] = sum(map(int, subprocess.check_output(query).split())) * 2**20
+        used["in XLA's pool"] = jax.devices()[0].memory_stats()["bytes_in_use"]
+    return used
+
+
+def stays_within_cap(title: str, work: Callable[[], None]) -> bool:
+    before = bytes_in_use()
+    work()
+    growth = {place: used - before[place] for place, used in bytes_in_use().items()}
+    print(f"{title}: {', '.join(f'{place} {x / 1e6:+.1f} MB' for place, x in growth.items())}")
+    return max(growth.values()) <= _native.DiskCache.from_environment().capacity
+
+
+def make_calls(count: int) -> None:
+    source = "template <class T> void twice(T x, T& y) { y = 2 * x; }"
+    functions = shoal.linalg.inv, shoal.linalg.eigh, shoal.Op("twice", "()->()", source)
+    a = jax.device_put(np.tile(np.eye(4, dtype="float32"), (64, 1, 1)))
+    for function in itertools.islice(itertools.cycle(map(jax.jit, functions)), count):
+        jax.block_until_ready(function(a))
+
+
+def use_shapes(count: int) -> None:
+    def use(index: int) -> None:
+        n, name = 1 + index // len(VARIED), VARIED[index % len(VARIED)]
+        a = np.tile(np.eye(n, dtype="float32"), (64 + index, 1, 1))
+        jax.block_until_ready(jax.jit(partial(FUNCTIONS[name].run, shoal.linalg))(a))
+
+    with ThreadPoolExecutor(math.ceil(len(os.sched_getaffinity(0)) * 3 / 4)) as pool:
+        list(pool.map(use, range(count)))
+
+
+def check_for_leaks(calls: int, shapes: int) -> bool:
+    # The compilers' own code and pools are no leak.
+    make_calls(300)
+    use_shapes(min(shapes, 2 * len(VARIED)))
+    verdicts = [
+        stays_within_cap(f"{calls} calls", partial(make_calls, calls)),
+        stays_within_cap(f"{shapes} shapes", partial(use_shapes, shapes)),
+        stays_within_cap("the same shapes again", partial(use_shapes, shapes)),
+    ]
+    cache = _native.DiskCache.from_environment()
+    sizes = cache.entry_sizes()
+    print(f"On disk: {len(sizes)} kernels, {sum(sizes) / 1e6:.1f} of {cache.capacity / 1e6:.0f} MB")
+    return all(verdicts) and sum(sizes) <= cache.capacity
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=100_000)
+    parser.add_argument("--shapes", type=int, default=500)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(SHOAL_CACHE_DIR=folder)
+        print(f"{jax.devices()[0].device_kind}, JAX {jax.__version__}")
+        is_tight = check_for_leaks(arguments.calls, arguments.shapes)
+        report_growth()
+    return int(not is_tight)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,40 @@
+"""The manual's samples run, and its links lead somewhere."""
+
+import re
+import subprocess
+
+import pytest
+
+import shoal
+from support.manual import PAGES, samples
+from support.processes import ROOT, run_python
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if samples(page, "python")])
+def test_python_samples(page):
+    output = run_python("\n".join(samples(page, "python")))
+    for shown in samples(page, "text"):
+        assert shown in output
+
+
+@pytest.mark.native
+def test_c_sample():
+    (sample,) = samples("docs/plugin.md", "c")
+    include, body = sample.split("\n", 1)
+    source = f"#include <stdio.h>\n{include}\nvoid start(const struct PJRT_Api* api) {{{body}}}"
+    command = ["cc", "-Werror", "-fsyntax-only", f"-I{shoal.include_dir()}", "-xc", "-"]
+    subprocess.run(command, input=source, text=True, check=True)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("page", PAGES)
+def test_links_and_paths(page):
+    text = (ROOT / page).read_text()
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = (ROOT / page).parent / path if path else ROOT / page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+            assert anchor in [re.sub(r"[^\w ]", "", each).replace(" ", "-") for each in headings]
+    for path in re.findall(r"[` ]((?:\.ci|benchmarks|cpp|include|src|tests)/[\w./-]*\w)[` ]", text):
+        assert (ROOT / path).exists(), path
