@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from shoal import linalg
-from shoal.linalg import _orthogonal_fallbacks, _reflectors
+from shoal.linalg import _eigenpairs, _orthogonal_fallbacks, _reflectors
 from support import orthogonal
 from support.backends import DefaultDevice
 from support.functions import assert_close
@@ -90,6 +90,29 @@ def test_bad_reflectors_from_jax_are_mended(shape, dtype, monkeypatch):
     monkeypatch.setattr(_orthogonal_fallbacks, "find_reflectors", spoiled)
     orthogonal.check_qr(SimpleNamespace(qr=qr), a, full=True)
     assert_close([x[:3] for x in qr(a, True)], expected, 100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [1, 9, 40])
+def test_bad_eigenpairs_from_jax_are_mended(n, dtype, monkeypatch):
+    def spoiled(a):
+        w, v = jnp.linalg.eigh(a)
+        return _eigenpairs.mended(a, (w + faults[:, :1].real, v + faults[:, 1:, None]))
+
+    def eigh(a, source):
+        return [
+            *map(np.asarray, jax.jit(lambda a: _orthogonal_fallbacks.eigh(a, source=source))(a))
+        ]
+
+    a, error = orthogonal.families((n, n), dtype, copies=4), 30 * n**2 * np.finfo(dtype).eps
+    faults = np.resize([[0, 0], [np.nan, 0], [error, 0], [0, error]], (len(a), 2)).astype(dtype)
+    monkeypatch.setattr(_orthogonal_fallbacks, "find_eigenpairs", spoiled)
+    orthogonal.check_eigh(SimpleNamespace(eigh=eigh, eigvalsh=lambda *x: eigh(*x)[0]), a)
+
+    monkeypatch.setattr(_eigenpairs, "_decompose_mixed", lambda a: (a[:, 0].real + 9, a))
+    values, vectors = eigh(a[:1].repeat(len(a), 0), 2)
+    for x in values, vectors:
+        np.testing.assert_array_equal(np.isnan(x).reshape(len(a), -1).all(1), faults.any(1))
 
 
 def test_signs_of_qr():

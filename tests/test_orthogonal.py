@@ -28,6 +28,13 @@ def test_hard_families(shape, dtype):
     orthogonal.check_factorizations(DefaultDevice(), a, DTYPES.index(dtype) + shape[1])
 
 
+@pytest.mark.as_measured
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [128, 140])
+def test_hard_families_by_whichever_route_is_faster(n, dtype):
+    orthogonal.check_factorizations(DefaultDevice(), orthogonal.families((n, n), dtype), n)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize(
     ("shape", "columns"),

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from shoal.linalg._eigenpairs import find_eigenpairs
 from shoal.linalg._matrices import divided, hermitian, lower_triangle, scale_of, upper_triangle
 from shoal.linalg._phases import conventional_phases
 from shoal.linalg._reflectors import find_reflectors
@@ -44,7 +45,7 @@ def apply_reflectors(a: jax.Array, taus: jax.Array, b: jax.Array, *, adjoint: bo
 def eigh(a: jax.Array, *, source: int) -> Results:
     a, is_finite = _made_finite(hermitian(a, source))
     scale = scale_of(a)
-    vectors, values = lax.linalg.eigh(divided(a, scale), symmetrize_input=False)
+    values, vectors = find_eigenpairs(divided(a, scale))
     if a.shape[-1] != 0:
         vectors *= conventional_phases(vectors)
     return _nan_unless(is_finite, [values * scale[..., 0], vectors])
