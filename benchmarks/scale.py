@@ -80,11 +80,12 @@ def make_calls(count: int) -> None:
         jax.block_until_ready(function(a))
 
 
-def use_shapes(count: int) -> None:
+def use_shapes(count: int, *, in_shoal: bool = True) -> None:
     def use(index: int) -> None:
         n, name = 1 + index // len(VARIED), VARIED[index % len(VARIED)]
         a = np.tile(np.eye(n, dtype="float32"), (64 + index, 1, 1))
-        jax.block_until_ready(jax.jit(partial(FUNCTIONS[name].run, shoal.linalg))(a))
+        function = partial(FUNCTIONS[name].run, shoal.linalg) if in_shoal else lambda a: -a
+        jax.block_until_ready(jax.jit(function)(a))
 
     with ThreadPoolExecutor(math.ceil(len(os.sched_getaffinity(0)) * 3 / 4)) as pool:
         list(pool.map(use, range(count)))
@@ -94,6 +95,8 @@ def check_for_leaks(calls: int, shapes: int) -> bool:
     # The compilers' own code and pools are no leak.
     make_calls(300)
     use_shapes(min(shapes, 2 * len(VARIED)))
+    # JAX itself keeps something of each program.
+    stays_within_cap(f"{shapes} shapes of -a", partial(use_shapes, shapes, in_shoal=False))
     verdicts = [
         stays_within_cap(f"{calls} calls", partial(make_calls, calls)),
         stays_within_cap(f"{shapes} shapes", partial(use_shapes, shapes)),

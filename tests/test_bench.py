@@ -3,12 +3,14 @@
 import json
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
 import pytest
 
 from shoal import _cli, linalg
+from shoal._bench import measure
 from shoal._bench.workloads import WORKLOADS
 
 SMALL = ["bench", "--sizes", "4", "--batches", "20", "--repeats", "1"]
@@ -59,6 +61,25 @@ def test_plot_without_matplotlib(monkeypatch, capsys):
     monkeypatch.setitem(sys.modules, "matplotlib.backend_bases", None)
     assert _cli.main([*SMALL, "--plot", "a.svg"]) == 1
     assert "jax-shoal[plot]" in capsys.readouterr().err
+
+
+def test_peer_that_refuses_large_batches_gets_a_part(monkeypatch):
+    class Tensor(np.ndarray):
+        resolve_conj = cpu = np.ndarray.view
+
+    def inv_ex(a):
+        if len(a) > 300:
+            raise RuntimeError("too many")
+        batches.append(len(a))
+        return np.linalg.inv(a), None
+
+    batches, torch = [], mock.Mock(from_dlpack=lambda x: np.array(x).view(Tensor))
+    torch.linalg.inv_ex = inv_ex
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    monkeypatch.setattr(measure, "_LONG_CALL_SECONDS", np.inf)
+    measurement = measure.Bench(1).measure("inv", "float32", (4, 4), 5000)
+    assert measurement.nanoseconds.keys() == {"shoal", "jax", "torch"}
+    assert (batches[-1], measurement.disagreeing) == (256, [])
 
 
 def test_program(capsys):

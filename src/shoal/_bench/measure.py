@@ -14,11 +14,13 @@ import numpy as np
 from shoal import accelerated, linalg
 from shoal._bench.programs import PROGRAMS
 from shoal._bench.timing import Contender, time_in_turn
-from shoal._bench.workloads import JAX, WORKLOADS, Workload, torch_library
+from shoal._bench.workloads import JAX, WORKLOADS, Library, Workload, torch_library
 
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
 _PROGRAM_BATCHES = {"gpu": 16384, "cpu": 512}
 _SHORTEST_GPU_CALL_SECONDS = 300e-6
+# A larger batch than takes this long is no faster for each matrix.
+_LONG_CALL_SECONDS = 0.05
 _CHECKED_MATRICES = 64
 
 
@@ -52,10 +54,18 @@ class Bench:
     ) -> Measurement:
         workload = WORKLOADS[name]
         with jax.enable_x64(np.finfo(dtype).bits == 64), accelerated(False):
+            usual = batch or self._usual_batch(workload, shape)
             batch = batch or self.default_batch(workload, dtype, shape)
             operands = workload.make_operands(batch, shape, dtype)
-            contenders = self._contenders(workload, operands)
-            sample = _spread_over(batch)
+            # JAX needs no more to hide its dispatch, and its workspaces might not fit.
+            counts = {"shoal": batch, "jax": usual}
+            contenders = {
+                key: _jitted(workload, library, [x[: counts[key]] for x in operands])
+                for key, library in {"shoal": linalg, "jax": JAX}.items()
+            }
+            if self.torch and workload.in_torch:
+                contenders["torch"], counts["torch"] = self._in_torch(workload, operands)
+            sample = _spread_over(min(counts.values()))
             comparable = workload.invariants or (lambda *results: results)
             samples = {key: comparable(*_take(x.call(), sample)) for key, x in contenders.items()}
             seconds = time_in_turn(contenders, self.repeats)
@@ -69,14 +79,15 @@ class Bench:
                 if not agree(found, samples["jax"], tolerance)
                 and not agree(found, comparable(*_run_on_lapack(workload, items)), tolerance)
             ]
-        scale = 1e9 / (batch * workload.steps)
         return Measurement(
             workload=name,
             dtype=dtype,
             rows=shape[0],
             n=shape[1],
             batch=batch,
-            nanoseconds={key: value * scale for key, value in seconds.items()},
+            nanoseconds={
+                key: x * 1e9 / (counts[key] * workload.steps) for key, x in seconds.items()
+            },
             floor_nanoseconds=floor * 1e9 / batch,
             disagreeing=disagreeing,
         )
@@ -105,8 +116,7 @@ class Bench:
         )
 
     def default_batch(self, workload: Workload, dtype: str, shape: tuple[int, int]) -> int:
-        batch = workload.gpu_batch(math.prod(shape)) * self.elements // _ELEMENTS["gpu"]
-        batch = max(1, batch // workload.steps)
+        batch = self._usual_batch(workload, shape)
         if self.platform != "gpu" or workload.steps > 1:
             return batch
         # A GPU can finish a call before the next is dispatched, which would time the dispatch.
@@ -118,26 +128,43 @@ class Bench:
                 return batch
             batch *= 2
 
-    def _contenders(self, workload: Workload, operands: list[jax.Array]) -> dict[str, Contender]:
-        contenders = {
-            key: Contender(partial(jax.jit(partial(workload.run, library)), *operands))
-            for key, library in {"shoal": linalg, "jax": JAX}.items()
-        }
-        if (torch := self.torch) and workload.in_torch:
-            # PyTorch counts pivots from 1.
-            shifted = [x + 1 if x.dtype == np.int32 else x for x in operands]
-            tensors = [torch.from_dlpack(x) for x in jax.block_until_ready(shifted)]
-            contenders["torch"] = Contender(
-                partial(workload.run, torch_library(torch), *tensors),
-                lambda _: torch.cuda.synchronize() if self.platform == "gpu" else None,
+    def _usual_batch(self, workload: Workload, shape: tuple[int, int]) -> int:
+        batch = workload.gpu_batch(math.prod(shape)) * self.elements // _ELEMENTS["gpu"]
+        return max(1, batch // workload.steps)
+
+    def _in_torch(self, workload: Workload, operands: list[jax.Array]) -> tuple[Contender, int]:
+        """With as much of the batch as it can take: on a GPU it loops over some, and refuses others."""
+        # PyTorch counts pivots from 1.
+        shifted = [x + 1 if x.dtype == np.int32 else x for x in operands]
+        tensors = [self.torch.from_dlpack(x) for x in jax.block_until_ready(shifted)]
+        run = partial(workload.run, torch_library(self.torch))
+
+        def contender(count: int) -> Contender:
+            return Contender(
+                partial(run, *(x[:count] for x in tensors)),
+                lambda _: self.torch.cuda.synchronize() if self.platform == "gpu" else None,
             )
-        return contenders
+
+        batch, count = len(tensors[0]), min(len(tensors[0]), _CHECKED_MATRICES)
+        contender(1).seconds_per_call(1)
+        seconds = contender(count).seconds_per_call(1)
+        while count < batch and seconds < _LONG_CALL_SECONDS:
+            try:
+                seconds = contender(min(4 * count, batch)).seconds_per_call(1)
+            except RuntimeError:
+                break
+            count = min(4 * count, batch)
+        return contender(count), count
 
     def _measure_copy_rate(self) -> float:
         array = jnp.ones(self.elements * (4 if self.platform == "gpu" else 1), np.float32)
         copy = Contender(partial(jax.jit(jnp.negative), array))
         copy.seconds_per_call(1)
         return 2 * array.nbytes / min(copy.seconds_per_call(8) for _ in range(5))
+
+
+def _jitted(workload: Workload, library: Library, operands: Sequence[jax.Array]) -> Contender:
+    return Contender(partial(jax.jit(partial(workload.run, library)), *operands))
 
 
 def agree(found: Sequence[Any], expected: Sequence[Any], tolerance: Any) -> bool:
