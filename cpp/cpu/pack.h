@@ -149,53 +149,47 @@ Pack<S, W> copy_sign(Pack<S, W> x, Pack<S, W> sign) {
   return select(__builtin_bit_cast(Bits, sign) < Bits(0), -abs(x), abs(x));
 }
 
-// Fused if the instruction set can.
-template <class S, int W>
-Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
-#ifdef __FMA__
+// c + a b, or c - a b: fused if the instruction set can. Left to negate `a` itself, GCC takes a
+// register for the sign bit, and a tile's sums then spill.
+template <bool kSubtracts, class S, int W>
+Pack<S, W> accumulate(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
+#if defined(__FMA__) || defined(__aarch64__)
   using P = Pack<S, W>;
+  const auto x = a.lanes;
+  const auto y = b.lanes;
+  const auto z = c.lanes;
   if constexpr (W == 1) {
-    return P(shoal::multiply_add(a.lanes, b.lanes, c.lanes));
+    return P(shoal::multiply_add(kSubtracts ? -x : x, y, z));
+#ifdef __aarch64__
+  } else if constexpr (sizeof(S) == 4) {
+    return P::of(kSubtracts ? vfmsq_f32(z, x, y) : vfmaq_f32(z, x, y));
+  } else {
+    return P::of(kSubtracts ? vfmsq_f64(z, x, y) : vfmaq_f64(z, x, y));
+#else
   } else if constexpr (sizeof(P) == 32 && sizeof(S) == 4) {
-    return P::of(_mm256_fmadd_ps(a.lanes, b.lanes, c.lanes));
+    return P::of(kSubtracts ? _mm256_fnmadd_ps(x, y, z) : _mm256_fmadd_ps(x, y, z));
   } else if constexpr (sizeof(P) == 32) {
-    return P::of(_mm256_fmadd_pd(a.lanes, b.lanes, c.lanes));
+    return P::of(kSubtracts ? _mm256_fnmadd_pd(x, y, z) : _mm256_fmadd_pd(x, y, z));
   } else if constexpr (sizeof(S) == 4) {
-    return P::of(_mm512_fmadd_ps(a.lanes, b.lanes, c.lanes));
+    return P::of(kSubtracts ? _mm512_fnmadd_ps(x, y, z) : _mm512_fmadd_ps(x, y, z));
   } else {
-    return P::of(_mm512_fmadd_pd(a.lanes, b.lanes, c.lanes));
-  }
-#elif defined(__aarch64__)
-  using P = Pack<S, W>;
-  if constexpr (W == 1) {
-    return P(shoal::multiply_add(a.lanes, b.lanes, c.lanes));
-  } else if constexpr (sizeof(S) == 4) {
-    return P::of(vfmaq_f32(c.lanes, a.lanes, b.lanes));
-  } else {
-    return P::of(vfmaq_f64(c.lanes, a.lanes, b.lanes));
+    return P::of(kSubtracts ? _mm512_fnmadd_pd(x, y, z) : _mm512_fmadd_pd(x, y, z));
+#endif
   }
 #else
-  return a * b + c;
+  return kSubtracts ? c - a * b : c + a * b;
 #endif
 }
 
-#ifdef __FMA__
-// Left to negate `a` itself, GCC takes a register for the sign bit, and a tile's sums then spill.
 template <class S, int W>
-  requires(W > 1)
-Pack<S, W> subtract_product(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
-  using P = Pack<S, W>;
-  if constexpr (sizeof(P) == 32 && sizeof(S) == 4) {
-    return P::of(_mm256_fnmadd_ps(a.lanes, b.lanes, c.lanes));
-  } else if constexpr (sizeof(P) == 32) {
-    return P::of(_mm256_fnmadd_pd(a.lanes, b.lanes, c.lanes));
-  } else if constexpr (sizeof(S) == 4) {
-    return P::of(_mm512_fnmadd_ps(a.lanes, b.lanes, c.lanes));
-  } else {
-    return P::of(_mm512_fnmadd_pd(a.lanes, b.lanes, c.lanes));
-  }
+Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
+  return accumulate<false>(c, a, b);
 }
-#endif
+
+template <class S, int W>
+Pack<S, W> subtract_product(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
+  return accumulate<true>(c, a, b);
+}
 
 // The rest overload functions of shoal/team/team.h and shoal/thread/pivoting.h.
 

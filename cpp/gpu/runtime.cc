@@ -7,6 +7,23 @@
 #include "gpu/kernel_headers.h"
 
 namespace shoal::gpu {
+namespace {
+
+using Flags = std::vector<std::string>;
+
+// Returns `use(compiler, options)`, and holds up the process's exit until then.
+template <class T, class Use>
+Result<T> with_compiler(const Vendor& vendor, const std::string& architecture, Use use) {
+  const ExitGuard guard;
+  if (const Status open = guard.status(); !open) return open.error();
+  const auto compiler = vendor.compiler();
+  if (!compiler) return compiler.error();
+  const auto options = (*compiler)->options(architecture);
+  if (!options) return options.error();
+  return use(**compiler, *options);
+}
+
+}  // namespace
 
 Runtime& Runtime::cuda() {
   static auto* const runtime = new Runtime({.compiler = cuda::compiler, .driver = cuda::driver});
@@ -28,35 +45,29 @@ Result<Device*> Runtime::device(int ordinal) {
 
 Result<Compilation> Runtime::compile(const std::string& text, const std::string& architecture,
                                      std::span<const Header> headers) const {
-  const ExitGuard guard;
-  if (const Status open = guard.status(); !open) return open.error();
-  const auto compiler = vendor_.compiler();
-  if (!compiler) return compiler.error();
-  const auto options = (*compiler)->options(architecture);
-  if (!options) return options.error();
   std::vector<Header> all(kernel_headers().begin(), kernel_headers().end());
   all.insert(all.end(), headers.begin(), headers.end());
-  return (*compiler)->compile(text, all, *options);
+  return with_compiler<Compilation>(vendor_, architecture,
+                                    [&](const Compiler& compiler, const Flags& options) {
+                                      return compiler.compile(text, all, options);
+                                    });
 }
 
 Result<std::string> Runtime::cache_key(const std::string& text, const std::string& architecture,
                                        std::span<const Header> headers) const {
-  const ExitGuard guard;
-  if (const Status open = guard.status(); !open) return open.error();
-  const auto compiler = vendor_.compiler();
-  if (!compiler) return compiler.error();
-  const auto options = (*compiler)->options(architecture);
-  if (!options) return options.error();
-  // A compiler may not tell its patch level. The size of its file does.
-  const Library library = (*compiler)->library();
-  std::error_code ignored;
-  const auto bytes = std::filesystem::file_size(library.file, ignored);
-  std::string key = concatenate(library.title, " (", bytes, " bytes)\n", architecture, "\n");
-  for (const std::string& option : *options) key += option + "\n";
-  for (const auto& [name, contents] : headers) {
-    key += concatenate(name, " ", std::string_view(contents).size(), "\n", contents);
-  }
-  return concatenate(key, kernel_headers_digest(), "\n", text);
+  return with_compiler<std::string>(
+      vendor_, architecture, [&](const Compiler& compiler, const Flags& options) {
+        // A compiler may not tell its patch level. The size of its file does.
+        const Library library = compiler.library();
+        std::error_code ignored;
+        const auto bytes = std::filesystem::file_size(library.file, ignored);
+        std::string key = concatenate(library.title, " (", bytes, " bytes)\n", architecture, "\n");
+        for (const std::string& option : options) key += option + "\n";
+        for (const auto& [name, contents] : headers) {
+          key += concatenate(name, " ", std::string_view(contents).size(), "\n", contents);
+        }
+        return concatenate(key, kernel_headers_digest(), "\n", text);
+      });
 }
 
 Result<std::string*> Runtime::binary(const std::string& text, const std::string& architecture,

@@ -7,6 +7,7 @@
 #include "linalg/gpu_block_plan.h"
 #include "linalg/gpu_source.h"
 #include "linalg/gpu_team_plan.h"
+#include "shoal/core/chunk.h"
 
 namespace shoal::linalg {
 namespace {
@@ -41,13 +42,12 @@ bool fits_one_thread(const Problem& problem) {
 
 // An upper bound, which follows the padding of group::Tile.
 Int64 shared_bytes_per_wave(const Problem& problem, const gpu::Device& device, int lanes) {
-  constexpr int kChunk = 16;
   constexpr int kBankCycle = 128;
-  const bool shares_cycle = lanes > 1 && lanes < kBankCycle / kChunk;
+  const bool shares_cycle = lanes > 1 && lanes < kBankCycle / kChunkBytes;
   const auto tile = [&](Int64 rows, Int64 row_bytes) {
-    const Int64 padding = rows * kChunk + (shares_cycle ? kBankCycle - kChunk : 0);
-    const Int64 matrix = rows * row_bytes + (row_bytes % kChunk == 0 ? padding : 0);
-    return matrix * (device.wave_width / lanes) + kChunk;
+    const Int64 padding = rows * kChunkBytes + (shares_cycle ? kBankCycle - kChunkBytes : 0);
+    const Int64 matrix = rows * row_bytes + (row_bytes % kChunkBytes == 0 ? padding : 0);
+    return matrix * (device.wave_width / lanes) + kChunkBytes;
   };
   const Int64 n = problem.n;
   const Int64 vector = n * info(problem.type).bytes;

@@ -1,13 +1,12 @@
 // The room that a block needs for a matrix. The host plans with this too.
 #pragma once
 
-#include "shoal/core/config.h"
+#include "shoal/core/chunk.h"
 
 namespace shoal::block {
 
 // Rows that one thread updates together. Both extents are padded to a multiple of this.
 constexpr int kTileRows = 8;
-constexpr int kChunkBytes = 16;
 
 constexpr int padded(int count) { return (count + kTileRows - 1) / kTileRows * kTileRows; }
 

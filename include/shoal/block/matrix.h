@@ -2,36 +2,9 @@
 #pragma once
 
 #include "shoal/block/footprint.h"
-#include "shoal/group/tile.h"
+#include "shoal/group/group.h"
 
 namespace shoal::block {
-
-using group::Chunk;
-using group::kChunkLength;
-
-// `run` is a multiple of `kAlignment` values from an address that is aligned to any chunk.
-template <int kAlignment, class T, int kRun>
-SHOAL_INLINE void read_run(const T* run, T (&values)[kRun]) {
-  constexpr int kLength = kChunkLength<T, kAlignment | kRun>;
-  SHOAL_UNROLL
-  for (int c = 0; c < kRun; c += kLength) {
-    const Chunk<T, kLength> chunk = *reinterpret_cast<const Chunk<T, kLength>*>(run + c);
-    SHOAL_UNROLL
-    for (int j = 0; j < kLength; ++j) values[c + j] = chunk.value[j];
-  }
-}
-
-template <int kAlignment, class T, int kRun>
-SHOAL_INLINE void write_run(T* run, const T (&values)[kRun]) {
-  constexpr int kLength = kChunkLength<T, kAlignment | kRun>;
-  SHOAL_UNROLL
-  for (int c = 0; c < kRun; c += kLength) {
-    Chunk<T, kLength> chunk;
-    SHOAL_UNROLL
-    for (int j = 0; j < kLength; ++j) chunk.value[j] = values[c + j];
-    *reinterpret_cast<Chunk<T, kLength>*>(run + c) = chunk;
-  }
-}
 
 // In each view, `at(i, j, r)` is the address of entry (i + r, j). The constant r does not lead into
 // another tile, unless i starts one.

@@ -17,7 +17,7 @@ class Cholesky {
 
   // One read of shared memory fetches what would take four shuffles. Only long columns repay the
   // write and the wait.
-  static constexpr bool kPassesThroughTile = sizeof(T) == kWidestAccess && N > 18;
+  static constexpr bool kPassesThroughTile = sizeof(T) == kChunkBytes && N > 18;
 
  public:
   SHOAL_INLINE Cholesky(Matrix& tile, Source source) {

@@ -4,48 +4,13 @@
 // A tile stands between the two, laid out so that both sides move wide, conflict-free chunks.
 #pragma once
 
+#include "shoal/core/chunk.h"
 #include "shoal/core/options.h"
 #include "shoal/group/group.h"
 
 namespace shoal::group {
 
-constexpr int kWidestAccess = 16;  // bytes
-constexpr int kBankCycle = 128;    // bytes after which shared memory's banks repeat
-
-// `kLength` values that one instruction moves.
-template <class T, int kLength>
-struct alignas(kLength * sizeof(T)) Chunk {
-  T value[kLength];
-};
-
-// The longest chunk that divides a run of `kRun` values.
-template <class T, int kRun>
-constexpr int kChunkLength =
-    (kRun & -kRun) * sizeof(T) < kWidestAccess ? (kRun & -kRun) : kWidestAccess / sizeof(T);
-
-// Reads at least the values in [kFirst, kEnd) of a run that is aligned to its chunks.
-template <int kFirst, int kEnd, class T, int kRun>
-SHOAL_INLINE void read_run(const T* run, T (&values)[kRun]) {
-  constexpr int kLength = kChunkLength<T, kRun>;
-  SHOAL_UNROLL
-  for (int c = kFirst / kLength; c * kLength < kEnd; ++c) {
-    const Chunk<T, kLength> chunk = reinterpret_cast<const Chunk<T, kLength>*>(run)[c];
-    SHOAL_UNROLL
-    for (int j = 0; j < kLength; ++j) values[c * kLength + j] = chunk.value[j];
-  }
-}
-
-template <class T, int kRun>
-SHOAL_INLINE void write_run(T* run, const T (&values)[kRun]) {
-  constexpr int kLength = kChunkLength<T, kRun>;
-  SHOAL_UNROLL
-  for (int c = 0; c < kRun / kLength; ++c) {
-    Chunk<T, kLength> chunk;
-    SHOAL_UNROLL
-    for (int j = 0; j < kLength; ++j) chunk.value[j] = values[c * kLength + j];
-    reinterpret_cast<Chunk<T, kLength>*>(run)[c] = chunk;
-  }
-}
+constexpr int kBankCycle = 128;  // bytes after which shared memory's banks repeat
 
 // One kRows x kColumns matrix for each group of `kLanes` lanes.
 template <class T, int kRows, int kColumns, int kLanes>
@@ -56,12 +21,12 @@ class Tile {
   // Lanes that read the same chunk of successive rows meet no conflict if rows are an odd number
   // of chunks apart. Only rows made of the widest chunks can be an even number long.
   static constexpr int kRowChunk = kChunkLength<T, kColumns>;
-  static constexpr bool kPadded = kRowChunk * sizeof(T) == kWidestAccess;
+  static constexpr bool kPadded = kRowChunk * sizeof(T) == kChunkBytes;
   static constexpr int kCycle = kBankCycle / sizeof(T);
   static constexpr int kRowStride = (kColumns / kRowChunk | 1) * kRowChunk;
 
   // The next group's rows carry on in the banks where this group's lanes end.
-  static constexpr bool kSharesCycle = kPadded && kLanes < kBankCycle / kWidestAccess;
+  static constexpr bool kSharesCycle = kPadded && kLanes < kBankCycle / kChunkBytes;
   static constexpr int kMatrixPadding =
       kSharesCycle ? ((kLanes - kRows) * kRowStride) & (kCycle - 1) : 0;
   static constexpr int kMatrixStride = kRows * kRowStride + kMatrixPadding;
@@ -105,10 +70,12 @@ class Tile {
   // Reads at least the columns in [kFirst, kEnd).
   template <int kFirst = 0, int kEnd = kColumns>
   SHOAL_INLINE void read_row(int i, T (&values)[kColumns]) {
-    read_run<kFirst, kEnd>(row(i), values);
+    read_part_of_run<kColumns, kFirst, kEnd>(row(i), values);
   }
 
-  SHOAL_INLINE void write_row(int i, const T (&values)[kColumns]) { write_run(row(i), values); }
+  SHOAL_INLINE void write_row(int i, const T (&values)[kColumns]) {
+    write_run<kColumns>(row(i), values);
+  }
 
  private:
   // Where the value at `offset` from the first matrix's start is kept.
@@ -141,7 +108,7 @@ class Tile {
     }
   }
 
-  alignas(kWidestAccess) T data_[kMatrices * kMatrixStride];
+  alignas(kChunkBytes) T data_[kMatrices * kMatrixStride];
 };
 
 }  // namespace shoal::group

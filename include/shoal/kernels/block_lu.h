@@ -59,7 +59,7 @@ class BlockLu {
 
  private:
   struct Shared {
-    alignas(block::kChunkBytes) int order[block::padded(Spec::kRows)];
+    alignas(kChunkBytes) int order[block::padded(Spec::kRows)];
     int pivots[N];
     bool are_valid;
   };

@@ -151,7 +151,7 @@ class BlockTask {
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_by_wave(Matrix a, Given b, Unknown x) {
     struct Vectors {
-      alignas(block::kChunkBytes) T of_wave[Spec::kSolvingWaves][block::padded(N)];
+      alignas(kChunkBytes) T of_wave[Spec::kSolvingWaves][block::padded(N)];
     };
     T* own = block::shared_memory<Vectors>().of_wave[block::thread() / wave::kWidth];
     for (int i = wave::lane(); i < N; i += wave::kWidth) own[i] = b[i];

@@ -132,7 +132,7 @@ class ColumnSolver {
   template <class Row>
   static SHOAL_INLINE void load(const T* first, Int64 columns, T (&x)[N], Row row) {
     if constexpr (kByRows) {
-      group::read_run<0, N>(first, x);
+      read_run<N>(first, x);
     } else {
       SHOAL_UNROLL
       for (int i = 0; i < N; ++i) x[i] = first[row(i) * columns];
@@ -142,7 +142,7 @@ class ColumnSolver {
   template <class Row>
   static SHOAL_INLINE void store(T* first, Int64 columns, const T (&x)[N], Row row) {
     if constexpr (kByRows) {
-      group::write_run(first, x);
+      write_run<N>(first, x);
     } else {
       SHOAL_UNROLL
       for (int i = 0; i < N; ++i) first[row(i) * columns] = x[i];

@@ -65,7 +65,7 @@ class DirectPort {
 // For items so small that one instruction moves a thread's share.
 template <class Item, class Own>
 class PackedPort {
-  using Run = group::Chunk<typename Access<Item>::Value, Own::kLength>;
+  using Run = Chunk<typename Access<Item>::Value, Own::kLength>;
 
  public:
   SHOAL_INLINE PackedPort(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {
