@@ -93,7 +93,7 @@ def test_bad_reflectors_from_jax_are_mended(shape, dtype, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [1, 9, 40])
+@pytest.mark.parametrize("n", [4, 9, 40])
 def test_bad_eigenpairs_from_jax_are_mended(n, dtype, monkeypatch):
     def spoiled(a):
         w, v = jnp.linalg.eigh(a)

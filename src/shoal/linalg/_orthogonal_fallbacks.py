@@ -11,8 +11,17 @@ import jax.numpy as jnp
 from jax import lax
 
 from shoal.linalg._eigenpairs import find_eigenpairs
-from shoal.linalg._matrices import divided, hermitian, lower_triangle, scale_of, upper_triangle
+from shoal.linalg._matrices import (
+    adjoint,
+    divided,
+    hermitian,
+    identity_like,
+    lower_triangle,
+    scale_of,
+    upper_triangle,
+)
 from shoal.linalg._phases import conventional_phases
+from shoal.linalg._product import product
 from shoal.linalg._reflectors import find_reflectors
 
 Results = list[jax.Array]
@@ -60,6 +69,7 @@ def svd(a: jax.Array, *, full: bool) -> Results:
     scale = scale_of(a)
     u, s, vh = lax.linalg.svd(divided(a, scale), full_matrices=full)
     if (rank := s.shape[-1]) != 0:
+        u, vh = lax.platform_dependent(u, vh, cpu=lambda *sound: sound, default=_orthonormalised)
         phases = conventional_phases(vh[..., :rank, :].mT)
         u *= _extended(jnp.conj(phases), u.shape[-1], 1)
         vh *= _extended(phases, vh.shape[-2], 1).mT
@@ -71,6 +81,16 @@ def svdvals(a: jax.Array) -> Results:
     scale = scale_of(a)
     s = lax.linalg.svd(divided(a, scale), compute_uv=False)
     return _nan_unless(is_finite, [jnp.abs(s) * scale[..., 0]])
+
+
+def _orthonormalised(u: jax.Array, vh: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """One Newton-Schulz step, since a GPU's Jacobi method can fail LAPACK's test without it."""
+
+    def step(q: jax.Array) -> jax.Array:
+        skew = product(adjoint(q), q)
+        return q - product(q, skew - identity_like(skew)) / 2
+
+    return step(u), step(vh.mT).mT
 
 
 def _reflect(a: jax.Array) -> Results:
