@@ -158,7 +158,7 @@ def describe(found: Any) -> str:
 
 
 # The batches are small, and must reach the kernels whatever was measured.
-@mock.patch.object(_native, "measured_winner", lambda *_: _native.Winner.SHOAL)
+@mock.patch.object(_native, "measured_winner", mock.Mock(return_value=_native.Winner.SHOAL))
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", nargs="+", type=int, default=[3, 8, 32, 100])

@@ -1,6 +1,6 @@
 """Shows how time and memory grow with the batch, and that calls and shapes leak no memory.
 
-A GPU must be NVIDIA's, and otherwise idle. Exits with 1 if memory grows by more than the cache's cap.
+A GPU must be NVIDIA's, and otherwise idle. Exits with 1 if memory outgrows the cache's cap.
 """
 
 import argparse

@@ -133,7 +133,7 @@ class Bench:
         return max(1, batch // workload.steps)
 
     def _in_torch(self, workload: Workload, operands: list[jax.Array]) -> tuple[Contender, int]:
-        """With as much of the batch as it can take: on a GPU it loops over some, and refuses others."""
+        """With as much of the batch as it can take: on a GPU it may loop, or refuse."""
         # PyTorch counts pivots from 1.
         shifted = [x + 1 if x.dtype == np.int32 else x for x in operands]
         tensors = [self.torch.from_dlpack(x) for x in jax.block_until_ready(shifted)]
