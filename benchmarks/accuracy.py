@@ -103,7 +103,7 @@ TESTS = {
         positive, lambda library, a, b: library.cho_solve((library.cholesky(a), True), b)
     ),
     "solve_pos": solver(positive),
-    "solve_triangular": solver(lambda *kind: np.linalg.qr(general(*kind), "r").mT),
+    "solve_triangular": solver(lambda *kind: np.linalg.qr(general(*kind)).R.mT),
     "qr": Test(lambda *kind: [hard(*kind)], orthogonal.qr_ratio),
     "eigh": Test(lambda *kind: [hermitian(hard(*kind))], orthogonal.eigh_ratio),
     "eigvalsh": Test(

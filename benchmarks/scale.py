@@ -74,9 +74,10 @@ def stays_within_cap(title: str, work: Callable[[], None]) -> bool:
 
 def make_calls(count: int) -> None:
     source = "template <class T> void twice(T x, T& y) { y = 2 * x; }"
-    functions = shoal.linalg.inv, shoal.linalg.eigh, shoal.Op("twice", "()->()", source)
+    twice = shoal.Op("twice", "()->()", source)
+    functions = jax.jit(shoal.linalg.inv), jax.jit(shoal.linalg.eigh), jax.jit(twice)
     a = jax.device_put(np.tile(np.eye(4, dtype="float32"), (64, 1, 1)))
-    for function in itertools.islice(itertools.cycle(map(jax.jit, functions)), count):
+    for function in itertools.islice(itertools.cycle(functions), count):
         jax.block_until_ready(function(a))
 
 

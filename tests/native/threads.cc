@@ -42,7 +42,7 @@ void on_every_thread(Work work) {
 
 // Gives each task a thread of its own, which may start after the caller has returned.
 struct ThreadPerTask {
-  std::list<std::jthread> threads;
+  mutable std::list<std::jthread> threads;
   cpu::Pool pool{.threads = 4,
                  .schedule = [this](cpu::Task task) { threads.emplace_back(std::move(task)); }};
 };
@@ -140,7 +140,7 @@ void cpu_kernels() {
       arguments.result = arguments.second_result = result.data();
       arguments.batch = problem.batch;
       arguments.columns = arguments.slices = 1;
-      ThreadPerTask helpers;
+      const ThreadPerTask helpers;
       require(static_cast<bool>(run_on_cpu(helpers.pool, problem, arguments)));
       require(!helpers.threads.empty() && result == signs);
     });
@@ -156,7 +156,7 @@ void user_programs() {
       const op::Program& program = **op::find_program(key);
       const std::int64_t count = 1 << 20;
       op::Parameters parameters(program, {&count, 1}, "");
-      ThreadPerTask helpers;
+      const ThreadPerTask helpers;
       const Status ran = op::run_on_cpu(helpers.pool, program, parameters);
       require(!ran && ran.error().message == "the kernel threw: refused");
     }
@@ -193,7 +193,7 @@ int main(int count, char** values) {
   const std::map<std::string, void (*)()> scenarios = {
       {"gpu_kernels", gpu_kernels},     {"disk_cache", disk_cache}, {"cpu_kernels", cpu_kernels},
       {"user_programs", user_programs}, {"exit_gate", exit_gate},   {"planted_race", planted_race}};
-  if (count != 2) return 2;
-  scenarios.at(values[1])();
+  const std::vector<std::string> words(values, values + count);
+  scenarios.at(words.at(1))();
   return 0;
 }
