@@ -31,6 +31,11 @@ def test_table_and_json(tmp_path, capsys):
         assert measurement["disagreeing"] == []
 
 
+def test_matrices_that_are_not_square():
+    names = [name for name, workload in WORKLOADS.items() if not workload.needs_square]
+    assert _cli.main([*SMALL, "--sizes", "5x3", "--workloads", *names]) == 0
+
+
 def test_plot_and_its_redrawing(tmp_path):
     report, first, second = (str(tmp_path / name) for name in ("a.json", "1.svg", "2.svg"))
     options = ["--workloads", "inv", "det", "--dtypes", "float32", "float64"]
@@ -110,5 +115,7 @@ def test_bad_arguments(tmp_path, capsys):
     with pytest.raises(SystemExit):
         _cli.main(["bench", "--sizes", "0"])
     assert "needs a positive integer, got '0'" in capsys.readouterr().err
+    assert _cli.main(["bench", "--workloads", "qr", "inv", "--sizes", "5x3"]) == 1
+    assert capsys.readouterr() == ("", "shoal: inv needs square matrices, and --sizes has 5x3\n")
     assert _cli.main(["bench", "--json", str(tmp_path / "absent" / "results.json")]) == 1
     assert "No such file or directory" in capsys.readouterr().err

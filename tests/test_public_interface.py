@@ -7,6 +7,7 @@ import argparse
 import dataclasses
 import inspect
 import re
+import tomllib
 from pathlib import Path
 
 import jax
@@ -89,6 +90,13 @@ def describe_interface():
 
 def test_names_and_signatures():
     assert describe_interface() == (RELEASED / "interface.txt").read_text().splitlines()
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        _cli.main(["--version"])
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert capsys.readouterr().out == f"{project['version']}\n"
 
 
 @pytest.mark.parametrize("module", [shoal, linalg, shoal.kernels], ids=lambda each: each.__name__)

@@ -1,6 +1,7 @@
 """The `shoal` command."""
 
 import argparse
+import importlib.metadata
 import sys
 from collections.abc import Sequence
 
@@ -13,6 +14,9 @@ COMMANDS = {"bench": bench, "cache": _cache, "doctor": doctor}
 
 def main(words: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="shoal", description="Batched linear algebra for JAX.")
+    parser.add_argument(
+        "--version", action="version", version=importlib.metadata.version("jax-shoal")
+    )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         own = commands.add_parser(name, help=command.SUMMARY, description=command.SUMMARY)

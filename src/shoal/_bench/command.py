@@ -107,6 +107,7 @@ def run(arguments: argparse.Namespace) -> int:
     for path in filter(None, [arguments.json, arguments.plot]):
         path.touch()
     bench = Bench(arguments.repeats)
+    cases = _list_cases(bench, arguments)
     machine = _describe_machine(bench)
     copy_rate = f"{bench.bytes_per_second / 1e9:.0f} GB/s"
     print(f"{machine['device']}, JAX {jax.__version__}, copying at {copy_rate}")
@@ -114,7 +115,7 @@ def run(arguments: argparse.Namespace) -> int:
     print(_ROW.format(*_HEADINGS))
 
     measurements: list[Measurement] = []
-    for case in tqdm(_list_cases(bench, arguments), unit="case", leave=False, disable=None):
+    for case in tqdm(cases, unit="case", leave=False, disable=None):
         measurements.append(case())
         tqdm.write(_format_row(measurements[-1]), file=sys.stdout)
         report = {**machine, "measurements": list(map(dataclasses.asdict, measurements))}
@@ -141,6 +142,9 @@ def _list_cases(bench: Bench, arguments: argparse.Namespace) -> list[partial[Mea
     if arguments.programs is not None:
         programs = itertools.product(arguments.programs or PROGRAMS, arguments.batches)
         return [partial(bench.measure_program, *case) for case in programs]
+    for name, (rows, n) in itertools.product(arguments.workloads, arguments.sizes):
+        if rows != n and WORKLOADS[name].needs_square:
+            raise RuntimeError(f"{name} needs square matrices, and --sizes has {rows}x{n}")
     axes = arguments.workloads, arguments.dtypes, arguments.sizes, arguments.batches
     return [partial(bench.measure, *case) for case in itertools.product(*axes)]
 

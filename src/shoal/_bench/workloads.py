@@ -100,6 +100,7 @@ class Workload:
     steps: int = 1
     """How many times one run goes over the batch."""
     in_torch: bool = True
+    needs_square: bool = True
     gpu_batch: Callable[[int], int] = lambda entries: 2**26 // entries
     """From a matrix's entries. A CPU gets a sixteenth."""
     invariants: Callable[..., Sequence[Any]] | None = None
@@ -164,6 +165,7 @@ FUNCTIONS = {
     "lu_factor": Workload(
         lambda library, a: library.lu_factor(a),
         ("matrix",),
+        needs_square=False,
         condition=_condition_of_pivoted_factors,
     ),
     "lu_solve": Workload(
@@ -183,7 +185,12 @@ FUNCTIONS = {
     "solve_triangular": Workload(
         lambda library, a, b: library.solve_triangular(a, b, lower=True), ("triangle", "vector")
     ),
-    "qr": Workload(lambda library, a: library.qr(a), ("matrix",), gpu_batch=_orthogonal_batch),
+    "qr": Workload(
+        lambda library, a: library.qr(a),
+        ("matrix",),
+        needs_square=False,
+        gpu_batch=_orthogonal_batch,
+    ),
     "eigh": Workload(
         lambda library, a: library.eigh(a),
         ("hermitian",),
@@ -196,10 +203,13 @@ FUNCTIONS = {
     "svd": Workload(
         lambda library, a: library.svd(a, full_matrices=False),
         ("matrix",),
+        needs_square=False,
         gpu_batch=_svd_batch,
         invariants=lambda u, s, vh: [s, u * s[:, None] @ vh],
     ),
-    "svdvals": Workload(lambda library, a: library.svdvals(a), ("matrix",), gpu_batch=_svd_batch),
+    "svdvals": Workload(
+        lambda library, a: library.svdvals(a), ("matrix",), needs_square=False, gpu_batch=_svd_batch
+    ),
 }
 
 WORKLOADS = {
