@@ -45,6 +45,21 @@ def check_past_two_to_the_31_elements(call, pair, expected):
     assert_close(first_and_last(*pair), expected, 2e-3)
 
 
+def check_exact_solves_past_two_to_the_31_elements(n):
+    batch = 2**31 // (n * n) + 3
+
+    @jax.jit
+    def last_results():
+        scale = (jnp.arange(batch, dtype="int32") % 7 + 1).astype("float32")
+        a = scale[:, None, None] * jnp.eye(n, dtype="float32")[None, ::-1]
+        x = linalg.solve(a, jnp.ones(n, "float32"))
+        return scale[-1], x[-1], linalg.inv(a)[-1]
+
+    scale, x, inverse = last_results()
+    assert_close(x, np.full(n, 1 / scale), 1e-6)
+    assert_close(inverse, np.eye(n)[::-1] / np.asarray(scale), 1e-6)
+
+
 # One test, since each call needs up to 26 GB.
 def test_every_family_past_two_to_the_31_elements():
     functions = {function.name: function for function in FUNCTIONS}
@@ -58,6 +73,8 @@ def test_every_family_past_two_to_the_31_elements():
         )
     pair = ops.normal((2, 4, 4), (2, 4))
     check_past_two_to_the_31_elements(ops.make_matvec(), pair, ops.matvec_in_numpy(*pair))
+    for n in 4, 32, 64:
+        check_exact_solves_past_two_to_the_31_elements(n)
 
 
 def test_call_without_the_workspace_that_it_needs():

@@ -3,6 +3,7 @@
 import re
 import subprocess
 
+import jax
 import pytest
 
 import shoal
@@ -15,6 +16,9 @@ def test_python_samples(page):
     output = run_python("\n".join(samples(page, "python")))
     for shown in samples(page, "text"):
         assert shown in output
+    if page == "docs/custom-operations.md":
+        platform = jax.export.default_export_platform()
+        assert f"{platform} jvp, {platform} vjp" in output
 
 
 @pytest.mark.native
