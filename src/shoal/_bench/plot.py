@@ -1,11 +1,12 @@
 """Draws the speed-ups in `shoal bench`'s reports."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 Report = Mapping[str, Any]
+
+_MARKERS = "osD^vP*"
 
 
 def require_writer(path: Path) -> None:
@@ -26,14 +27,14 @@ def draw(reports: Sequence[Report], path: Path) -> None:
     figure = Figure(figsize=(1.4 + 4 * len(reports), 3.3), layout="constrained")
     panels = figure.subplots(1, len(reports), sharey=True, squeeze=False)[0]
     lines: dict[str, Any] = {}
-    styles = zip(itertools.cycle(range(10)), itertools.cycle("osD^vP*"))
     for panel, report in zip(panels, reports, strict=True):
         curves = _list_curves(report)
         for label, points in curves.items():
             (line,) = panel.plot(*zip(*sorted(points), strict=True), markersize=4)
-            colour, marker = lines[label][1] if label in lines else next(styles)
-            line.set(color=f"C{colour}", marker=marker)
-            lines[label] = line, (colour, marker)
+            lines[label] = line
+            # A curve looks the same in every panel.
+            place = list(lines).index(label)
+            line.set(color=f"C{place}", marker=_MARKERS[place % len(_MARKERS)])
         sizes = sorted({n for points in curves.values() for n, _ in points})
         title = f"{report['device']}, JAX {report['jax']}"
         panel.set(xscale="log", yscale="log", xlabel="matrix size", title=title)
@@ -43,8 +44,7 @@ def draw(reports: Sequence[Report], path: Path) -> None:
         panel.axhline(1, color="black", linewidth=0.8)
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("JAX's time over Shoal's")
-    handles = [line for line, _ in lines.values()]
-    figure.legend(handles, list(lines), loc="outside right center", frameon=False)
+    figure.legend(list(lines.values()), list(lines), loc="outside right center", frameon=False)
     # Text stays text, and the same figures give the same file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "shoal"}):
         figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
