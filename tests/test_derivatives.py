@@ -109,6 +109,22 @@ def test_gradient_of_det_wherever_the_zero_pivot_falls(n):
     assert_close(jax.vmap(jax.grad(linalg.det))(a), expected, 1e-6)
 
 
+@pytest.mark.parametrize("trans", [0, 1])
+def test_invalid_pivots_spoil_only_their_own_gradient(trans):
+    lu, pivots = linalg.lu_factor(well_conditioned((3, 5, 5), "float64"))
+    b = normal((3, 5, 2), "float64")
+
+    @partial(jax.value_and_grad, argnums=(0, 2))
+    def total(lu, pivots, b):
+        return linalg.lu_solve((lu, pivots), b, trans).sum()
+
+    value, found = total(lu, pivots.at[1, 2].set(7), b)
+    assert np.isnan(value)
+    for x, expected in zip(found, total(lu, pivots, b)[1], strict=True):
+        assert np.isnan(x[1]).all()
+        assert_close(x[::2], expected[::2])
+
+
 def singular_matrices(n):
     dependent = np.random.default_rng(0).integers(-2, 3, (n, n)).astype(float)
     dependent[1] = dependent[0]

@@ -29,7 +29,7 @@ def define() -> None:
     ops.cholesky.define_jvp(_cholesky_jvp)
     ops.cho_solve.define_jvp(_cho_solve_jvp)
     ops.solve_pos.define_jvp(_solve_pos_jvp)
-    ops.solve_triangular.define_jvp(_solve_triangular_jvp)
+    ops.solve_triangular.define_jvp(solve_triangular_jvp)
     for operation in (ops.cho_solve, ops.solve_pos, ops.solve_triangular):
         define_transpose(operation)
 
@@ -59,7 +59,7 @@ def _cho_solve_jvp(primals: Arrays, tangents: Tangents, *, upper: bool) -> Jvp:
     if d_factor is None:
         return ops.cho_solve(factor, x, upper=upper), ops.cho_solve(factor, d_x, upper=upper)
     for trans in cholesky_sweeps(upper):
-        (x,), (d_x,) = _solve_triangular_jvp(
+        (x,), (d_x,) = solve_triangular_jvp(
             (factor, x),
             (d_factor, d_x),
             upper=upper,
@@ -82,7 +82,7 @@ def _solve_pos_jvp(primals: Arrays, tangents: Tangents, *, source: int, status: 
     return results, solve(residual(d_a, results[0], d_b))
 
 
-def _solve_triangular_jvp(primals: Arrays, tangents: Tangents, **params: Any) -> Jvp:
+def solve_triangular_jvp(primals: Arrays, tangents: Tangents, **params: Any) -> Jvp:
     (a, b), (d_a, d_b) = primals, tangents
     (x,) = ops.solve_triangular(a, b, **params)
     if d_a is not None:

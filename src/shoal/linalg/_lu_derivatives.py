@@ -8,6 +8,8 @@ from jax import lax
 
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as ops
+from shoal.linalg._cholesky_derivatives import solve_triangular_jvp
+from shoal.linalg._exchanges import exchange_rows
 from shoal.linalg._matrices import (
     extend_pivots,
     identity_like,
@@ -70,41 +72,19 @@ def _resized(a: jax.Array, n: int) -> jax.Array:
 
 
 def _lu_solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int) -> Jvp:
-    lu, pivots, b = primals
-    d_lu, _, d_b = tangents
-    (x,) = ops.lu_solve(lu, pivots, b, trans=trans)
-    terms: list[jax.Array] = []
-    if d_b is not None:
-        terms += ops.lu_solve(lu, pivots, d_b, trans=trans)
-    if d_lu is not None:
-        terms.append(-_through_factors(lu, pivots, d_lu, x, trans))
-    return [x], [sum(terms[1:], terms[0]) if terms else None]
-
-
-def _through_factors(
-    lu: jax.Array, pivots: jax.Array, d_lu: jax.Array, x: jax.Array, trans: int
-) -> jax.Array:
-    """op(A)^-1 op(dA) x, for P A = L U."""
-    lower = oriented(lower_triangle(lu) + identity_like(lu), trans)
-    upper = oriented(upper_triangle(lu), trans)
-    d_lower, d_upper = oriented(lower_triangle(d_lu), trans), oriented(upper_triangle(d_lu), trans)
-    if is_transposed(trans):
-        (y,) = ops.lu_solve(identity_like(lu), pivots, x, trans=0)  # P x
-        change = product(d_upper, product(lower, y)) + product(upper, product(d_lower, y))
-        return ops.lu_solve(lu, pivots, change, trans=trans)[0]
-
-    def in_one_solve() -> jax.Array:
-        change = product(d_lower, product(upper, x)) + product(lower, product(d_upper, x))
-        return ops.lu_solve(lu, indices_like(pivots), change, trans=trans)[0]
-
-    def in_two_halves() -> jax.Array:
-        """U^-1 (L^-1 dL U x + dU x). To multiply by L, a CPU would first write it out."""
-        solve = partial(cholesky_ops.solve_triangular, lu, trans=trans, by_rows=False)
-        (y,) = solve(product(d_lower, product(upper, x)), upper=False, unit_diagonal=True)
-        return solve(y + product(d_upper, x), upper=True, unit_diagonal=False)[0]
-
-    found: jax.Array = lax.platform_dependent(cpu=in_two_halves, default=in_one_solve)
-    return found
+    """For P A = L U. Taken a factor at a time, a gradient reads each triangle only twice."""
+    (lu, pivots, x), (d_lu, _, d_x) = primals, tangents
+    if d_lu is None:
+        solve = partial(ops.lu_solve, lu, pivots, trans=trans)
+        return solve(x), solve(d_x)
+    exchange = partial(exchange_rows, pivots, undo=is_transposed(trans))
+    if not is_transposed(trans):
+        x, d_x = exchange(x), None if d_x is None else exchange(d_x)
+    for upper in (True, False) if is_transposed(trans) else (False, True):
+        (x,), (d_x,) = solve_triangular_jvp(
+            (lu, x), (d_lu, d_x), upper=upper, trans=trans, unit_diagonal=not upper, by_rows=False
+        )
+    return ([exchange(x)], [exchange(d_x)]) if is_transposed(trans) else ([x], [d_x])
 
 
 def _solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int, status: bool) -> Jvp:

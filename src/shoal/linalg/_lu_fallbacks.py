@@ -23,6 +23,13 @@ def status_of(lu: jax.Array) -> jax.Array:
     return jnp.where(first == count, 0, first + 1)
 
 
+def checked_pivots(pivots: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """Pivots that are safe to use, and for each matrix whether they are those given."""
+    is_valid = (pivots >= indices_like(pivots)) & (pivots < pivots.shape[-1])
+    safe = jnp.where(is_valid, pivots, indices_like(pivots))
+    return safe, jnp.all(is_valid, axis=-1)[..., None, None]
+
+
 def lu_factor(a: jax.Array, *, status: bool) -> Results:
     lu, pivots, _ = lax.linalg.lu(a)
     return [lu, pivots, status_of(lu)] if status else [lu, pivots]
@@ -32,10 +39,9 @@ def lu_solve(lu: jax.Array, pivots: jax.Array, b: jax.Array, *, trans: int) -> R
     n = lu.shape[-1]
     if n == 0:
         return [b]
-    is_valid = (pivots >= indices_like(pivots)) & (pivots < n)
-    safe_pivots = jnp.where(is_valid, pivots, indices_like(pivots))
-    x = _substitute(lu, lax.linalg.lu_pivots_to_permutation(safe_pivots, n), b, trans)
-    return [jnp.where(jnp.all(is_valid, axis=-1)[..., None, None], x, jnp.nan)]
+    pivots, are_valid = checked_pivots(pivots)
+    x = _substitute(lu, lax.linalg.lu_pivots_to_permutation(pivots, n), b, trans)
+    return [jnp.where(are_valid, x, jnp.nan)]
 
 
 def solve(a: jax.Array, b: jax.Array, *, trans: int, status: bool) -> Results:
@@ -68,7 +74,7 @@ def adjugate(a: jax.Array, determinant: jax.Array, inverse: jax.Array) -> Result
     def mend() -> jax.Array:
         lu, pivots, permutation = lax.linalg.lu(a)
         identity = jnp.broadcast_to(identity_like(a), a.shape)
-        right = _solve_lower(lu, _take_rows(identity, permutation), 0)
+        right = _solve_lower(lu, take_rows(identity, permutation), 0)
         left = _triangular_adjugate(upper_triangle(lu)) * _parity(pivots, a)[..., None, None]
         return jnp.where(is_finite, quick, jnp.matmul(left, right, precision="highest"))
 
@@ -109,7 +115,7 @@ def _sign_and_log(lu: jax.Array, pivots: jax.Array) -> Results:
     return [jnp.where(is_singular, 0, sign), jnp.where(is_singular, -jnp.inf, log)]
 
 
-def _take_rows(b: jax.Array, rows: jax.Array) -> jax.Array:
+def take_rows(b: jax.Array, rows: jax.Array) -> jax.Array:
     return jnp.take_along_axis(b, rows[..., None], axis=-2, mode="promise_in_bounds")
 
 
@@ -125,6 +131,6 @@ def _substitute(lu: jax.Array, permutation: jax.Array, b: jax.Array, trans: int)
     if 0 in b.shape:
         return b
     if not is_transposed(trans):
-        return _solve_upper(lu, _solve_lower(lu, _take_rows(b, permutation), trans), trans)
+        return _solve_upper(lu, _solve_lower(lu, take_rows(b, permutation), trans), trans)
     x = _solve_lower(lu, _solve_upper(lu, b, trans), trans)
-    return _take_rows(x, jnp.argsort(permutation, axis=-1))
+    return take_rows(x, jnp.argsort(permutation, axis=-1))
