@@ -44,7 +44,15 @@ def test_threads_compile_and_call_at_once():
 @pytest.mark.native
 @pytest.mark.parametrize(
     "scenario",
-    ["gpu_kernels", "disk_cache", "cpu_kernels", "user_programs", "exit_gate", "planted_race"],
+    [
+        "gpu_kernels",
+        "disk_cache",
+        "cpu_kernels",
+        "user_programs",
+        "exit_gate",
+        "forked_exit",
+        "planted_race",
+    ],
 )
 def test_under_thread_sanitizer(scenario, shared_folder, tmp_path):
     program = native.build("threads", shared_folder, "CXX_FLAGS=-fsanitize=thread -g1")

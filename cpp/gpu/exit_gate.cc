@@ -1,6 +1,6 @@
 #include "gpu/exit_gate.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <atomic>
 
@@ -9,12 +9,13 @@ namespace {
 
 constexpr int kClosed = 1 << 30;
 
-// The living guards, plus kClosed. Neither has a destructor, so both outlast the exit.
+// The living guards, plus kClosed. It has no destructor, so it outlasts the exit.
 std::atomic<int> guards = 0;
-std::atomic<pid_t> guarded_process = 0;
 
 bool enter() {
-  guarded_process = getpid();
+  // A forked child inherits the count, but not the threads.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { guards &= kClosed; });
   for (int seen = guards; seen < kClosed;) {
     if (guards.compare_exchange_weak(seen, seen + 1)) return true;
   }
@@ -35,11 +36,7 @@ Status ExitGuard::status() const {
 }
 
 void close_exit_gate() {
-  // A forked child inherits the count, but not the threads.
-  for (int seen = guards |= kClosed; seen != kClosed && guarded_process == getpid();
-       seen = guards) {
-    guards.wait(seen);
-  }
+  for (int seen = guards |= kClosed; seen != kClosed; seen = guards) guards.wait(seen);
 }
 
 }  // namespace shoal::gpu

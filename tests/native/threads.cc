@@ -1,6 +1,9 @@
 // Usage: threads SCENARIO
 //
 // Drives all that threads share from eight at once, for ThreadSanitizer to watch.
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
@@ -177,6 +180,20 @@ void exit_gate() {
   require(kGpu.begun.value() == begun_at_exit);
 }
 
+// The child has no thread to end the compile that was under way.
+void forked_exit() {
+  const gpu::ExitGuard compiling;
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(20);
+    require(static_cast<bool>(gpu::ExitGuard().status()));
+    gpu::close_exit_gate();
+    std::_Exit(0);
+  }
+  int status = -1;
+  require(waitpid(child, &status, 0) == child && status == 0);
+}
+
 void planted_race() {
   static volatile int shared = 0;
   on_every_thread([](int thread) {
@@ -192,7 +209,8 @@ int main(int count, char** values) {
   using namespace shoal;
   const std::map<std::string, void (*)()> scenarios = {
       {"gpu_kernels", gpu_kernels},     {"disk_cache", disk_cache}, {"cpu_kernels", cpu_kernels},
-      {"user_programs", user_programs}, {"exit_gate", exit_gate},   {"planted_race", planted_race}};
+      {"user_programs", user_programs}, {"exit_gate", exit_gate},   {"forked_exit", forked_exit},
+      {"planted_race", planted_race}};
   const std::vector<std::string> words(values, values + count);
   scenarios.at(words.at(1))();
   return 0;
