@@ -87,8 +87,8 @@ def _orthonormalised(u: jax.Array, vh: jax.Array) -> tuple[jax.Array, jax.Array]
     """One Newton-Schulz step, since a GPU's Jacobi method can fail LAPACK's test without it."""
 
     def step(q: jax.Array) -> jax.Array:
-        skew = product(adjoint(q), q)
-        return q - product(q, skew - identity_like(skew)) / 2
+        gram = product(adjoint(q), q)
+        return q - product(q, gram - identity_like(gram)) / 2
 
     return step(u), step(vh.mT).mT
 
