@@ -93,3 +93,12 @@ def test_every_rectangle_has_a_plan(shared_kib):
         columns = 40 if operation == "apply_reflectors" else 1
         plan = _native.plan_for_gpu(device, operation, dtype, shape, 10**4, columns, {"full": full})
         assert plan.shared_bytes <= device.shared_bytes
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("multiprocessors", [58, 108, 132])
+@pytest.mark.parametrize(("operation", "n"), [("solve", 160), ("cholesky", 256), ("svd", 128)])
+def test_blocks_that_loop_over_a_batch_fill_whole_devices(multiprocessors, operation, n):
+    device = _native.Device("any", 32, multiprocessors, 227 * 1024)
+    plan = _native.plan_for_gpu(device, operation, "complex128", n, 10**4)
+    assert plan.blocks in range(multiprocessors, 10**4, multiprocessors)

@@ -6,7 +6,7 @@ import pytest
 from _shoal_jax_plugin import _native
 from emulator import Emulator
 from support import ratios
-from support.matrices import assorted, assorted_positive
+from support.matrices import assorted, assorted_positive, normal, positive_definite
 
 pytestmark = [pytest.mark.native, pytest.mark.parametrize("wave_width", [32, 64])]
 
@@ -107,6 +107,37 @@ def test_any_block_gives_the_same_factors(emulator_folder, wave_width):
     factors = Emulator(emulator_folder, wave_width).lu_factor(a)
     for tuning in (wave_width, 8), (3 * wave_width, 8):
         np.testing.assert_equal(Emulator(emulator_folder, wave_width, tuning).lu_factor(a), factors)
+
+
+@pytest.mark.parametrize(
+    ("operation", "dtype", "shape", "waves", "panel", "kib_for_strips"),
+    [
+        ("lu_factor", "float32", (67, 67), 4, 8, 22),
+        ("lu_factor", "complex128", (61, 61), 2, 16, 58),
+        ("lu_factor", "float32", (21, 131), 1, 16, 16),
+        ("lu_factor", "float64", (70, 43), 1, 8, 28),
+        ("cholesky", "float32", (101, 101), 4, 8, 26),
+        ("cholesky", "complex64", (101, 101), 1, 16, 49),
+    ],
+    ids=str,
+)
+def test_any_shared_memory_gives_the_same_factors(
+    emulator_folder, wave_width, operation, dtype, shape, waves, panel, kib_for_strips
+):
+    """With the matrix on chip, with strips of it there, and with none of it."""
+    tuning = waves * wave_width, panel
+    emulator = Emulator(emulator_folder, wave_width, tuning)
+    a = (positive_definite if operation == "cholesky" else normal)((3, *shape), dtype)
+    a[1, :, 19] = 0  # The status must outlast the strip that sets it.
+    results, held = [], []
+    for kib in 96, kib_for_strips, 8:
+        emulator.device = _native.Device("emulator", wave_width, 0, kib * 1024)
+        plan = _native.plan_for_gpu(emulator.device, operation, dtype, shape, 3, 1, {}, tuning)
+        held.append(plan.shared_bytes)
+        results.append(getattr(emulator, operation)(a))
+    assert held[0] > held[1] > held[2] == 0
+    np.testing.assert_equal(results[0][-1], [0, 20, 0])
+    np.testing.assert_equal(results[1:], [results[0]] * 2)
 
 
 @pytest.mark.parametrize("n", [5, 33])

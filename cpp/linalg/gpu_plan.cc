@@ -19,7 +19,8 @@ constexpr int kMostWavesPerBlock = 4;
 constexpr int kMostThreadColumns = 8;
 constexpr int kMostThreadBytes = 512;
 
-constexpr Int64 kMostWorkspaceBytes = Int64{128} << 20;
+// Enough for the largest matrix on each of 132 multiprocessors.
+constexpr Int64 kMostWorkspaceBytes = Int64{136} << 20;
 constexpr Int64 kMostWorkspaceMatrices = 528;
 // With more right-hand sides than this, several blocks may each work on a copy of one matrix.
 constexpr int kColumnsPerCopy = 256;
@@ -67,7 +68,7 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
   const Int64 columns = by_thread || problem.columns == 1 ? problem.columns : 0;
   const std::string_view tier = by_thread ? "thread" : "group";
   // clang-format off
-  return kernel_source(problem, tier, device, waves * device.wave_width, concatenate(
+  return kernel_source(problem, tier, device, {waves * device.wave_width}, concatenate(
       "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
       columns, ", ", spell(problem.options), ", ", tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
       "  const kernels::Assignment<Spec> work(args);\n"
@@ -85,12 +86,17 @@ Int64 workspace_bytes(const Problem& problem, int shared_bytes) {
   return bytes * std::min({copies, kMostWorkspaceMatrices, kMostWorkspaceBytes / bytes});
 }
 
-Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device) {
+Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device, int residents) {
   const Int64 bytes = workspace_bytes_per_block(problem, device.shared_bytes);
   if (bytes == 0) return kMostBlocks;
-  if (problem.workspace_bytes >= bytes) return problem.workspace_bytes / bytes;
-  return error("needs a workspace of ", bytes, " bytes or more on this device, got ",
-               problem.workspace_bytes);
+  if (problem.workspace_bytes < bytes) {
+    return error("needs a workspace of ", bytes, " bytes or more on this device, got ",
+                 problem.workspace_bytes);
+  }
+  // Blocks get equal shares of the batch, so a few beyond a full device would double the time.
+  const Int64 blocks = problem.workspace_bytes / bytes;
+  const Int64 full = std::max(device.multiprocessors * residents, 1);
+  return blocks < problem.batch && blocks > full ? blocks / full * full : blocks;
 }
 
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {

@@ -19,8 +19,10 @@ struct GpuPlan {
 // matrix fits there, and otherwise no more for a large batch than for one that fills a device.
 Int64 workspace_bytes(const Problem& problem, int shared_bytes);
 
-// For kernels whose blocks loop over the batch. Fails if the problem has too little workspace.
-Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device);
+// For kernels whose blocks loop over the batch, `residents` or more to a multiprocessor. Fails if
+// the problem has too little workspace.
+Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device,
+                                int residents = 1);
 
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device);
 

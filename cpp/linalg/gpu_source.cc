@@ -1,10 +1,21 @@
 #include "linalg/gpu_source.h"
 
+#include <algorithm>
+
 namespace shoal::linalg {
 namespace {
 
 std::string capitalised(std::string_view word) {
   return concatenate(static_cast<char>(word[0] - 'a' + 'A'), word.substr(1));
+}
+
+// The compiler does not know of dynamic shared memory, and would save registers for the sake of
+// blocks that have no room.
+std::string launch_bounds(const gpu::Device& device, BlockSize block) {
+  constexpr int kUsualOverheadBytes = 2048;
+  const int blocks = std::max(device.shared_bytes / (block.shared_bytes + kUsualOverheadBytes), 1);
+  if (blocks * block.threads > kThreadsWithAmpleRegisters) return concatenate(block.threads);
+  return concatenate(block.threads, ", ", blocks);
 }
 
 }  // namespace
@@ -25,7 +36,7 @@ std::string kernel_class(const Problem& problem, std::string_view tier) {
 }
 
 gpu::KernelSource kernel_source(const Problem& problem, std::string_view tier,
-                                const gpu::Device& device, int threads, std::string_view body) {
+                                const gpu::Device& device, BlockSize block, std::string_view body) {
   const OperationInfo& operation = info(problem.operation);
   std::string name =
       concatenate("shoal_", operation.name, "_", info(problem.type).name, "_", problem.n);
@@ -33,10 +44,12 @@ gpu::KernelSource kernel_source(const Problem& problem, std::string_view tier,
   std::string text = concatenate(
       "#include \"shoal/kernels/", tier, "_", operation.family, ".h\"\n"
       "static_assert(shoal::wave::kWidth == ", device.wave_width, ");\n"
-      "SHOAL_KERNEL(", threads, ") ", name, "(const shoal::kernels::Arguments args) {\n"
+      "SHOAL_KERNEL(", launch_bounds(device, block), ") ", name, "(const shoal::kernels::Arguments args) {\n"
       "  using namespace shoal;\n", body, "}\n");
   // clang-format on
-  return {.name = std::move(name), .text = std::move(text)};
+  return {.name = std::move(name),
+          .text = std::move(text),
+          .shared_bytes = static_cast<unsigned>(block.shared_bytes)};
 }
 
 }  // namespace shoal::linalg

@@ -25,14 +25,14 @@ int crew_bytes(const Problem& problem, const gpu::Device& device, int lanes) {
 }
 
 gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
-                                  int threads, bool is_on_chip) {
+                                  BlockSize block, bool is_on_chip) {
   const team::Job job = job_of(problem);
   // clang-format off
-  return kernel_source(problem, "team", device, threads, concatenate(
+  return kernel_source(problem, "team", device, block, concatenate(
       "  constexpr team::Job kJob{team::Method{", static_cast<int>(job.method), "}, ", job.m, ", ", job.n, ", ",
       job.has_vectors ? "true" : "false", ", ", spell(job.options), ", ", job.strip, "};\n"
       "  using Porter = kernels::TeamPorter<", info(problem.type).spelling, ", kJob, ", tuning.lanes, ", ",
-      tuning.panel, ", ", threads, ", ", is_on_chip ? "true" : "false", ">;\n"
+      tuning.panel, ", ", block.threads, ", ", is_on_chip ? "true" : "false", ">;\n"
       "  Porter::for_each(args, [&](const Porter& porter) {\n"
       "    kernels::Orthogonal<Porter>(args, porter).", info(problem.operation).name, "();\n"
       "  });\n"));
@@ -82,10 +82,9 @@ Result<GpuPlan> plan_for_teams(const Problem& problem, const gpu::Device& device
   }
   const int threads = crews * std::max(tuning.lanes, device.wave_width);
   const Int64 blocks = std::min(divide_up(problem.batch, threads / tuning.lanes), *most_blocks);
-  GpuPlan plan{.source = generate_source(problem, device, tuning, threads, is_on_chip),
-               .grid = {.blocks = blocks, .threads = threads}};
-  plan.source.shared_bytes = crews * bytes;
-  return plan;
+  return GpuPlan{
+      .source = generate_source(problem, device, tuning, {threads, crews * bytes}, is_on_chip),
+      .grid = {.blocks = blocks, .threads = threads}};
 }
 
 }  // namespace shoal::linalg

@@ -7,7 +7,7 @@
 
 #include "shoal/core/config.h"
 
-#define SHOAL_KERNEL(threads) extern "C" void
+#define SHOAL_KERNEL(...) extern "C" void
 
 namespace shoal::emulator {
 

@@ -6,9 +6,13 @@
 
 namespace shoal::block {
 
+constexpr Sweep kUpperAdjoint = cholesky_sweeps(Triangle::kUpper).sweep[0];
+
 // One wave finishes the panel's rows in as many columns as it has lanes.
-template <int kPanel, class T, int N>
-SHOAL_INLINE void factor_panel_corner(Folded<T, N> a, int first, int& status) {
+template <int kPanel, class Matrix>
+SHOAL_INLINE void factor_panel_corner(Matrix a, int first, int& status) {
+  using T = typename Matrix::T;
+  constexpr int N = Matrix::kColumns;
   using Lanes = group::Group<wave::kWidth>;
   const int j = first + wave::lane();
   const auto is_stored = [&](int r) { return (r & -kTileRows) <= wave::lane() && j < padded(N); };
@@ -33,12 +37,16 @@ SHOAL_INLINE void factor_panel_corner(Folded<T, N> a, int first, int& status) {
 
 // Takes the panel at `first` out of the rest. With spare waves, the first wave updates only the
 // next corner, so that it can go on to that without waiting for the others.
-template <int kThreads, Sweep kSweep, int kPanel, class T, int N>
-SHOAL_INLINE void update_triangle(Folded<T, N> a, int first) {
+template <int kThreads, int kPanel, class Matrix>
+SHOAL_INLINE void update_triangle(Matrix a, int first) {
+  using T = typename Matrix::T;
+  constexpr int N = Matrix::kColumns;
   const int corner = first + kPanel;
-  const auto update = [&](int i, int j) { update_tile<kSweep, kPanel>(a, first, i, j); };
+  const auto update = [&](int i, int j) {
+    update_tile<kUpperAdjoint, kPanel>(a, a, a, first, i, j);
+  };
   if constexpr (!kHasSpareWaves<kThreads>) {
-    for_each_upper_tile<kThreads, T, N>(corner, update);
+    for_each_upper_tile<kThreads>(a, corner, update);
     sync();
   } else if (is_first_wave<kThreads>()) {
     constexpr int kAcross = wave::kWidth / kTileColumns<T>;
@@ -49,30 +57,30 @@ SHOAL_INLINE void update_triangle(Folded<T, N> a, int first) {
     });
     wave::sync();
   } else {
-    for_each_upper_tile<kThreads, T, N, wave::kWidth>(corner, [&](int i, int j) {
+    for_each_upper_tile<kThreads, wave::kWidth>(a, corner, [&](int i, int j) {
       if (i >= corner + kPanel || j >= corner + wave::kWidth) update(i, j);
     });
   }
 }
 
-// Overwrites `a` with L^T. Returns the status.
-template <int kThreads, int kPanel, class T, int N>
-SHOAL_INLINE int cholesky(Folded<T, N> a) {
-  constexpr Sweep kAdjoint = cholesky_sweeps(Triangle::kUpper).sweep[0];
+// Overwrites `a` with L^T, and returns the status. The rows before a strip must have been taken out
+// of it, and `status` is then theirs.
+template <int kThreads, int kPanel, class Matrix>
+SHOAL_INLINE int cholesky(Matrix a, int status = 0) {
   struct Status {
     int value;
   };
   int& shared_status = shared_memory<Status>().value;
-  int status = 0;
   SHOAL_NO_UNROLL
-  for (int first = 0;; first += kPanel) {
+  for (int first = a.first_row();; first += kPanel) {
     if (is_first_wave<kThreads>()) factor_panel_corner<kPanel>(a, first, status);
     if (thread() == 0) shared_status = status;
     sync();
-    if (first + kPanel >= N) return shared_status;
-    finish_panel_rows<kThreads, kAdjoint, kPanel>(a, first, first + wave::kWidth);
+    if (first + kPanel >= Matrix::kColumns) return shared_status;
+    finish_panel_rows<kThreads, kUpperAdjoint, kPanel>(a, a, first, first + wave::kWidth);
     sync();
-    update_triangle<kThreads, kAdjoint, kPanel>(a, first);
+    if (first + kPanel >= a.end_row()) return shared_status;
+    update_triangle<kThreads, kPanel>(a, first);
   }
 }
 

@@ -24,4 +24,14 @@ constexpr int triangle_bytes(int n, int entry_bytes) {
   return padded(padded(n) / 2) * row_bytes(n + kTileRows, entry_bytes);
 }
 
+// A panel's columns, or as many rows, of a matrix that is not in shared memory.
+constexpr int band_bytes(int length, int panel, int entry_bytes) {
+  return padded(length) * panel * entry_bytes;
+}
+
+// A strip and two bands: one in use and one on its way. A strip of rows takes no more.
+constexpr int strip_bytes(int rows, int width, int panel, int entry_bytes) {
+  return matrix_bytes(rows, width, entry_bytes) + 2 * band_bytes(rows, panel, entry_bytes);
+}
+
 }  // namespace shoal::block

@@ -23,9 +23,11 @@ struct Moves {
 };
 
 // The columns that start at `first`, from that position down, with whole rows in registers.
-template <int kThreads, int kWidth, class T, int M, int N>
+template <int kThreads, int kWidth, class Matrix>
 class LuPanel {
-  using Matrix = Pivoted<T, M, N>;
+  using T = typename Matrix::T;
+  static constexpr int M = Matrix::kRows;
+  static constexpr int N = Matrix::kColumns;
   static constexpr int kSlots = (M + kThreads - 1) / kThreads;
   static constexpr int kLength = kTileColumns<T>;
 
@@ -95,7 +97,7 @@ class LuPanel {
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; j += kLength) {
         visit(moves_.position[s] < M && (N % kWidth == 0 || first_ + j < N),
-              a_.unmoved_row(moves_.row[s]) + first_ + j, &entry_[s][j]);
+              a_.unmoved(moves_.row[s], first_ + j), &entry_[s][j]);
       }
     }
   }
@@ -109,10 +111,12 @@ class LuPanel {
 // One wave needs no second round of an election, so it takes a panel alone if its registers can.
 constexpr int kMostLaneBytes = 256;
 
-template <int kThreads, int kPanel, class T, int M, int N>
-SHOAL_INLINE auto factor_panel(Pivoted<T, M, N> a, int first, int* pivots) {
-  constexpr int kSteps = M < N ? M : N;
-  LuPanel<kThreads, kPanel, T, M, N> panel(a, first);
+constexpr Sweep kUnitLower = lu_sweeps(Transpose::kNone).sweep[0];
+
+template <int kThreads, int kPanel, class Matrix>
+SHOAL_INLINE auto factor_panel(Matrix a, int first, int* pivots) {
+  constexpr int kSteps = Matrix::kRows < Matrix::kColumns ? Matrix::kRows : Matrix::kColumns;
+  LuPanel<kThreads, kPanel, Matrix> panel(a, first);
   SHOAL_UNROLL
   for (int k = 0; k < kPanel; ++k) {
     if (kSteps % kPanel == 0 || k < kSteps % kPanel || first + k < kSteps) {
@@ -123,38 +127,46 @@ SHOAL_INLINE auto factor_panel(Pivoted<T, M, N> a, int first, int* pivots) {
   return panel.store();
 }
 
-// Leaves the factors in `a` as LAPACK's getrf does, with 0-based `pivots` in shared memory.
-template <int kThreads, int kPanel, class T, int M, int N>
-SHOAL_INLINE void lu_factor(Pivoted<T, M, N> a, int* pivots) {
-  constexpr Sweep kLower = lu_sweeps(Transpose::kNone).sweep[0];
+// Finishes U's rows beside a panel, from column `begin` on. A wide matrix may end with fewer.
+template <int kThreads, int kPanel, class Multipliers, class T, int M, int N, int kWidth>
+SHOAL_INLINE void finish_upper_rows(Multipliers l, Pivoted<T, M, N, kWidth> a, int first,
+                                    int begin) {
+  if (M >= N || first + kPanel <= M) {
+    finish_panel_rows<kThreads, kUnitLower, kPanel>(l, a, first, begin);
+  } else if constexpr (M < N && M % kPanel != 0) {
+    finish_panel_rows<kThreads, kUnitLower, M % kPanel>(l, a, first, begin);
+  }
+  sync();
+}
+
+// Leaves the factors in `a` as LAPACK's getrf does, with 0-based `pivots` in shared memory. The
+// columns before a strip must have been taken out of it.
+template <int kThreads, int kPanel, class T, int M, int N, int kWidth>
+SHOAL_INLINE void lu_factor(Pivoted<T, M, N, kWidth> a, int* pivots) {
   constexpr bool kFitsOneWave = M * kPanel * sizeof(T) <= kMostLaneBytes * wave::kWidth;
   constexpr int kPanelThreads = kFitsOneWave ? wave::kWidth : kThreads;
   constexpr bool kLooksAhead = kFitsOneWave && kHasSpareWaves<kThreads>;
   const bool is_in_panel = !kFitsOneWave || is_first_wave<kThreads>();
+  const int end = a.end_column();
   SHOAL_NO_UNROLL
-  for (int first = 0;; first += kPanel) {
+  for (int first = a.first_column;; first += kPanel) {
+    const int next = first + kPanel;
     Moves<(M + kPanelThreads - 1) / kPanelThreads> moves{};
     if (is_in_panel) moves = factor_panel<kPanelThreads, kPanel>(a, first, pivots);
     if constexpr (kLooksAhead) {
-      if (!is_in_panel && first > 0 && first + kPanel < N) {
-        update_columns<kThreads, kPanelThreads, kLower, kPanel>(a, first - kPanel, first + kPanel,
-                                                                N);
-      }
+      if (!is_in_panel && first > a.first_column && next < end)
+        update_columns<kThreads, kPanelThreads, kUnitLower, kPanel>(a, a, first - kPanel, next,
+                                                                    end);
       sync();
     }
     if (is_in_panel) moves.apply(a);
     sync();
-    if (first + kPanel >= N) break;
+    if (next >= end) break;
 
-    if (M >= N || first + kPanel <= M) {
-      finish_panel_rows<kThreads, kLower, kPanel>(a, first, first + kPanel);
-    } else if constexpr (M < N && M % kPanel != 0) {
-      finish_panel_rows<kThreads, kLower, M % kPanel>(a, first, first + kPanel);
-    }
-    sync();
-    if (first + kPanel >= M) break;
-    update_columns<kThreads, 0, kLower, kPanel>(a, first, first + kPanel,
-                                                kLooksAhead ? first + 2 * kPanel : N);
+    finish_upper_rows<kThreads, kPanel>(a, a, first, next);
+    if (next >= M) break;
+    update_columns<kThreads, 0, kUnitLower, kPanel>(a, a, first, next,
+                                                    kLooksAhead ? next + kPanel : end);
     sync();
   }
 }

@@ -23,23 +23,28 @@ struct Dense {
   }
 };
 
-// The next two are copies to work on. Their padding holds anything, and nothing passes from there
+// The next three are copies to work on. Their padding holds anything, and nothing passes from there
 // into the matrix.
 
-// Rows never move: pivoting changes only which one stands at each position.
-template <class Type, int M, int N>
+// Rows never move: pivoting changes only which one stands at each position. A strip has only
+// `kWidth` of the columns.
+template <class Type, int M, int N, int kWidth = N>
 struct Pivoted {
   using T = Type;
   static constexpr int kRows = M;
   static constexpr int kColumns = N;
-  static constexpr int kStride = row_bytes(N, sizeof(T)) / sizeof(T);
-  static constexpr int kBytes = matrix_bytes(M, N, sizeof(T));
+  static constexpr int kStride = row_bytes(kWidth, sizeof(T)) / sizeof(T);
+  static constexpr int kBytes = matrix_bytes(M, kWidth, sizeof(T));
 
   T* data;
   int* order;  // in shared memory, with the padding's rows too
+  int first_column = 0;
 
-  SHOAL_INLINE T* unmoved_row(int i) const { return data + i * kStride; }
-  SHOAL_INLINE T* at(int i, int j, int r = 0) const { return unmoved_row(order[i + r]) + j; }
+  SHOAL_INLINE int end_column() const {
+    return kWidth == N ? N : smaller(first_column + kWidth, N);
+  }
+  SHOAL_INLINE T* unmoved(int i, int j) const { return data + i * kStride + (j - first_column); }
+  SHOAL_INLINE T* at(int i, int j, int r = 0) const { return unmoved(order[i + r], j); }
 };
 
 // An upper triangle, in half the room. Each row starts at the tile that holds its diagonal entry.
@@ -53,6 +58,9 @@ struct Folded {
 
   T* data;
 
+  SHOAL_INLINE int first_row() const { return 0; }
+  SHOAL_INLINE int end_row() const { return padded(N); }
+  SHOAL_INLINE int end_column() const { return N; }
   SHOAL_INLINE T* at(int i, int j, int r = 0) const {
     const int tile = (i & -kTileRows) + (r & -kTileRows);
     const int partner = padded(N) - kTileRows - tile;
@@ -61,8 +69,32 @@ struct Folded {
   }
 };
 
+// A strip of such a triangle: `kHeight` rows from `top`, each at its full length.
+template <class Type, int N, int kHeight>
+struct UpperRows {
+  using T = Type;
+  static constexpr int kColumns = N;
+  static constexpr int kStride = row_bytes(N, sizeof(T)) / sizeof(T);
+  static constexpr int kBytes = matrix_bytes(kHeight, N, sizeof(T));
+
+  T* data;
+  int top;
+
+  SHOAL_INLINE int first_row() const { return top; }
+  SHOAL_INLINE int end_row() const { return smaller(top + kHeight, padded(N)); }
+  SHOAL_INLINE int end_column() const { return N; }
+  SHOAL_INLINE T* at(int i, int j, int r = 0) const { return data + ((i + r - top) * kStride + j); }
+};
+
 template <class T>
 constexpr int kTileColumns = kChunkBytes / sizeof(T);
+
+// Begins to copy the longest chunk that divides a run of `kRun` entries.
+template <int kRun, class T>
+SHOAL_INLINE void start_chunk(T* shared, const T* global) {
+  using Piece = Chunk<T, kChunkLength<T, kRun>>;
+  wave::start_copy(reinterpret_cast<Piece*>(shared), reinterpret_cast<const Piece*>(global));
+}
 
 template <int kThreads>
 SHOAL_INLINE bool is_first_wave() {
@@ -84,8 +116,8 @@ constexpr bool kHasSpareWaves = kThreads >= 4 * wave::kWidth;
 // Shares out the tiles that touch the upper triangle from (corner, corner) on, and calls
 // `visit(i, j)` for each. A long row of tiles and a short one make a pair, and pairs are equally
 // long.
-template <int kThreads, class T, int N, int kFirstThread = 0, class Visit>
-SHOAL_INLINE void for_each_upper_tile(int corner, Visit visit) {
+template <int kThreads, int kFirstThread = 0, class T, int N, class Visit>
+SHOAL_INLINE void for_each_upper_tile(Folded<T, N> /*a*/, int corner, Visit visit) {
   constexpr int kIndent = kTileRows / kTileColumns<T>;
   const int down = (padded(N) - corner) / kTileRows;
   const int pair_length = (down + 1) * kIndent;
@@ -96,6 +128,18 @@ SHOAL_INLINE void for_each_upper_tile(int corner, Visit visit) {
     const int row = place < long_length ? pair : down - 1 - pair;
     const int column = row * kIndent + (place < long_length ? place : place - long_length);
     visit(corner + row * kTileRows, corner + column * kTileColumns<T>);
+  });
+}
+
+// A strip is nearly a rectangle, so few threads draw a tile that is below the diagonal.
+template <int kThreads, int kFirstThread = 0, class T, int N, int kHeight, class Visit>
+SHOAL_INLINE void for_each_upper_tile(UpperRows<T, N, kHeight> a, int corner, Visit visit) {
+  const int down = (a.end_row() - corner) / kTileRows;
+  const int across = (padded(N) - corner) / kTileColumns<T>;
+  for_each_index<kThreads, kFirstThread>(down * across, [&](int tile) {
+    const int i = corner + tile / across * kTileRows;
+    const int j = corner + tile % across * kTileColumns<T>;
+    if (i <= j) visit(i, j);
   });
 }
 

@@ -32,11 +32,6 @@ SHOAL_INLINE void solve_for_run(Matrix a, int first, Given b, Unknown x) {
   x.write(first, sum);
 }
 
-template <class T, int kLength>
-struct Band {
-  alignas(kChunkBytes) T entries[kLength];
-};
-
 // Brings the `kRows` rows of op(T) from `first` into shared memory. Every thread reads all of them,
 // and would wait for each in turn if they stayed in global memory.
 template <int kThreads, Sweep kSweep, int N, int kPanel, int kRows, class Matrix>
@@ -45,7 +40,7 @@ SHOAL_INLINE auto stage_band(Matrix a, int first) {
   constexpr int kLength = kChunkLength<T, Matrix::kStride>;
   constexpr bool kIsTurned = is_transposed(kSweep.transpose);
   constexpr int kStride = kIsTurned ? kPanel : padded(N);
-  T* band = shared_memory<Band<T, kPanel * padded(N)>>().entries;
+  T* band = static_cast<T*>(dynamic_memory());
   const int origin = kIsTurned ? first : first * kStride;
 
   const int begin = kSweep.is_forward() ? 0 : first;
@@ -55,8 +50,7 @@ SHOAL_INLINE auto stage_band(Matrix a, int first) {
   for_each_index<kThreads>(chunks * (kIsTurned ? depth : kRows), [&](int chunk) {
     const int i = kIsTurned ? begin + chunk / chunks : first + chunk / chunks;
     const int j = (kIsTurned ? first : begin) + chunk % chunks * kLength;
-    wave::start_copy(reinterpret_cast<Chunk<T, kLength>*>(band + (i * kStride + j - origin)),
-                     reinterpret_cast<const Chunk<T, kLength>*>(a.at(i, j)));
+    start_chunk<Matrix::kStride>(band + (i * kStride + j - origin), a.at(i, j));
   });
   wave::finish_copies();
   sync();

@@ -6,28 +6,33 @@
 
 namespace shoal::block {
 
-// Shares out the chunks of an M x N array, and calls `visit(row, first_column)` for each.
-template <int kThreads, class T, int M, int N, class Visit>
+// Shares out the chunks of an M x N array whose rows are `kStride` apart, and calls
+// `visit(row, first_column)` for each.
+template <int kThreads, class T, int M, int N, int kStride = N, class Visit>
 SHOAL_INLINE void for_each_chunk(Visit visit) {
-  constexpr unsigned kLength = kChunkLength<T, N>;
+  constexpr unsigned kLength = kChunkLength<T, N | kStride>;
   constexpr unsigned kPerRow = N / kLength;
   for_each_index<kThreads>(M * kPerRow, [&](unsigned chunk) {
     visit(static_cast<int>(chunk / kPerRow), static_cast<int>(chunk % kPerRow * kLength));
   });
 }
 
+template <int kThreads, class T, int M, int N>
+SHOAL_INLINE void reset_order(Pivoted<T, M, N> a) {
+  for_each_index<kThreads>(padded(M), [&](int i) { a.order[i] = i; });
+}
+
 // Also waits for the whole block.
 template <int kThreads, bool kIsOnChip, class T, int M, int N>
 SHOAL_INLINE void load_matrix(const T* array, Pivoted<T, M, N> a) {
   using Piece = Chunk<T, kChunkLength<T, N>>;
-  for_each_index<kThreads>(padded(M), [&](int i) { a.order[i] = i; });
+  reset_order<kThreads>(a);
   for_each_chunk<kThreads, T, M, N>([&](int i, int j) {
-    auto* target = reinterpret_cast<Piece*>(a.unmoved_row(i) + j);
-    const auto* source = reinterpret_cast<const Piece*>(array + i * N + j);
     if constexpr (kIsOnChip) {
-      wave::start_copy(target, source);
+      start_chunk<N>(a.unmoved(i, j), array + i * N + j);
     } else {
-      *target = *source;
+      *reinterpret_cast<Piece*>(a.unmoved(i, j)) =
+          *reinterpret_cast<const Piece*>(array + i * N + j);
     }
   });
   if constexpr (kIsOnChip) wave::finish_copies();
@@ -52,10 +57,11 @@ SHOAL_INLINE void read_piece(const T* array, int i, int j, T (&piece)[kRows][kCo
 }
 
 // Copies the transpose of the Hermitian matrix that an array stands for, and waits for the block.
-template <int kThreads, Source kSource, class T, int N>
-SHOAL_INLINE void load_hermitian(const T* array, Folded<T, N> a) {
+template <int kThreads, Source kSource, class T, class Matrix>
+SHOAL_INLINE void load_hermitian(const T* array, Matrix a) {
+  constexpr int N = Matrix::kColumns;
   constexpr int kWidth = kTileColumns<T>;
-  for_each_upper_tile<kThreads, T, N>(0, [&](int i, int j) {
+  for_each_upper_tile<kThreads>(a, a.first_row(), [&](int i, int j) {
     T below[kWidth][kTileRows] = {};
     T above[kTileRows][kWidth] = {};
     if (kSource != Source::kUpper) read_piece<N>(array, j, i, below);
@@ -71,11 +77,19 @@ SHOAL_INLINE void load_hermitian(const T* array, Folded<T, N> a) {
   sync();
 }
 
-template <int kThreads, class T, int M, int N>
+// From global memory, a thread reads several rows at once, so that it waits only once for them.
+template <int kThreads, bool kIsOnChip, class T, int M, int N>
 SHOAL_INLINE void store_matrix(Pivoted<T, M, N> a, T* array) {
-  using Piece = Chunk<T, kChunkLength<T, N>>;
-  for_each_chunk<kThreads, T, M, N>([&](int i, int j) {
-    *reinterpret_cast<Piece*>(array + i * N + j) = *reinterpret_cast<const Piece*>(a.at(i, j));
+  constexpr int kRows = kIsOnChip ? 1 : kTileRows;
+  for_each_chunk<kThreads, T, (M + kRows - 1) / kRows, N>([&](int tile, int j) {
+    const int i = tile * kRows;
+    T piece[kRows][kChunkLength<T, N>];
+    SHOAL_UNROLL
+    for (int r = 0; r < kRows; ++r) read_run<N>(a.at(i, j, r), piece[r]);
+    SHOAL_UNROLL
+    for (int r = 0; r < kRows; ++r) {
+      if (M % kRows == 0 || i + r < M) write_run<N>(array + (i + r) * N + j, piece[r]);
+    }
   });
 }
 

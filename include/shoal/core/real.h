@@ -75,9 +75,16 @@ SHOAL_INLINE float copy_sign(float x, float sign) { return ::copysignf(x, sign);
 SHOAL_INLINE double copy_sign(double x, double sign) { return ::copysign(x, sign); }
 SHOAL_INLINE double reciprocal_sqrt(double x) { return ::rsqrt(x); }
 
-// The hardware's estimate is good to two units in the last place, and one Newton step to one.
+// For a normal x. The hardware's estimate is good to two units in the last place, and one Newton
+// step to one.
 SHOAL_INLINE float reciprocal_sqrt(float x) {
+#ifdef __CUDACC__
+  // rsqrtf would first test for a subnormal, and a chain of rotations would wait for that.
+  float estimate;
+  asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(estimate) : "f"(x));
+#else
   const float estimate = ::rsqrtf(x);
+#endif
   return multiply_add(multiply_add(-x * estimate, estimate, 1.0F), 0.5F * estimate, estimate);
 }
 #else

@@ -1,5 +1,6 @@
 // A wave is the lanes that a GPU runs in step: a warp, to NVIDIA. This is the only interface to
-// them that knows a vendor. An implementation defines SHOAL_KERNEL(threads) and, in shoal::wave:
+// them that knows a vendor. An implementation defines SHOAL_KERNEL(threads), which may also be
+// given the number of blocks that share a multiprocessor, and in shoal::wave:
 //
 //   kWidth                           lanes in a wave, 32 or 64
 //   lane()                           this thread's lane

@@ -1,6 +1,8 @@
 // The wave interface on NVIDIA GPUs. See wave.h.
 #pragma once
 
+#define SHOAL_KERNEL(...) extern "C" __global__ __launch_bounds__(__VA_ARGS__) void
+
 namespace shoal::wave {
 constexpr int kWidth = 32;
 }

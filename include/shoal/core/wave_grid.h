@@ -3,8 +3,6 @@
 
 #include "shoal/core/config.h"
 
-#define SHOAL_KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
-
 namespace shoal::wave {
 
 SHOAL_INLINE int lane() { return static_cast<int>(threadIdx.x % kWidth); }

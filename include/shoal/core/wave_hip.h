@@ -1,6 +1,9 @@
 // The wave interface on AMD GPUs. See wave.h.
 #pragma once
 
+// HIP's second bound counts waves, and not blocks.
+#define SHOAL_KERNEL(threads, ...) extern "C" __global__ __launch_bounds__(threads) void
+
 namespace shoal::wave {
 
 // CDNA has wide waves, and RDNA runs HIP on narrow ones.

@@ -1,7 +1,7 @@
 // The Cholesky family, with a block for each matrix.
 #pragma once
 
-#include "shoal/block/cholesky.h"
+#include "shoal/block/strip_cholesky.h"
 #include "shoal/kernels/block_task.h"
 
 namespace shoal::kernels {
@@ -43,8 +43,16 @@ class BlockCholesky {
   SHOAL_INLINE Copy copy() const { return {task_.template room<Copy::kBytes>()}; }
 
   SHOAL_INLINE int factor() {
-    block::load_hermitian<Spec::kThreads, Spec::kOptions.source>(task_.operand().data, copy());
-    const int status = block::cholesky<Spec::kThreads, Spec::kPanel>(copy());
+    constexpr Source kSource = Spec::kOptions.source;
+    const T* array = task_.operand().data;
+    int status = 0;
+    if constexpr (Spec::kStrip > 0) {
+      status = block::cholesky_in_strips<Spec::kThreads, Spec::kPanel, Spec::kStrip, kSource>(
+          array, copy());
+    } else {
+      block::load_hermitian<Spec::kThreads, kSource>(array, copy());
+      status = block::cholesky<Spec::kThreads, Spec::kPanel>(copy());
+    }
     task_.store_scalar(args_.status, status);
     return status;
   }

@@ -1,7 +1,7 @@
 // The LU family, with a block for each matrix.
 #pragma once
 
-#include "shoal/block/lu.h"
+#include "shoal/block/strip_lu.h"
 #include "shoal/kernels/block_task.h"
 #include "shoal/thread/permutation.h"
 #include "shoal/thread/pivoting.h"
@@ -22,7 +22,8 @@ class BlockLu {
 
   SHOAL_INLINE void lu_factor() {
     constexpr int kSteps = Spec::kRows < N ? Spec::kRows : N;
-    block::store_matrix<kThreads>(factor(), task_.template item<T>(args_.result, Spec::kRows * N));
+    block::store_matrix<kThreads, Spec::kIsOnChip>(
+        factor(), task_.template item<T>(args_.result, Spec::kRows * N));
     store_indices(shared().pivots, kSteps);
   }
 
@@ -69,8 +70,13 @@ class BlockLu {
 
   SHOAL_INLINE Factors factor() {
     const Factors lu{task_.template room<Factors::kBytes>(), shared().order};
-    block::load_matrix<kThreads, Spec::kIsOnChip>(task_.operand().data, lu);
-    block::lu_factor<kThreads, Spec::kPanel>(lu, shared().pivots);
+    if constexpr (Spec::kStrip > 0) {
+      block::lu_factor_in_strips<kThreads, Spec::kPanel, Spec::kStrip>(task_.operand().data, lu,
+                                                                       shared().pivots);
+    } else {
+      block::load_matrix<kThreads, Spec::kIsOnChip>(task_.operand().data, lu);
+      block::lu_factor<kThreads, Spec::kPanel>(lu, shared().pivots);
+    }
     if (args_.status != nullptr && is_first_wave())
       task_.store_scalar(args_.status, block::lu_status(lu));
     return lu;

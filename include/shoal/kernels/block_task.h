@@ -11,7 +11,7 @@ namespace shoal::kernels {
 
 // Everything that a kernel with a block for each matrix is specialised for.
 template <class Type, int kRowCount, int kSize, Options kVariant, int kThreadCount, int kPanelWidth,
-          bool kFitsOnChip, int kSolvingWaveCount>
+          bool kFitsOnChip, int kStripWidth, int kSolvingWaveCount>
 struct BlockSpecialisation {
   using T = Type;
   static constexpr int kRows = kRowCount;
@@ -20,6 +20,8 @@ struct BlockSpecialisation {
   static constexpr int kThreads = kThreadCount;
   static constexpr int kPanel = kPanelWidth;
   static constexpr bool kIsOnChip = kFitsOnChip;  // and not in the workspace or its own array
+  // Otherwise so many of its columns are on chip at a time, if the device has room for any.
+  static constexpr int kStrip = kStripWidth;
   // So many waves take a right-hand side each. With none, each thread takes one.
   static constexpr int kSolvingWaves = kSolvingWaveCount;
 
@@ -38,6 +40,10 @@ class BlockTask {
   static constexpr bool kIsTogether = Spec::kSolvingWaves == 1 && kThreads >= N;
   static constexpr int kSharersInWave = kIsByWave ? wave::kWidth : 1;
   static constexpr int kSharers = kIsTogether ? kThreads : kSharersInWave;
+
+  struct Vectors {
+    alignas(kChunkBytes) T of_wave[kIsByWave ? Spec::kSolvingWaves : 1][block::padded(N)];
+  };
 
  public:
   // Calls `work(task)` for each of this block's tasks. There are fewer blocks than tasks if each
@@ -150,9 +156,6 @@ class BlockTask {
 
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_by_wave(Matrix a, Given b, Unknown x) {
-    struct Vectors {
-      alignas(kChunkBytes) T of_wave[Spec::kSolvingWaves][block::padded(N)];
-    };
     T* own = block::shared_memory<Vectors>().of_wave[block::thread() / wave::kWidth];
     for (int i = wave::lane(); i < N; i += wave::kWidth) own[i] = b[i];
     wave::sync();
@@ -165,7 +168,7 @@ class BlockTask {
 
   template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_together(Matrix a, Given b, Unknown x) {
-    T* shared = block::shared_memory<block::Band<T, block::padded(N)>>().entries;
+    T* shared = block::shared_memory<Vectors>().of_wave[0];
     const int i = block::thread();
     if (i < N) shared[i] = b[i];
     block::WaveSubstitution<kSweeps.sweep[0], N, kPanel, Matrix>::run_together(a, shared);

@@ -86,7 +86,7 @@ SHOAL_INLINE R wilkinson_shift(Corner corner) {
 }
 
 // One QR step on the block. Outside it every rotation is the identity.
-template <class V>
+template <class Team, class V>
 SHOAL_INLINE void sweep_tridiagonal(Room<V> room, Unreduced<RealOf<V>> block, int begin, int end) {
   using R = RealOf<V>;
   const Band<R> band = room.band();
@@ -95,10 +95,12 @@ SHOAL_INLINE void sweep_tridiagonal(Room<V> room, Unreduced<RealOf<V>> block, in
   R cosine(1);
   R sine(0);
   R d = band.d[begin];
-  SHOAL_NO_UNROLL
+  R next_e = band.e[begin];
+  SHOAL_UNROLL_BY(kSweepUnrolling<Team>)
   for (int i = begin; i < end; ++i) {
     const IndexOf<R> row(i);
-    const R e = select(row < block.first, R(0), band.e[i]);
+    const R e = select(row < block.first, R(0), next_e);
+    next_e = band.e[i + 1];  // a step early, since all that follows waits for it
     const R next_d = band.d[i + 1];
     const Rotation<R> turn(select(row == block.first, d - shift, above_bulge),
                            select(row == block.first, e, sine * e));
@@ -130,7 +132,9 @@ SHOAL_INLINE void eigh(Room<V> room) {
   if (room.job.has_vectors) multiply_lower_reflections<Team>(a, room.taus(), a, n);
   iterate<Team>(
       room, unit_roundoff<R>(),
-      [&](Unreduced<R> block, int begin, int end) { sweep_tridiagonal(room, block, begin, end); },
+      [&](Unreduced<R> block, int begin, int end) {
+        sweep_tridiagonal<Team>(room, block, begin, end);
+      },
       [&](int begin, int end) { rotate<Team>(a, n, room.rotations(0), begin, end); });
   if (room.job.has_vectors) {
     for_each<Team>(

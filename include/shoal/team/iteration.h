@@ -11,6 +11,10 @@ namespace shoal::team {
 // LAPACK's bound. About two sweeps for each value are usual.
 constexpr int kMostSweepsPerValue = 30;
 
+// Steps of a sweep that share one loop body. A small team's sweeps are too short to gain.
+template <class Team>
+constexpr int kSweepUnrolling = Team::kLanes < 16 ? 1 : 2;
+
 template <class R>
 SHOAL_INLINE R unit_roundoff() {
   return power_of_two<R>(IndexOf<R>(-Format<ScalarOf<R>>::kFractionBits - 1));

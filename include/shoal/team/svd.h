@@ -51,7 +51,7 @@ SHOAL_INLINE R start_of_sweep(Band<R> band, Unreduced<R> block, int begin, int e
 }
 
 // One Golub-Kahan step on the block. Outside it every rotation is the identity.
-template <class V>
+template <class Team, class V>
 SHOAL_INLINE void sweep_bidiagonal(Room<V> room, Unreduced<RealOf<V>> block, int begin, int end) {
   using R = RealOf<V>;
   const Band<R> band = room.band();
@@ -60,10 +60,12 @@ SHOAL_INLINE void sweep_bidiagonal(Room<V> room, Unreduced<RealOf<V>> block, int
   R cosine(1);
   R sine(0);
   R d = band.d[begin];
-  SHOAL_NO_UNROLL
+  R next_e = band.e[begin];
+  SHOAL_UNROLL_BY(kSweepUnrolling<Team>)
   for (int i = begin; i < end; ++i) {
     const IndexOf<R> row(i);
-    const R e = select(row < block.first, R(0), band.e[i]);
+    const R e = select(row < block.first, R(0), next_e);
+    next_e = band.e[i + 1];  // a step early, since all that follows waits for it
     const R next_d = band.d[i + 1];
     const Rotation<R> right(select(row == block.first, start, beside_bulge),
                             select(row == block.first, e, sine * e));
@@ -117,7 +119,9 @@ SHOAL_INLINE void svd(Room<V> room) {
   // The shift is good to a few roundoffs, and cannot resolve values that are closer than that.
   iterate<Team>(
       room, R(2) * unit_roundoff<R>(),
-      [&](Unreduced<R> block, int begin, int end) { sweep_bidiagonal(room, block, begin, end); },
+      [&](Unreduced<R> block, int begin, int end) {
+        sweep_bidiagonal<Team>(room, block, begin, end);
+      },
       [&](int begin, int end) {
         rotate<Team>(a, m, room.rotations(0), begin, end);
         rotate<Team>(room.second(), n, room.rotations(1), begin, end);
