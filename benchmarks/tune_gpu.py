@@ -38,6 +38,7 @@ BATCH_BYTES = 2**28
 # A lane's share of a matrix. Below the first a thread always wins, and above the last it spills.
 THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
 MOST_ROWS = 6
+MOST_PANEL_ROW_BYTES = 128
 MOST_UNROLLED_ENTRIES = 1024
 # One launch that takes this long is measurement enough.
 STEADY_SECONDS = 2e-3
@@ -75,7 +76,8 @@ def block_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
     if operation in WITH_FACTORS:
         threads = [32, -(-n // 32) * 32]
     for lanes, panel in itertools.product(threads, [8, 16]):
-        yield Variant(operation, dtype, n, lanes, panel)
+        if panel * np.dtype(dtype).itemsize <= MOST_PANEL_ROW_BYTES:
+            yield Variant(operation, dtype, n, lanes, panel)
 
 
 def team_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:

@@ -6,7 +6,7 @@
 
 namespace shoal::block {
 
-constexpr Sweep kUpperAdjoint = cholesky_sweeps(Triangle::kUpper).sweep[0];
+constexpr Sweep kUpperAdjoint{Triangle::kUpper, Diagonal::kStored, Transpose::kConjugate};
 
 // One wave finishes the panel's rows in as many columns as it has lanes.
 template <int kPanel, class Matrix>

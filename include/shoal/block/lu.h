@@ -111,7 +111,7 @@ class LuPanel {
 // One wave needs no second round of an election, so it takes a panel alone if its registers can.
 constexpr int kMostLaneBytes = 256;
 
-constexpr Sweep kUnitLower = lu_sweeps(Transpose::kNone).sweep[0];
+constexpr Sweep kUnitLower{Triangle::kLower, Diagonal::kUnit, Transpose::kNone};
 
 template <int kThreads, int kPanel, class Matrix>
 SHOAL_INLINE auto factor_panel(Matrix a, int first, int* pivots) {
