@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from shoal import linalg
+from shoal.linalg import _hermitian_tangent
 from support.derivatives import central_difference, check_first_order, pulled_back, real_and_complex
 from support.functions import (
     assert_close,
@@ -123,6 +124,12 @@ def test_invalid_pivots_spoil_only_their_own_gradient(trans):
     for x, expected in zip(found, total(lu, pivots, b)[1], strict=True):
         assert np.isnan(x[1]).all()
         assert_close(x[::2], expected[::2])
+
+
+@real_and_complex
+def test_the_gpus_form_of_a_hermitian_tangent(dtype):
+    a = normal((2, 3, 5, 5), dtype)
+    assert_close(_hermitian_tangent._gathered(jnp.asarray(a)), (a + a.mT.conj()) / 2)
 
 
 def singular_matrices(n):

@@ -5,10 +5,10 @@ from typing import Any
 
 from shoal.linalg import _cholesky_operations as ops
 from shoal.linalg._cholesky_fallbacks import cholesky_sweeps
+from shoal.linalg._hermitian_tangent import hermitian_tangent
 from shoal.linalg._matrices import (
     Source,
     adjoint,
-    hermitian,
     identity_like,
     oriented,
     transposed,
@@ -42,7 +42,7 @@ def _cholesky_jvp(primals: Arrays, tangents: Tangents, **params: Any) -> Jvp:
     results = ops.cholesky(*primals, **params)
     factor, upper, source = results[0], params["upper"], params["source"]
     if source == Source.MEAN or not params.get("trusts_tangent"):
-        d_a = hermitian(tangents[0], source)
+        d_a = hermitian_tangent(tangents[0], source)
     else:
         d_a = adjoint(tangents[0]) if upper != (source == Source.UPPER) else tangents[0]
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg import _orthogonal_operations as ops
+from shoal.linalg._hermitian_tangent import hermitian_tangent
 from shoal.linalg._matrices import (
     Trans,
     adjoint,
-    hermitian,
     identity_like,
     lower_triangle,
     reciprocal_or_zero,
@@ -80,7 +80,7 @@ def _qr_triangle_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
 def _eigh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
     """V^H dA V = dw + W w - w W."""
     w, v = ops.eigh(*primals, source=source)
-    moved = product(hermitian(tangents[0], source), v)
+    moved = product(hermitian_tangent(tangents[0], source), v)
     d_v = product(v, product(adjoint(v), moved) * _reciprocal_gaps(w).astype(v.dtype))
     if jnp.iscomplexobj(v):
         d_v -= v * phase_drift(v, d_v)
@@ -89,7 +89,7 @@ def _eigh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
 
 def _eigvalsh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
     w, v = ops.eigh(*primals, source=source)
-    return [w], [_real_column_products(v, product(hermitian(tangents[0], source), v))]
+    return [w], [_real_column_products(v, product(hermitian_tangent(tangents[0], source), v))]
 
 
 def _svd_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
