@@ -23,11 +23,7 @@ def _evaluate(pivots: jax.Array, b: jax.Array, *, undo: bool) -> list[jax.Array]
         return [b]
     pivots, are_valid = checked_pivots(pivots)
     (order,) = pivots_to_permutation(pivots)
-    return [jnp.where(are_valid, _move(b, order, undo), jnp.nan)]
-
-
-def _move(b: jax.Array, order: jax.Array, undo: bool) -> jax.Array:
-    return take_rows(b, _inverse(order) if undo else order)
+    return [jnp.where(are_valid, take_rows(b, _inverse(order) if undo else order), jnp.nan)]
 
 
 def _inverse(order: jax.Array) -> jax.Array:
