@@ -18,8 +18,9 @@ using OneColumn = Specialisation<double, 7, 1, Options{}, 4, 4, 2>;
 using ManyColumns =
     Specialisation<Complex<float>, 8, 0, Options{.transpose = Transpose::kConjugate}, 8, 2, 4>;
 using ManyRows = Specialisation<double, 8, 0, Options{.layout = Layout::kRows}, 8, 2, 4>;
-using OnChip = BlockSpecialisation<float, 35, 35, Options{}, 64, 16, true, 1>;
-using Streamed = BlockSpecialisation<Complex<double>, 99, 99, Options{}, 128, 8, false, 0>;
+using OnChip = BlockSpecialisation<float, 35, 35, Options{}, 64, 16, true, 0, 1>;
+using Streamed = BlockSpecialisation<Complex<double>, 99, 99, Options{}, 128, 8, false, 0, 0>;
+using InStrips = BlockSpecialisation<double, 99, 99, Options{}, 128, 8, false, 24, 1>;
 
 template class ThreadLu<ByThread>;
 template class GroupLu<OneColumn>;
@@ -28,7 +29,9 @@ template class ThreadCholesky<ByThread>;
 template class GroupCholesky<OneColumn>;
 template class GroupCholesky<ManyRows>;
 template class BlockLu<OnChip>;
+template class BlockLu<InStrips>;
 template class BlockCholesky<Streamed>;
+template class BlockCholesky<InStrips>;
 
 constexpr team::Job kJob{
     .method = team::Method::kSvd, .m = 9, .n = 7, .has_vectors = true, .options = {}};

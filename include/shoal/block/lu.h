@@ -26,9 +26,9 @@ struct Moves {
 template <int kThreads, int kWidth, class Matrix>
 class LuPanel {
   using T = typename Matrix::T;
-  static constexpr int M = Matrix::kRows;
+  static constexpr int kRows = Matrix::kRows;
   static constexpr int N = Matrix::kColumns;
-  static constexpr int kSlots = (M + kThreads - 1) / kThreads;
+  static constexpr int kSlots = (kRows + kThreads - 1) / kThreads;
   static constexpr int kLength = kTileColumns<T>;
 
  public:
@@ -36,7 +36,7 @@ class LuPanel {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
       moves_.position[s] = first + s * kThreads + thread();
-      moves_.row[s] = moves_.position[s] < M ? a.order[moves_.position[s]] : 0;
+      moves_.row[s] = moves_.position[s] < kRows ? a.order[moves_.position[s]] : 0;
     }
     for_each_chunk([](bool exists, const T* chunk, T* values) {
       T read[kLength] = {};
@@ -53,7 +53,7 @@ class LuPanel {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
       claims[s] = Claim::of(entry_[s][k], moves_.position[s],
-                            moves_.position[s] >= diagonal && moves_.position[s] < M);
+                            moves_.position[s] >= diagonal && moves_.position[s] < kRows);
     }
     T pivot_row[kWidth];
     auto& election = shared_memory<Election<T, kWidth, kThreads / wave::kWidth>>();
@@ -69,7 +69,7 @@ class LuPanel {
       moves_.position[s] =
           select(moves_.position[s] == other, diagonal,
                  select(moves_.position[s] == diagonal, other, moves_.position[s]));
-      if (moves_.position[s] <= diagonal || moves_.position[s] >= M) continue;
+      if (moves_.position[s] <= diagonal || moves_.position[s] >= kRows) continue;
       entry_[s][k] = multipliers[s];
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; ++j) {
@@ -96,7 +96,7 @@ class LuPanel {
     for (int s = 0; s < kSlots; ++s) {
       SHOAL_UNROLL
       for (int j = 0; j < kWidth; j += kLength) {
-        visit(moves_.position[s] < M && (N % kWidth == 0 || first_ + j < N),
+        visit(moves_.position[s] < kRows && (N % kWidth == 0 || first_ + j < N),
               a_.unmoved(moves_.row[s], first_ + j), &entry_[s][j]);
       }
     }

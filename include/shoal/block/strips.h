@@ -15,7 +15,8 @@ namespace shoal::block {
 template <class Strip, int kLength, int kPanel, class Fetch, class TakeOut>
 SHOAL_INLINE void take_out_earlier_panels(int end, Fetch fetch, TakeOut take_out) {
   using T = typename Strip::T;
-  T* bands = static_cast<T*>(dynamic_memory()) + Strip::kBytes / sizeof(T);
+  constexpr int kStripEntries = Strip::kBytes / sizeof(T);
+  T* bands = static_cast<T*>(dynamic_memory()) + kStripEntries;
   const auto band = [&](int first) { return bands + first / kPanel % 2 * (kLength * kPanel); };
   SHOAL_NO_UNROLL
   for (int next = 0;; next += kPanel) {
