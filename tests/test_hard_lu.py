@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from support import ratios
 from support.backends import every_tier, small_tiers
+from support.functions import assert_close
 from support.matrices import embed, normal, well_conditioned, widen
 
 
@@ -160,10 +161,21 @@ def test_invalid_pivots_give_nan(backend, n, trans):
     lu, pivots, _ = backend.lu_factor(a)
     pivots = pivots.copy()
     spoiled = [0, 5, 9, 18]
-    pivots[spoiled, [0, 1, 2, 3]] = [n, -(2**31), 1, 2**31 - 1]
+    pivots[spoiled, [0, 1, 2, 3]] = [n, -(2**31), -1, 2**31 - 1]
     x = backend.lu_solve(lu, pivots, b, trans)
     assert np.isnan(x[spoiled]).all()
     ratios.assert_solves(*(np.delete(each, spoiled, 0) for each in (a, x, b)), trans)
+
+
+@every_tier
+@pytest.mark.parametrize("trans", [0, 1])
+def test_pivots_may_name_any_row(backend, n, trans):
+    lu, pivots, _ = backend.lu_factor(well_conditioned((19, n, n), "float32"))
+    b, pivots = normal((19, n, 1), "float32"), pivots.copy()
+    pivots[::2] = np.random.default_rng(0).integers(n, size=(10, n))
+    pivots[0] = 0
+    expected = [scipy.linalg.lu_solve(x[:2], x[2], trans) for x in zip(lu, pivots, b, strict=True)]
+    assert_close(backend.lu_solve(lu, pivots, b, trans), np.array(expected), 1e-4)
 
 
 @every_tier

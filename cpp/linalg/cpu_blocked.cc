@@ -130,7 +130,7 @@ class Solver {
       case Operation::kLuSolve: {
         const int* pivots = item<const int>(args_.pivots, n_);
         bool are_valid = true;
-        for (int k = 0; k < n_; ++k) are_valid &= !thread::is_invalid_pivot(pivots[k], k, n_);
+        for (int k = 0; k < n_; ++k) are_valid &= !thread::is_invalid_pivot(pivots[k], n_);
         return {given, pivots, lu_sweeps(options.transpose), are_valid};
       }
       case Operation::kChoSolve:

@@ -74,7 +74,7 @@ class Solve {
     const auto a = arrays.load_matrix(part_);
     if (operation_ == Operation::kLuSolve) {
       arrays.load_pivots();
-      thread::poison_invalid_pivots(a, arrays.pivots());
+      thread::accept_pivots<Arrays::kRoom>(a, arrays.pivots());
     } else if (operation_ == Operation::kSolve || operation_ == Operation::kSolvePos) {
       const auto status = operation_ == Operation::kSolve ? thread::lu_factor(a, arrays.pivots())
                                                           : thread::cholesky(a, part_);

@@ -37,6 +37,14 @@ SHOAL_INLINE void substitute(M factors, B b) {
   thread::substitute(factors, b, kSweeps.sweep[1]);
 }
 
+// No pivot is above its row.
+template <class T, int N, class Row>
+SHOAL_INLINE void solve_with_factors(const T (&lu)[N][N], const int (&pivots)[N], Row (&b)[N]) {
+  SHOAL_UNROLL
+  for (int k = 0; k < N; ++k) thread::exchange_rows(columns(b), k, pivots[k]);
+  op::substitute<lu_sweeps(Transpose::kNone)>(op::view(lu), columns(b));
+}
+
 }  // namespace op
 
 // Overwrites `a` with its factors, and returns the status. Pivots count from 0.
@@ -45,12 +53,14 @@ SHOAL_INLINE int lu_factor(T (&a)[N][N], int (&pivots)[N]) {
   return thread::lu_factor(op::view(a), &pivots[0]);
 }
 
-// Overwrites b with the solution.
+// Overwrites b with the solution. Each pivot is from 0 to N - 1.
 template <class T, int N, class Row>
 SHOAL_INLINE void lu_solve(const T (&lu)[N][N], const int (&pivots)[N], Row (&b)[N]) {
+  int downward[N];
   SHOAL_UNROLL
-  for (int k = 0; k < N; ++k) thread::exchange_rows(op::columns(b), k, pivots[k]);
-  op::substitute<lu_sweeps(Transpose::kNone)>(op::view(lu), op::columns(b));
+  for (int k = 0; k < N; ++k) downward[k] = pivots[k];
+  thread::make_pivots_point_down<N>(&downward[0], Fixed<N>());
+  op::solve_with_factors(lu, downward, b);
 }
 
 // Both of the above. Returns the status.
@@ -58,7 +68,7 @@ template <class T, int N, class Row>
 SHOAL_INLINE int solve(T (&a)[N][N], Row (&b)[N]) {
   int pivots[N];
   const int status = lu_factor(a, pivots);
-  lu_solve(a, pivots, b);
+  op::solve_with_factors(a, pivots, b);
   return status;
 }
 

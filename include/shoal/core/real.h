@@ -113,6 +113,10 @@ SHOAL_INLINE V smaller(V a, V b) {
   return select(b < a, b, a);
 }
 
+// Among the lanes of a SIMD index, whose type overloads these.
+SHOAL_INLINE int lowest(int index) { return index; }
+SHOAL_INLINE int highest(int index) { return index; }
+
 template <class R>
 SHOAL_INLINE R infinity() {
   return Traits<R>::from_exponent_field(IndexOf<R>(2 * Format<ScalarOf<R>>::kBias + 1));

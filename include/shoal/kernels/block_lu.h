@@ -82,14 +82,14 @@ class BlockLu {
     return lu;
   }
 
-  // Finds the order from the caller's pivots. Returns whether some factorization has them.
+  // Finds the order from the caller's pivots. Returns whether they all name a row.
   SHOAL_INLINE bool load_order() {
     if (is_first_wave()) {
       const int* given = task_.template item<const int>(args_.pivots, N);
       bool is_invalid = false;
       for (int k = wave::lane(); k < N; k += wave::kWidth) {
         shared().pivots[k] = given[k];
-        is_invalid |= thread::is_invalid_pivot(given[k], k, N);
+        is_invalid |= thread::is_invalid_pivot(given[k], N);
       }
       is_invalid = wave::any(is_invalid);
       wave::sync();

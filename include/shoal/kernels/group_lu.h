@@ -78,14 +78,14 @@ class GroupLu {
     return Work::template shared<Use::kPivots, group::Tile<int, 1, N, kLanes>>();
   }
 
-  // As thread::poison_invalid_pivots.
+  // As in thread::accept_pivots.
   SHOAL_INLINE void poison_invalid_pivots() {
     int* pivots = pivot_tile().row(0);
     int invalid = 0;
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) {
       const int k = Slot::row(s);
-      if (Slot::exists(s) && thread::is_invalid_pivot(pivots[k], k, N)) {
+      if (Slot::exists(s) && thread::is_invalid_pivot(pivots[k], N)) {
         pivots[k] = k;
         invalid = 1;
       }

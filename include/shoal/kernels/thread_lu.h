@@ -31,7 +31,7 @@ class ThreadLu {
     work_.fetch(pivot_tile(), args_.pivots);
     const auto lu = arrays_.load_matrix();
     pivot_tile().read_row(0, pivots_);
-    thread::poison_invalid_pivots(lu, pivots_);
+    thread::accept_pivots<N>(lu, pivots_);
     solve_with(lu);
   }
 

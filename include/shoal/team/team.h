@@ -16,11 +16,7 @@
 
 namespace shoal::team {
 
-// A SIMD type overloads these three.
-SHOAL_INLINE int lowest(int index) { return index; }
-SHOAL_INLINE int highest(int index) { return index; }
-
-// The entry at `index`, among `count` that are `stride` apart.
+// The entry at `index`, among `count` that are `stride` apart. A SIMD type overloads this.
 template <class V>
 SHOAL_INLINE V pick(const V* entries, int /*count*/, int index, int stride) {
   return entries[index * stride];

@@ -24,18 +24,19 @@ SHOAL_INLINE void solve_with_factors(M factors, const Index* pivots, B b, const 
 
 // Makes pivots that came from a caller safe to use. An invalid one is replaced, and the last
 // diagonal entry becomes NaN, which reaches the whole of every solution.
-template <class M, class Index>
-SHOAL_INLINE void poison_invalid_pivots(M lu, Index* pivots) {
+template <int kMostRows, class M, class Index>
+SHOAL_INLINE void accept_pivots(M lu, Index* pivots) {
   using V = ValueOf<M>;
   const int n = lu.rows;
   auto any_invalid = Index(0) != Index(0);
   SHOAL_UNROLL
   for (int k = 0; k < n; ++k) {
-    const auto invalid = is_invalid_pivot(pivots[k], k, n);
+    const auto invalid = is_invalid_pivot(pivots[k], n);
     pivots[k] = select(invalid, Index(k), pivots[k]);
     any_invalid = any_invalid || invalid;
   }
   lu(n - 1, n - 1) = select(any_invalid, not_a_number<V>(), lu(n - 1, n - 1));
+  make_pivots_point_down<kMostRows>(pivots, lu.rows);
 }
 
 }  // namespace shoal::thread

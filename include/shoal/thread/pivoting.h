@@ -56,10 +56,42 @@ SHOAL_INLINE void exchange_columns(M a, int k, Index other) {
   });
 }
 
-// Whether no factorization of size n can have `pivot` as its pivot k.
+// Whether `pivot` names no row of n.
 template <class Index>
-SHOAL_INLINE auto is_invalid_pivot(Index pivot, int k, int n) {
-  return larger(smaller(pivot, Index(n - 1)), Index(k)) != pivot;
+SHOAL_INLINE auto is_invalid_pivot(Index pivot, int n) {
+  return larger(smaller(pivot, Index(n - 1)), Index(0)) != pivot;
+}
+
+// Like laswp, a caller may exchange a row with one above it, which `exchange_rows` cannot. This
+// finds the pivots that leave the same order without doing so. `kMostRows` is at least n.
+template <int kMostRows, class Index, class Size>
+SHOAL_INLINE void make_pivots_point_down(Index* pivots, Size n) {
+  Index farthest_up(0);
+  SHOAL_UNROLL
+  for (int k = 0; k < n; ++k) farthest_up = larger(farthest_up, Index(k) - pivots[k]);
+  if (highest(farthest_up) == 0) return;
+
+  Index destinations[kMostRows];
+  SHOAL_UNROLL
+  for (int i = 0; i < n; ++i) {
+    Index row(i);
+    SHOAL_UNROLL
+    for (int k = 0; k < n; ++k) {
+      row = select(row == Index(k), pivots[k], select(row == pivots[k], Index(k), row));
+    }
+    destinations[i] = row;
+  }
+  SHOAL_UNROLL
+  for (int k = 0; k < n; ++k) {
+    pivots[k] = Index(k);
+    SHOAL_UNROLL
+    for (int i = 0; i < n; ++i) {
+      if (i <= k) continue;
+      const auto is_bound_here = destinations[i] == Index(k);
+      pivots[k] = select(is_bound_here, Index(i), pivots[k]);
+      destinations[i] = select(is_bound_here, destinations[k], destinations[i]);
+    }
+  }
 }
 
 }  // namespace shoal::thread

@@ -14,7 +14,7 @@ from shoal.linalg._matrices import indices_like
 
 
 def exchange_rows(pivots: jax.Array, b: jax.Array, *, undo: bool) -> jax.Array:
-    """P b, or with `undo` P^T b. It is NaN for pivots that no factorization has."""
+    """P b, or with `undo` P^T b. It is NaN for a pivot that names no row."""
     return _exchange(pivots, b, undo=undo)[0]
 
 

@@ -62,7 +62,7 @@ def lu_solve(
         check_finite: Ignored, as in JAX.
 
     Returns:
-        The solutions, which are NaN where the pivots are not those of any factorization.
+        The solutions, which are NaN where a pivot is not from 0 to n - 1.
     """
     lu, pivots = check.as_pair("lu_solve", "(lu, pivots)", lu_and_piv)
     x: Array = _lu_solve(lu, pivots, b, check.as_trans("lu_solve", trans))

@@ -25,7 +25,7 @@ def status_of(lu: jax.Array) -> jax.Array:
 
 def checked_pivots(pivots: jax.Array) -> tuple[jax.Array, jax.Array]:
     """Pivots that are safe to use, and for each matrix whether they are those given."""
-    is_valid = (pivots >= indices_like(pivots)) & (pivots < pivots.shape[-1])
+    is_valid = (pivots >= 0) & (pivots < pivots.shape[-1])
     safe = jnp.where(is_valid, pivots, indices_like(pivots))
     return safe, jnp.all(is_valid, axis=-1)[..., None, None]
 
