@@ -1,7 +1,9 @@
 """Triton kernels: compiled everywhere, and run on a GPU."""
 
 import inspect
+import linecache
 import re
+import runpy
 import sys
 
 import jax
@@ -82,3 +84,31 @@ def test_bad_kernels(monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(ImportError, match=r"jax-shoal\[triton\]"):
         kernels.Triton(weigh, items_per_block=1)
+
+
+@triton.jit
+def apply(x, y, step: tl.constexpr, steps: tl.constexpr):
+    tl.store(y, steps[0](step(tl.load(x))))
+
+
+def test_cache_follows_functions_in_constants_and_the_environment(tmp_path, monkeypatch):
+    def edited(name, factor):
+        """Always in the same file and line."""
+        path = tmp_path / f"{name}.py"
+        path.write_text(f"import triton\n@triton.jit\ndef {name}(x):\n    return x * {factor}\n")
+        linecache.clearcache()
+        return runpy.run_path(str(path), run_name=__name__)[name]
+
+    def build(first, second):
+        constants = {"step": edited("first", first), "steps": (edited("second", second),)}
+        kernel = kernels.Triton(apply, items_per_block=1, constants=constants)
+        op = shoal.Op("apply", "()->()", kernel)
+        instance = instance_of(op, "cuda", (1,))
+        return kernel._identity(kernel._bind(instance)), kernel._compile(instance, "sm_90")
+
+    original = build(3, 5)
+    assert build(3, 5) == original
+    built = [original, build(7, 5), build(3, 7)]
+    monkeypatch.setenv("TRITON_DISABLE_LINE_INFO", "1")
+    identities, binaries = zip(*built, build(3, 5), strict=True)
+    assert len(set(identities)) == len(set(binaries)) == 4

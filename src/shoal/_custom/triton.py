@@ -1,10 +1,14 @@
 """A Triton kernel, which the `triton` package compiles and Shoal launches."""
 
+import hashlib
 import importlib
 import inspect
 import json
 import math
+import os
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from _shoal_jax_plugin import _native
@@ -95,7 +99,7 @@ class Triton(Kernel):
                 {key: x.code for key, x in built.items()}, entry, binding.offsets, sized
             )
 
-        return call_program(instance, operands, (self._function.cache_key, binding, launch), build)
+        return call_program(instance, operands, (self._identity(binding), launch), build)
 
     def _compile(self, instance: Instance, architecture: str) -> bytes:
         instance = instance.copying(self._needs_copy)
@@ -148,10 +152,35 @@ class Triton(Kernel):
             binding.aligned.append("count")
         return binding
 
+    def _identity(self, binding: _Binding) -> str:
+        """All that the compiled code depends on, but the architecture."""
+        triton = self._triton
+
+        def describe(constant: Any) -> Any:
+            if isinstance(constant, triton.language.constexpr):
+                return describe(constant.value)
+            if isinstance(constant, tuple | list | triton.language.tuple):
+                return type(constant).__name__, [*map(describe, constant)]
+            # A function's text gives only its name.
+            return repr(constant), getattr(constant, "cache_key", None)
+
+        constants = {name: describe(value) for name, value in binding.constants.items()}
+        libraries = dict(binding.options.get("extern_libs") or {}).values()
+        variables = {name: x for name, x in os.environ.items() if name.startswith("TRITON_")}
+        variables |= triton._C.libtriton.get_cache_invalidating_env_vars()
+        parts = (
+            triton.__version__,
+            self._function.cache_key,
+            binding._replace(constants=constants),
+            [hashlib.sha256(Path(x).read_bytes()).hexdigest() for x in libraries],
+            sorted(variables.items()),
+        )
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
     def _binary(self, instance: Instance, binding: _Binding, architecture: str) -> _Binary:
         """Triton has a cache too, but takes long to work out its key."""
         cache = _native.DiskCache.from_environment()
-        key = repr((self._triton.__version__, architecture, self._function.cache_key, binding))
+        key = repr((architecture, self._identity(binding)))
         if (stored := cache.read(key)) is not None:
             description, code = stored.split(b"\n", 1)
             return _Binary(code, *json.loads(description))
@@ -168,6 +197,8 @@ class Triton(Kernel):
             target = "hip", processor, 64 if processor.startswith("gfx9") else 32  # type: ignore[assignment]
         hints = {(function.arg_names.index(name),): _ALIGNED for name in binding.aligned}
         source = triton.compiler.ASTSource(function, binding.types, binding.constants, hints)
+        # Triton's own cache would miss an edit to a function that is inside a tuple.
+        source.hash = partial(self._identity, binding)
         # Triton's releases differ in their default, which would change a kernel's rounding.
         options = {"enable_fp_fusion": True, **binding.options}
         try:
