@@ -31,7 +31,6 @@ namespace shoal::wave {
 
 constexpr int kWidth = SHOAL_WAVE_WIDTH;
 // As on the hardware of each width.
-constexpr bool kHasReductions = kWidth == 32;
 
 inline int lane() { return emulator::thread() % kWidth; }
 

@@ -10,7 +10,7 @@
 //   shuffle(word, source, width)     `word` of lane `source % width` among each `width` lanes
 //   shuffle_xor(word, mask)          `word` of lane `lane() ^ mask`
 //   any(condition)                   whether it holds in some lane
-//   kHasReductions, reduce_max(word) the wave's largest word, if one instruction finds it
+//   reduce_max(word)                 the wave's largest word
 //   start_copy(shared, global)       begins to copy an aligned object of 4, 8 or 16 bytes
 //   finish_copies()                  waits for the whole wave's copies, and syncs
 //

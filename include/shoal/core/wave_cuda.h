@@ -23,13 +23,15 @@ SHOAL_INLINE int shuffle_xor(int word, int mask) { return __shfl_xor_sync(kAllLa
 
 SHOAL_INLINE bool any(bool condition) { return __any_sync(kAllLanes, condition); }
 
+SHOAL_INLINE int reduce_max(int word) {
 #if __CUDA_ARCH__ >= 800
-constexpr bool kHasReductions = true;
-SHOAL_INLINE int reduce_max(int word) { return __reduce_max_sync(kAllLanes, word); }
+  return __reduce_max_sync(kAllLanes, word);
 #else
-constexpr bool kHasReductions = false;
-SHOAL_INLINE int reduce_max(int word);
+  SHOAL_UNROLL
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) word = max(word, shuffle_xor(word, mask));
+  return word;
 #endif
+}
 
 template <class Chunk>
 SHOAL_INLINE void start_copy(Chunk* shared, const Chunk* global) {

@@ -34,8 +34,11 @@ SHOAL_INLINE int shuffle_xor(int word, int mask) { return __shfl_xor(word, mask,
 
 SHOAL_INLINE bool any(bool condition) { return __any(condition); }
 
-constexpr bool kHasReductions = false;
-SHOAL_INLINE int reduce_max(int word);
+SHOAL_INLINE int reduce_max(int word) {
+  SHOAL_UNROLL
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) word = max(word, shuffle_xor(word, mask));
+  return word;
+}
 
 template <class Chunk>
 SHOAL_INLINE void start_copy(Chunk* shared, const Chunk* global) {

@@ -45,7 +45,7 @@ struct Group {
   }
 
   static SHOAL_INLINE int max(int value) {
-    if constexpr (kLanes == wave::kWidth && wave::kHasReductions) {
+    if constexpr (kLanes == wave::kWidth) {
       return wave::reduce_max(value);
     } else {
       return reduce(value, [](int a, int b) { return larger(a, b); });
