@@ -57,10 +57,10 @@ def test_wrong_kernel(diagnose, monkeypatch, factor):
 
 def test_gpu_without_its_libraries(diagnose, monkeypatch):
     class Missing:
-        def driver(self):
+        def driver(self, *_):
             raise RuntimeError("Install it")
 
-        compiler = driver
+        compiler = device = driver
 
     monkeypatch.setattr(checks, "GPU_RUNTIMES", {"rocm": Missing()})
     monkeypatch.setattr(checks, "_devices_of", lambda _: [])

@@ -7,7 +7,7 @@
 
 namespace shoal::gpu::cuda {
 
-Result<const Compiler*> compiler();
+Result<const Compiler*> compiler(const std::string& architecture);
 Result<const Driver*> driver();
 
 // The newest major version of CUDA that the driver runs, if there is a driver.

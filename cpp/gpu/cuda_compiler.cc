@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <charconv>
-#include <string_view>
 
 #include "common/environment.h"
 #include "gpu/cuda.h"
@@ -13,6 +12,18 @@ namespace fs = std::filesystem;
 
 constexpr int kOldestMajor = 12;  // the first with C++20
 constexpr int kNewestMajor = 13;
+// NVRTC 13 has dropped the GPUs before this one.
+constexpr int kTuring = 75;
+
+// The number in a name such as "sm_90" or "compute_90", or 0.
+int capability_of(const std::string& architecture) {
+  int capability = 0;
+  if (architecture.starts_with("sm_") || architecture.starts_with("compute_")) {
+    const std::string digits = architecture.substr(architecture.find('_') + 1);
+    std::from_chars(digits.data(), digits.data() + digits.size(), capability);
+  }
+  return capability;
+}
 
 // The part of nvrtc.h that hipRTC does not share.
 struct Queries {
@@ -61,22 +72,18 @@ class Nvrtc final : public Compiler {
 
  private:
   // A GPU that NVRTC does not know gets PTX for an older one, and the driver finishes the job.
-  Result<std::string> nearest_target(std::string_view architecture) const {
-    constexpr std::string_view kPrefix = "sm_";
-    int wanted = 0;
-    if (architecture.starts_with(kPrefix)) {
-      const std::string digits(architecture.substr(kPrefix.size()));
-      std::from_chars(digits.data(), digits.data() + digits.size(), wanted);
-    }
+  Result<std::string> nearest_target(const std::string& architecture) const {
+    const int wanted = capability_of(architecture);
     int nearest = 0;
     for (const int known : architectures_) {
       if (known <= wanted) nearest = std::max(nearest, known);
     }
     if (nearest == 0) {
-      return error(library_.title, " cannot compile for ", architecture,
-                   ". GPUs older than sm_75 need \"jax[cuda12]\"");
+      return error(library_.title, " (", library_.file.string(), ") cannot compile for ",
+                   architecture);
     }
-    return concatenate(nearest == wanted ? "sm_" : "compute_", nearest);
+    const bool is_native = nearest == wanted && architecture.starts_with("sm_");
+    return concatenate(is_native ? "sm_" : "compute_", nearest);
   }
 
   Rtc rtc_;
@@ -86,7 +93,7 @@ class Nvrtc final : public Compiler {
 };
 
 // Prefers the copy that the host has loaded, then a package's, then the system's.
-Result<SharedLibrary> find_library() {
+Result<SharedLibrary> find_library(int newest_major) {
   if (const std::string chosen = environment_variable("SHOAL_NVRTC"); !chosen.empty()) {
     auto library = SharedLibrary::open(chosen);
     if (!library) return error("SHOAL_NVRTC names ", library.error().message);
@@ -94,7 +101,7 @@ Result<SharedLibrary> find_library() {
   }
   // A driver cannot load the code of a later major version.
   const int newest =
-      std::clamp(driver_major_version().value_or(kNewestMajor), kOldestMajor, kNewestMajor);
+      std::clamp(driver_major_version().value_or(newest_major), kOldestMajor, newest_major);
   std::vector<fs::path> folders = in_packages({"nvidia/cu13/lib", "nvidia/cuda_nvrtc/lib"});
   folders.emplace_back(SharedLibrary::kSystemSearch);
   if (const fs::path root = environment_variable("CUDA_HOME"); !root.empty()) {
@@ -104,8 +111,8 @@ Result<SharedLibrary> find_library() {
   return SharedLibrary::find("libnvrtc", kOldestMajor, newest, folders);
 }
 
-Result<const Compiler*> open_compiler() {
-  Result<SharedLibrary> library = find_library();
+Result<const Compiler*> open_compiler(int newest_major, const char* remedy) {
+  Result<SharedLibrary> library = find_library(newest_major);
   Queries queries{};
   if (library) {
     library->bind(queries.version, "nvrtcVersion");
@@ -116,17 +123,22 @@ Result<const Compiler*> open_compiler() {
       library ? Rtc::bind(*library, "nvrtc", {"CUBIN", "PTX"}) : library.error();
   if (!rtc) {
     return error("NVRTC, which compiles Shoal's GPU kernels, could not be loaded (",
-                 rtc.error().message,
-                 "). Install \"jax[cuda13]\" or \"jax[cuda12]\" to match the driver, or set "
-                 "SHOAL_NVRTC to the path of libnvrtc.so");
+                 rtc.error().message, "). ", remedy,
+                 ", or set SHOAL_NVRTC to the path of libnvrtc.so");
   }
   return new Nvrtc(*rtc, queries, library->file_of("nvrtcVersion"));
 }
 
 }  // namespace
 
-Result<const Compiler*> compiler() {
-  static const auto* const opened = new Result(open_compiler());
+Result<const Compiler*> compiler(const std::string& architecture) {
+  if (const int capability = capability_of(architecture); capability > 0 && capability < kTuring) {
+    static const auto* const oldest = new Result(open_compiler(
+        kOldestMajor, R"(GPUs older than sm_75 need NVRTC 12. Install "jax[cuda12]")"));
+    return *oldest;
+  }
+  static const auto* const opened = new Result(
+      open_compiler(kNewestMajor, R"(Install "jax[cuda13]" or "jax[cuda12]" to match the driver)"));
   return *opened;
 }
 

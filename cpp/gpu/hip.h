@@ -6,7 +6,7 @@
 
 namespace shoal::gpu::hip {
 
-Result<const Compiler*> compiler();
+Result<const Compiler*> compiler(const std::string& architecture);
 Result<const Driver*> driver();
 
 // One of ROCm's libraries, such as "libhiprtc", from ROCm 6 or later.

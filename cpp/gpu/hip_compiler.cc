@@ -49,7 +49,7 @@ Result<const Compiler*> open_compiler() {
 
 }  // namespace
 
-Result<const Compiler*> compiler() {
+Result<const Compiler*> compiler(const std::string& /*architecture*/) {
   static const auto* const opened = new Result(open_compiler());
   return *opened;
 }

@@ -16,7 +16,7 @@ template <class T, class Use>
 Result<T> with_compiler(const Vendor& vendor, const std::string& architecture, Use use) {
   const ExitGuard guard;
   if (const Status open = guard.status(); !open) return open.error();
-  const auto compiler = vendor.compiler();
+  const auto compiler = vendor.compiler(architecture);
   if (!compiler) return compiler.error();
   const auto options = (*compiler)->options(architecture);
   if (!options) return options.error();
@@ -41,6 +41,12 @@ Result<Device*> Runtime::device(int ordinal) {
     if (!driver) return driver.error();
     return (*driver)->describe(ordinal);
   });
+}
+
+Status Runtime::impersonate(int ordinal, const Device& older) {
+  const auto kept = devices_.get(ordinal, [&]() -> Result<Device> { return older; });
+  if ((*kept)->architecture == older.architecture) return {};
+  return error("device ", ordinal, " is already in use as ", (*kept)->architecture);
 }
 
 Result<Compilation> Runtime::compile(const std::string& text, const std::string& architecture,

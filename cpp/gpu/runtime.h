@@ -28,6 +28,9 @@ class Runtime {
 
   Result<Device*> device(int ordinal);
 
+  // Treats a device as an older one, to test that one's code. Fails once the device is in use.
+  Status impersonate(int ordinal, const Device& older);
+
   // Runs the compiler, whatever the caches hold. The text may include `headers`, and Shoal's own.
   Result<Compilation> compile(const std::string& text, const std::string& architecture,
                               std::span<const Header> headers = {}) const;

@@ -82,7 +82,8 @@ class Driver {
 
 // Each function opens its library on first use, or says what to install.
 struct Vendor {
-  Result<const Compiler*> (*compiler)();
+  // For that architecture. Given none, it is the compiler that most devices get.
+  Result<const Compiler*> (*compiler)(const std::string& architecture);
   Result<const Driver*> (*driver)();
 };
 

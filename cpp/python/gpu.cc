@@ -1,7 +1,4 @@
-#include <unistd.h>
-
 #include <bit>
-#include <memory>
 
 #include "common/shared_library.h"
 #include "gpu/disk_cache.h"
@@ -10,29 +7,13 @@
 #include "gpu/runtime.h"
 #include "linalg/gpu_plan.h"
 #include "python/bindings.h"
+#include "python/gil.h"
 
 namespace shoal::python {
 namespace {
 
 using gpu::Runtime;
 using nb::literals::operator""_a;
-
-// Before 3.14, a Python that is exiting ends a daemon thread here, by unwinding its stack. That
-// would abort the process in nanobind's frames, so the thread waits for the exit instead.
-void take_gil(PyThreadState* thread) {
-  try {
-    PyEval_RestoreThread(thread);
-  } catch (...) {
-    for (;;) pause();
-  }
-}
-
-// For calls that may run the compiler.
-template <class Call>
-auto without_gil(Call call) {
-  const std::unique_ptr<PyThreadState, decltype(&take_gil)> released(PyEval_SaveThread(), take_gil);
-  return value_or_raise(call());
-}
 
 template <class Part>
 auto library_of(Result<const Part*> part) {
@@ -78,7 +59,16 @@ void define_runtime(nb::module_& module) {
 
   nb::class_<Runtime>(module, "Runtime", nb::never_destruct())
       .def("driver", [](const Runtime& self) { return library_of(self.vendor().driver()); })
-      .def("compiler", [](const Runtime& self) { return library_of(self.vendor().compiler()); })
+      .def(
+          "compiler",
+          [](const Runtime& self, const std::string& architecture) {
+            return library_of(self.vendor().compiler(architecture));
+          },
+          "architecture"_a = "")
+      .def("impersonate",
+           [](Runtime& self, int ordinal, const gpu::Device& older) {
+             value_or_raise(self.impersonate(ordinal, older));
+           })
       .def("device",
            [](Runtime& self, int ordinal) { return *value_or_raise(self.device(ordinal)); })
       .def("owner_of",

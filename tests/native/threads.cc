@@ -93,8 +93,9 @@ struct FakeGpu final : gpu::Compiler, gpu::Driver {
 };
 
 const FakeGpu kGpu;
-constexpr gpu::Vendor kVendor = {.compiler = []() -> Result<const gpu::Compiler*> { return &kGpu; },
-                                 .driver = []() -> Result<const gpu::Driver*> { return &kGpu; }};
+constexpr gpu::Vendor kVendor = {
+    .compiler = [](const std::string&) -> Result<const gpu::Compiler*> { return &kGpu; },
+    .driver = []() -> Result<const gpu::Driver*> { return &kGpu; }};
 
 // Each kernel is compiled once, and loaded once on each of two devices.
 void gpu_kernels() {

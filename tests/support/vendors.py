@@ -8,6 +8,7 @@ import pytest
 
 FOLDER = Path(os.environ.get("SHOAL_TEST_VENDORS", "")).absolute()
 AARCH64_TOOLS = FOLDER / "aarch64/bin"
+NVRTC_12_PACKAGES = FOLDER / "nvrtc12"
 HIP_HEADERS = FOLDER / "hip-headers"
 CUDA_PLUGIN = FOLDER / f"cuda-{jaxlib.__version__}/jax_plugins/xla_cuda13/xla_cuda_plugin.so"
 CUDA_PLUGINS_HEADERS = FOLDER / f"cuda-{jaxlib.__version__}/include"

@@ -66,7 +66,7 @@ class CompiledKernel(Kernel):
 
     def _binary(self, instance: Instance, text: str, snapshot: Snapshot, target: str) -> bytes:
         runtime = runtime_of(instance)
-        runtime.compiler()  # That it is missing is no fault of the source.
+        runtime.compiler(target)  # That it is missing is no fault of the source.
         return self._explaining(
             instance, snapshot, target, lambda: runtime.binary(text, target, snapshot.headers)
         )

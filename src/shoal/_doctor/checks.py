@@ -6,6 +6,7 @@ import platform
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 import jax
 
@@ -46,7 +47,8 @@ def processor() -> Findings:
 def gpu_libraries() -> Findings:
     for name, runtime in GPU_RUNTIMES.items():
         is_needed = bool(_devices_of(name))
-        for part, locate in {"driver": runtime.driver, "compiler": runtime.compiler}.items():
+        parts = {"driver": runtime.driver, "compiler": partial(_compiler_for_first_gpu, name)}
+        for part, locate in parts.items():
             try:
                 yield Finding(f"{name} {part}", "{}, at {}".format(*locate()))
             except RuntimeError as error:
@@ -134,6 +136,11 @@ def _devices_of(name: str) -> list[jax.Device]:
         return list(jax.local_devices(backend=name))
     except RuntimeError:
         return []
+
+
+def _compiler_for_first_gpu(name: str) -> tuple[str, Path]:
+    runtime = GPU_RUNTIMES[name]
+    return runtime.compiler(runtime.device(0).architecture if _has_driver(name) else "")
 
 
 def _has_driver(name: str) -> bool:
