@@ -6,6 +6,7 @@
 #include "linalg/gpu.h"
 #include "linalg/gpu_plan.h"
 #include "python/bindings.h"
+#include "python/gil.h"
 
 namespace shoal::python {
 namespace {
@@ -68,6 +69,15 @@ linalg::Winner winner(std::string_view platform, std::string_view operation, std
       make_problem(operation, dtype, n, batch, columns, {}, gpu::kLeastSharedBytes));
 }
 
+// As a handler's initialize stage does it.
+void prepare(gpu::Runtime& runtime, int ordinal, std::string_view operation, std::string_view dtype,
+             Size n, Int64 batch, Int64 columns, const Attributes& attributes) {
+  const int shared_bytes = value_or_raise(runtime.device(ordinal))->shared_bytes;
+  const linalg::Problem problem =
+      make_problem(operation, dtype, n, batch, columns, attributes, shared_bytes);
+  without_gil([&] { return linalg::prepare_on_gpu(runtime, ordinal, problem); });
+}
+
 // As a handler does it, but with no arrays: the kernel sees an empty batch.
 void rehearse(gpu::Runtime& runtime, int ordinal, std::string_view operation,
               std::string_view dtype, int n, Int64 batch, Int64 columns,
@@ -113,6 +123,7 @@ void define_linalg(nb::module_& module) {
       .def_ro("slices", &linalg::GpuPlan::slices);
   module.def("plan_for_gpu", plan, "device"_a, "operation"_a, "dtype"_a, "n"_a, "batch"_a,
              "columns"_a = 1, "attributes"_a = nb::dict(), "lanes_and_panel"_a = nb::none());
+  module.def("prepare_on_gpu", prepare);
   module.def("rehearse_on_gpu", rehearse, "runtime"_a, "ordinal"_a, "operation"_a, "dtype"_a, "n"_a,
              "batch"_a, "columns"_a = 1, "attributes"_a = nb::dict());
 }

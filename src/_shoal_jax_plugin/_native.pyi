@@ -144,6 +144,17 @@ def plan_for_gpu(
     attributes: Mapping[str, int] = {},
     lanes_and_panel: tuple[int, int] | None = None,
 ) -> GpuPlan: ...
+def prepare_on_gpu(
+    runtime: Runtime,
+    ordinal: int,
+    operation: str,
+    dtype: str,
+    n: int | tuple[int, int],
+    batch: int,
+    columns: int,
+    attributes: dict[str, int],
+    /,
+) -> None: ...
 def rehearse_on_gpu(
     runtime: Runtime,
     ordinal: int,

@@ -12,13 +12,16 @@ FOLDER = Path(_native.__file__).parents[1] / "shoal"
 GPU_RUNTIMES = {"cuda": _native.CUDA, "rocm": _native.ROCM}
 
 
-def local_gpus(platform: str) -> list[_native.Device]:
+def local_ordinals(platform: str) -> list[int]:
     """There are none while compiling for GPUs that are elsewhere."""
     try:
-        devices = jax.local_devices(backend=platform)
+        return [each.local_hardware_id for each in jax.local_devices(backend=platform)]
     except RuntimeError:
         return []
-    return [GPU_RUNTIMES[platform].device(each.local_hardware_id) for each in devices]
+
+
+def local_gpus(platform: str) -> list[_native.Device]:
+    return [GPU_RUNTIMES[platform].device(ordinal) for ordinal in local_ordinals(platform)]
 
 
 def include_dir() -> Path:

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import jax
 from jax import Array
 from jax.interpreters import mlir
 
 from _shoal_jax_plugin.targets import PLATFORMS
 from shoal import _compat
+from shoal._installation import GPU_RUNTIMES
 from shoal._ops import Operation, routing
 from shoal._ops.signature import Shape
 from shoal.linalg import _cholesky_operations as cholesky_ops
@@ -188,4 +190,22 @@ def _reason_to_decline(
     if not translation.covers(**params):
         return "there is no kernel for these options"
     shapes = translation.operand_shapes(*(aval.shape for aval in avals), **params)
-    return translation.operation.reason_to_decline(platform, context, shapes, stands_in=True)
+    reason = translation.operation.reason_to_decline(platform, context, shapes, stands_in=True)
+    if reason or platform not in GPU_RUNTIMES:
+        return reason
+    return _reason_a_kernel_is_missing(partial(translation.evaluate, **params), platform, context)
+
+
+def _reason_a_kernel_is_missing(
+    evaluate: Callable[..., Sequence[Array]], platform: str, context: _compat.LoweringRuleContext
+) -> str | None:
+    """Only tracing tells which kernels a translation calls, and with which options."""
+    avals: Sequence[Any] = context.avals_in
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), ())):
+        traced = jax.make_jaxpr(evaluate)(*(jax.ShapeDtypeStruct(x.shape, x.dtype) for x in avals))
+    for equation in traced.eqns:
+        if isinstance(operation := Operation.owner_of(equation.primitive), Operation):
+            inner = context.replace(avals_in=[x.aval for x in equation.invars])
+            if reason := operation.reason_kernel_is_missing(platform, inner, equation.params):
+                return reason
+    return None

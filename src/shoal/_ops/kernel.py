@@ -30,5 +30,10 @@ class Kernel:
     """Whether JAX has measured faster. A call that stands in for JAX's own yields sooner."""
     workspace_bytes: Callable[[Workload, dict[str, int]], int]
     """For each item, given the attributes. A workspace is a last result, which XLA allocates."""
+    find_build_error: Callable[[Workload, dict[str, int]], str | None]
+    """Compiles and loads it for the GPUs that are here, and says why if that fails."""
     attributes: Sequence[str] = ()
     """The operation's keyword arguments that the kernel gets, as int32."""
+
+    def pick_attributes(self, params: Mapping[str, Any]) -> dict[str, int]:
+        return {name: int(params[name]) for name in self.attributes}

@@ -1,6 +1,7 @@
 """A primitive that runs one of Shoal's own kernels, or JAX's operations where that is better."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -86,6 +87,19 @@ class Operation(BatchedPrimitive):
             return "JAX has measured faster at this shape"
         return None
 
+    def reason_kernel_is_missing(
+        self, platform: str, context: _compat.LoweringRuleContext, params: Mapping[str, Any]
+    ) -> str | None:
+        """For a call that stands in for JAX's own, which must not fail where JAX would not."""
+        if self.kernel is None:
+            return None
+        avals: Sequence[Any] = context.avals_in
+        _, workload = self._workload(platform, context, [aval.shape for aval in avals])
+        if error := self.kernel.find_build_error(workload, self.kernel.pick_attributes(params)):
+            _warn_once(platform, self.name, error)
+            return "the kernel cannot be built for this device"
+        return None
+
     def _sizes(self, shapes: Sequence[Shape], params: Mapping[str, Any]) -> Mapping[str, Any]:
         sizes = self.signature.sizes(shapes)
         return {**sizes, **self.derive_sizes(sizes, params)}
@@ -118,11 +132,12 @@ class Operation(BatchedPrimitive):
         avals: Sequence[Any] = context.avals_in
         shapes = [aval.shape for aval in avals]
         reason = self.reason_to_decline(platform, context, shapes, stands_in)
+        if stands_in and platform and not reason:
+            reason = self.reason_kernel_is_missing(platform, context, params)
         run = self.fallback
         if self.kernel and platform and not reason:
             workload = self._workload(platform, context, shapes)[1]
-            attributes = {name: int(params[name]) for name in self.kernel.attributes}
-            workspace = self.kernel.workspace_bytes(workload, attributes)
+            workspace = self.kernel.workspace_bytes(workload, self.kernel.pick_attributes(params))
             run = partial(self._call_kernel, self.kernel, workspace)
         devices = _compat.count_automatic_devices(context)
         evaluate = partial(self._evaluate, partial(run, **params), devices)
@@ -163,3 +178,17 @@ class Operation(BatchedPrimitive):
         attributes = {name: np.int32(params[name]) for name in kernel.attributes}
         outputs = custom_call(kernel.target, self.signature, operands, results, attributes)
         return [outputs[0].mT if by_rows else outputs[0], *outputs[1:count]]
+
+
+_warned_platforms: set[str] = set()
+
+
+def _warn_once(platform: str, name: str, error: str) -> None:
+    if platform not in _warned_platforms:
+        _warned_platforms.add(platform)
+        warnings.warn(
+            f"Shoal cannot build its {name} kernel for this {platform} device. It leaves that "
+            f"call to JAX, and without further warning any other like it. {error}",
+            RuntimeWarning,
+            stacklevel=1,
+        )

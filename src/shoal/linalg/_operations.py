@@ -4,16 +4,19 @@
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
 import numpy as np
 
 from _shoal_jax_plugin import _native
-from shoal._installation import GPU_RUNTIMES, local_gpus
+from shoal._installation import GPU_RUNTIMES, local_gpus, local_ordinals
 from shoal._ops import Kernel, Operation, Signature, Workload
 from shoal.linalg._matrices import extents
+
+# As the native library takes it: operation, type, shape, batch and right-hand sides.
+_Problem = tuple[str, str, tuple[int, int], int, int]
 
 
 def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
@@ -44,6 +47,7 @@ def define(
             find_limit=partial(_find_limit, _native.largest_size_of(name)),
             yields_to_jax=partial(_yields_to_jax, name),
             workspace_bytes=partial(_workspace_bytes, name),
+            find_build_error=partial(_find_build_error, name),
             attributes=_native.attributes_of(name),
         ),
         has_columns="k" in signature,
@@ -66,8 +70,8 @@ def _find_limit(largest: int, sizes: Mapping[str, Any]) -> str | None:
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
 
 
-def _problem(name: str, workload: Workload) -> tuple[str, str, tuple[int, int], int, int]:
-    """As the native library takes it. A symbolic count stands as 1."""
+def _problem(name: str, workload: Workload) -> _Problem:
+    """A symbolic count stands as 1."""
     batch, columns = (
         max(size, 1) if isinstance(size, int) else 1
         for size in (workload.batch, workload.sizes.get("k", 1))
@@ -96,3 +100,21 @@ def _workspace_bytes(name: str, workload: Workload, attributes: dict[str, int]) 
     if total and not workload.is_exported and (gpus := local_gpus(workload.platform)):
         total = _native.workspace_bytes(*problem, min(gpu.shared_bytes for gpu in gpus))
     return -(-total // problem[3])
+
+
+def _find_build_error(name: str, workload: Workload, attributes: dict[str, int]) -> str | None:
+    if workload.platform not in GPU_RUNTIMES:
+        return None
+    return _try_to_build(workload.platform, _problem(name, workload), *attributes.items())
+
+
+@cache
+def _try_to_build(platform: str, problem: _Problem, *attributes: tuple[str, int]) -> str | None:
+    """The handler will find the kernel ready. A failure is kept, so every lowering agrees."""
+    runtime = GPU_RUNTIMES[platform]
+    try:
+        for ordinal in local_ordinals(platform):
+            _native.prepare_on_gpu(runtime, ordinal, *problem, dict(attributes))
+    except RuntimeError as error:
+        return str(error)
+    return None
