@@ -104,6 +104,40 @@ def test_missing_compiler_reaches_the_caller(tmp_path):
     run_python(code, SHOAL_NVRTC=tmp_path / "absent.so", SHOAL_HIPRTC=tmp_path / "absent.so")
 
 
+def test_switch_does_without_a_compiler(tmp_path):
+    code = """
+        import jax.numpy as jnp, numpy as np, pytest, shoal
+        from _shoal_jax_plugin import _native
+        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+        a = np.tile(np.diag([1.0, 4, 16, 64]), (99, 1, 1))
+        with shoal.accelerated(), pytest.warns(RuntimeWarning, match="cannot build") as warnings:
+            np.testing.assert_allclose(jnp.linalg.inv(a), np.linalg.inv(a))
+            np.testing.assert_allclose(jnp.linalg.cholesky(a), np.sqrt(a))
+        assert len(warnings) == 1
+    """
+    run_python(code, SHOAL_NVRTC=tmp_path / "absent.so", SHOAL_HIPRTC=tmp_path / "absent.so")
+
+
+@pytest.mark.parametrize("n", [3, 13, 32, 50, 128])
+def test_code_for_gpus_before_ampere(n):
+    """They have no asynchronous copies and no reductions. The driver translates a T4's PTX."""
+    code = f"""
+        import jax, shoal
+        from _shoal_jax_plugin import _native
+        from support.functions import FUNCTIONS, assert_close
+        _native.CUDA.impersonate(0, _native.Device("compute_75", 32, 40, 64 * 1024))
+        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+        for function in FUNCTIONS:
+            if function.is_all_kernel:
+                arguments = function.arguments((70,), {n}, "float64")
+                assert_close(function.call(*arguments), function.expected(*arguments), 1e-8)
+        assert _native.CUDA.device(0).architecture == "compute_75"
+    """
+    if jax.export.default_export_platform() != "cuda":
+        pytest.skip("needs an NVIDIA GPU")
+    run_python(code, JAX_ENABLE_X64=1)
+
+
 def test_gpu_and_cpu_in_one_process():
     a = np.array([[0, 2], [4, 0]], "float32")
     for device in *jax.devices(), jax.devices("cpu")[1]:

@@ -10,25 +10,50 @@ import pytest
 from _shoal_jax_plugin import _native
 from shoal import plugin
 from support.matrices import DTYPES
-from support.plans import KERNEL, OPERATIONS, assorted_plans
+from support.plans import (
+    FAMILIES,
+    KERNEL,
+    OPERATIONS,
+    assorted_plans,
+    check_compiles,
+    check_planted_faults,
+)
 from support.processes import compile_cpp, run_python
+from support.vendors import NVRTC_12_PACKAGES, needs_vendors
 
 pytestmark = pytest.mark.native
 
-ARCHITECTURES = ("sm_80", "sm_90", "sm_100")
+# The most shared memory that a block can have, from CUDA's table of compute capabilities.
+SHARED_KIB = {"sm_75": 64, "sm_80": 163, "sm_86": 99, "sm_90": 227, "sm_100": 227, "sm_120": 99}
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("operation", OPERATIONS)
-def test_kernels_compile_and_stay_in_registers(operation, architecture):
-    device = _native.Device(architecture, 32, 132, 163 * 1024)
-    turn = ARCHITECTURES.index(architecture)
-    for plan in assorted_plans(device, operation, turn, [3, 8, 19, 32, (53, 128, 255)[turn]]):
-        log = _native.CUDA.compile_log(plan.text, architecture)
-        assert "warning" not in log
-        assert f"for '{architecture}'" in log
-        # The compiler may trade a few spills for occupancy, but must not move a matrix there.
-        assert max(map(int, re.findall(r"(\d+) bytes stack frame", log))) < 256, log
+@pytest.mark.parametrize("architecture", SHARED_KIB)
+@pytest.mark.parametrize("family", FAMILIES)
+def test_kernels_compile_and_fit(family, architecture):
+    device = _native.Device(architecture, 32, 132, SHARED_KIB[architecture] * 1024)
+    turn = [*SHARED_KIB].index(architecture) + 1
+    for plan in assorted_plans(device, family, turn, [3, 8, 19, 32, (53, 128, 255)[turn % 3]]):
+        check_compiles(_native.CUDA, device, plan)
+
+
+@needs_vendors
+def test_sm_70_gets_nvrtc_12_beside_13():
+    code = f"""
+        import shoal
+        from _shoal_jax_plugin._native import CUDA, Device, add_package_folder
+        from support.plans import FAMILIES, assorted_plans, check_compiles
+        add_package_folder("{NVRTC_12_PACKAGES}")
+        print(CUDA.compiler()[0], CUDA.compiler("sm_70")[0], CUDA.compiler("sm_75")[0])
+        device = Device("sm_70", 32, 80, 96 * 1024)
+        for family in FAMILIES:
+            for plan in assorted_plans(device, family, 0, [3, 8, 19, 32, 96]):
+                check_compiles(CUDA, device, plan)
+    """
+    assert re.findall(r"NVRTC (\d+)", run_python(code)) == ["13", "12", "13"]
+
+
+def test_register_check_catches_planted_faults():
+    check_planted_faults(_native.CUDA, "sm_90")
 
 
 @pytest.mark.parametrize("operation", ["lu_solve", "cho_solve", "solve_triangular"])
@@ -59,19 +84,29 @@ def test_every_problem_has_a_plan(wave_width):
                 assert plan.blocks * plan.threads >= (batch * plan.slices if n <= 32 else 1)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "complex128"])
-def test_largest_matrix_on_chip_leaves_room_for_the_rest(dtype):
-    device = _native.Device("sm_86", 32, 84, 99 * 1024)
-    plans = (_native.plan_for_gpu(device, "solve", dtype, n, 1, 4) for n in range(256, 32, -1))
-    plan = next(plan for plan in plans if plan.shared_bytes)
-    declared = re.search(r"(\d+) bytes smem", _native.CUDA.compile_log(plan.text, "sm_86"))
-    assert plan.shared_bytes + int(declared[1]) <= device.shared_bytes
+@pytest.mark.parametrize(
+    ("architecture", "operation", "dtype"),
+    [
+        ("sm_75", "cholesky", "float64"),
+        ("sm_75", "solve", "complex64"),
+        ("sm_75", "svd", "float32"),
+        ("sm_80", "eigh", "complex128"),
+        ("sm_86", "solve", "float32"),
+        ("sm_86", "solve", "complex128"),
+        ("sm_120", "qr", "float64"),
+    ],
+)
+def test_fullest_shared_memory_leaves_room_for_the_rest(architecture, operation, dtype):
+    device = _native.Device(architecture, 32, 84, SHARED_KIB[architecture] * 1024)
+    sizes, columns = range(33, _native.largest_size_of(operation) + 1), 4 ** (operation == "solve")
+    plans = (_native.plan_for_gpu(device, operation, dtype, n, 1, columns) for n in sizes)
+    check_compiles(_native.CUDA, device, max(plans, key=lambda plan: plan.shared_bytes))
 
 
 def test_compiler_errors_are_exceptions():
     with pytest.raises(RuntimeError, match=r'(?s)NVRTC .* failed.*"oops" is undefined'):
         _native.CUDA.binary(KERNEL.replace("1", "oops"), "sm_90")
-    with pytest.raises(RuntimeError, match="cannot compile for sm_20"):
+    with pytest.raises(RuntimeError, match=r"cannot compile for sm_20|need NVRTC 12.*cuda12"):
         _native.CUDA.binary(KERNEL, "sm_20")
 
 
@@ -141,6 +176,38 @@ def test_each_problem_gets_its_own_launch(fake_driver):
     launches = [call for call in calls if call.startswith("launch")]
     assert len(calls) - len(launches) == 7  # Another batch needs no other kernel.
     assert [int(call.split()[1]) for call in launches] == [1, 8, 1, 1, 1, 1, 1, 1] * 2
+
+
+@pytest.mark.parametrize("fault", ["no compiler", "one kernel"])
+def test_switch_leaves_to_jax_what_cannot_be_built(fake_driver, tmp_path, fault):
+    code = f"""
+        import jax, jax.numpy as jnp, pytest, re, shoal
+        from _shoal_jax_plugin import _native
+        from shoal.linalg import _operations
+        _operations.local_ordinals = lambda _: [0]
+        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+
+        def refuse_inv(runtime, ordinal, name, *rest, prepare=_native.prepare_on_gpu):
+            if name == "inv":
+                raise RuntimeError("NVRTC failed")
+            prepare(runtime, ordinal, name, *rest)
+
+        def kernels(*calls):
+            traced = jax.jit(lambda a: [call(a) for call in calls]).trace(jnp.ones((99, 2, 2)))
+            text = traced.lower(lowering_platforms=("cuda",)).as_text()
+            return set(re.findall(r"shoal_(\\w+)_v1", text))
+
+        if {fault == "one kernel"}:
+            _native.prepare_on_gpu = refuse_inv
+        with shoal.accelerated(), pytest.warns(RuntimeWarning, match="inv kernel.*NVRTC") as caught:
+            taken = kernels(jnp.linalg.inv, jnp.linalg.cholesky, jax.lax.linalg.lu)
+            assert kernels(shoal.linalg.inv) == {{"inv"}}
+        assert len(caught) == 1
+        assert "inv" not in taken
+        assert taken >= {{"cholesky", "lu_factor"}} if {fault == "one kernel"} else not taken
+    """
+    variables = {"SHOAL_NVRTC": tmp_path / "absent.so"} if fault == "no compiler" else {}
+    run_python(code, LD_LIBRARY_PATH=fake_driver, JAX_PLATFORMS="cpu", **variables)
 
 
 def test_device_pointers(fake_driver):

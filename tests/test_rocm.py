@@ -28,21 +28,35 @@ def test_lowers_to_the_kernels(jaxs_defaults):
 @pytest.mark.parametrize("architecture", WAVE_WIDTHS)
 def test_kernels_compile(architecture):
     code = f"""
-        import re
-        from _shoal_jax_plugin import _native
-        from support.plans import OPERATIONS, assorted_plans
-        device = _native.Device("{architecture}", {WAVE_WIDTHS[architecture]}, 100, 65536)
+        from _shoal_jax_plugin._native import ROCM, Device
+        from support.plans import FAMILIES, assorted_plans, check_compiles
+        device = Device("{architecture}", {WAVE_WIDTHS[architecture]}, 100, 65536)
         turn = {list(WAVE_WIDTHS).index(architecture)}
-        for operation in OPERATIONS:
-            sizes = [3, (13, 19, 32)[turn], (255, 53, 96)[turn]]
-            for plan in assorted_plans(device, operation, turn, sizes):
-                log = _native.ROCM.compile_log(plan.text, device.architecture)
-                assert "warning" not in log, log
-                # A matrix must not move out of the registers.
-                assert int(re.search(r"ScratchSize .*: (\\d+)", log)[1]) < 1024, log
+        for family in FAMILIES:
+            for plan in assorted_plans(device, family, turn, [3, 8, 19, 32, (255, 53, 96)[turn]]):
+                check_compiles(ROCM, device, plan)
                 print(plan.name)
     """
-    assert len(run_python(code, **ROCM_VARIABLES).split()) == 3 * len(OPERATIONS)
+    assert len(run_python(code, **ROCM_VARIABLES).split()) >= len(OPERATIONS)
+
+
+@needs_vendors
+@pytest.mark.native
+def test_matrices_stay_in_registers():
+    """Clang has left each of these in scratch memory."""
+    code = """
+        from _shoal_jax_plugin._native import ROCM, Device, plan_for_gpu
+        from support.plans import check_planted_faults
+        check_planted_faults(ROCM, "gfx942")
+        for problem in [
+            *(("solve", "float32", n) for n in (8, 12)),
+            *(("cholesky", "float32", n) for n in (24, 32)),
+            ("inv", "complex128", 8),
+        ]:
+            plan = plan_for_gpu(Device("gfx942", 64, 100, 65536), *problem, 10**6)
+            assert "ScratchSize [bytes/lane]: 0" in ROCM.compile_log(plan.text, "gfx942"), problem
+    """
+    run_python(code, **ROCM_VARIABLES)
 
 
 @needs_vendors
@@ -71,7 +85,7 @@ def test_missing_libraries_say_what_to_install(tmp_path):
     code = """
         import pytest
         from _shoal_jax_plugin import _native
-        with pytest.raises(RuntimeError, match="hipRTC.*absent.so.*Install ROCm 6"):
+        with pytest.raises(RuntimeError, match="hipRTC.*absent.so.*Install ROCm"):
             _native.ROCM.binary("", "gfx90a")
         try:
             print(_native.ROCM.driver())
@@ -80,7 +94,7 @@ def test_missing_libraries_say_what_to_install(tmp_path):
     """
     output = run_python(code, ROCM_PATH=tmp_path, SHOAL_HIPRTC=tmp_path / "absent.so")
     if not Path("/opt/rocm").exists():
-        assert "libamdhip64.so.9: invalid ELF header). Install ROCm 6" in output
+        assert "libamdhip64.so.9: invalid ELF header). Install ROCm" in output
 
 
 @pytest.fixture(scope="module")

@@ -20,8 +20,13 @@ class Hiprtc final : public Compiler {
   Result<std::vector<std::string>> options(const std::string& architecture) const override {
     if (!architecture.starts_with("gfx")) return error("hipRTC cannot compile for ", architecture);
     // Kernels say which operations to fuse, so that results do not depend on the compiler.
-    return std::vector<std::string>{"--offload-arch=" + architecture, "-std=c++20", "-O3",
-                                    "-ffp-contract=off", "-Rpass-analysis=kernel-resource-usage"};
+    // The SLP vectorizer would make overlapping accesses, which keep an array out of registers.
+    return std::vector<std::string>{"--offload-arch=" + architecture,
+                                    "-std=c++20",
+                                    "-O3",
+                                    "-ffp-contract=off",
+                                    "-fno-slp-vectorize",
+                                    "-Rpass-analysis=kernel-resource-usage"};
   }
 
   Result<Compilation> compile(const std::string& source, std::span<const Header> headers,
@@ -41,7 +46,8 @@ Result<const Compiler*> open_compiler() {
   if (!rtc) {
     return error("hipRTC, which compiles Shoal's GPU kernels, could not be loaded (",
                  rtc.error().message,
-                 "). Install ROCm 6 or later and set ROCM_PATH, or set SHOAL_HIPRTC to the path of "
+                 "). Install ROCm (JAX needs version 7) and set ROCM_PATH, or set SHOAL_HIPRTC to "
+                 "the path of "
                  "libhiprtc.so");
   }
   return new Hiprtc(*rtc, library->file_of("hiprtcCompileProgram"));

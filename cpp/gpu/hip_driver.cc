@@ -152,8 +152,9 @@ Result<const Driver*> open_driver() {
   Result<SharedLibrary> library = find_library("libamdhip64");
   const Result<Api> api = library ? bind_api(*library) : library.error();
   if (!api) {
-    return error("AMD's HIP runtime could not be loaded (", api.error().message,
-                 "). Install ROCm 6 or later, and set ROCM_PATH if it is not in /opt/rocm");
+    return error(
+        "AMD's HIP runtime could not be loaded (", api.error().message,
+        "). Install ROCm (JAX needs version 7), and set ROCM_PATH if it is not in /opt/rocm");
   }
   auto opened = std::make_unique<HipDriver>(*api, library->file_of("hipGetDeviceCount"));
   if (const Status started = opened->start(); !started) {

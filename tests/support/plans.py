@@ -1,16 +1,75 @@
-"""Kernels to put through a vendor's compiler."""
+"""Kernels to put through a vendor's compiler, and what its report must say of them."""
+
+import itertools
+import re
+
+import pytest
 
 from _shoal_jax_plugin import _native
 from support.matrices import DTYPES
 
 OPERATIONS = sorted(name[len("shoal_") : -len("_v1")] for name in _native.targets("cpu"))
 KERNEL = 'extern "C" __global__ void one(int* x) { *x = 1; }'
+_INDEXED_AT_RUN_TIME = """extern "C" __global__ void indexed(float* x, const int* i) {
+  volatile float three_by_three[9] = {x[0], x[1], x[2], x[3]};
+  three_by_three[i[0]] = 0;
+  *x = three_by_three[i[1]];
+}"""
+_CROWDED = """extern "C" __global__ __launch_bounds__(1024) void crowded(volatile float* x) {
+  float a[300];
+  _Pragma("unroll") for (int i = 0; i < 300; ++i) a[i] = x[threadIdx.x];
+  _Pragma("unroll") for (int i = 0; i < 300; ++i) x[threadIdx.x] = a[299 - i];
+}"""
+
+_CHOLESKY = ["cho_solve", "cholesky", "solve_pos", "solve_triangular"]
+_ORTHOGONAL = [x for x in OPERATIONS if re.match("apply|eig|qr|svd", x)]
+FAMILIES = {
+    "lu": [x for x in OPERATIONS if x not in _CHOLESKY + _ORTHOGONAL],
+    "cholesky": _CHOLESKY,
+    "orthogonal": _ORTHOGONAL,
+}
 
 
-def assorted_plans(device, operation, turn, sizes):
-    """One for each size. The type and the options change with the size and the turn."""
-    for i, n in enumerate(sizes, turn + OPERATIONS.index(operation)):
-        n = min(n, _native.largest_size_of(operation))
-        columns = 40 if ("solve" in operation or "apply" in operation) and i % 3 == 0 else 1
-        options = {"trans": i % 4, "upper": i % 2, "source": i % 3, "by_rows": i // 2 % 2}
-        yield _native.plan_for_gpu(device, operation, DTYPES[i % 4], n, 10**6, columns, options)
+def assorted_plans(device, family, turn, sizes):
+    """Each operation and each size at least once. The turn changes pairs, types and options."""
+    operations = FAMILIES[family]
+    cases = zip(itertools.cycle(operations), range(max(len(operations), len(sizes))))
+    for operation, i in cases:
+        n = min(sizes[(i + turn) % len(sizes)], _native.largest_size_of(operation))
+        j = 3 * i + turn
+        columns = 40 if ("solve" in operation or "apply" in operation) and turn % 3 == 0 else 1
+        options = {"trans": j % 4, "upper": j % 2, "source": j % 3, "by_rows": j // 2 % 2}
+        yield _native.plan_for_gpu(device, operation, DTYPES[j % 4], n, 10**6, columns, options)
+
+
+def check_registers(log):
+    """A compiler may trade a few spills for occupancy, but must not move an array to memory."""
+
+    def most(pattern):
+        return max(map(int, re.findall(pattern, log)))
+
+    if "ScratchSize" in log:
+        frame = most(r"ScratchSize .*: (\d+)")
+        spills = 4 * most(r"VGPRs Spill: (\d+)")
+    else:
+        frame, spills = most(r"(\d+) bytes stack frame"), most(r"(\d+) bytes spill stores")
+    # A call of the subroutine for division takes 16 bytes.
+    assert frame <= spills + 16, f"an array is in memory:\n{log}"
+    assert frame < 256, f"many registers are spilled:\n{log}"
+
+
+def check_compiles(runtime, device, plan):
+    log = runtime.compile_log(plan.text, device.architecture)
+    assert "warning" not in log, log
+    if runtime is _native.CUDA:
+        assert f"for '{device.architecture}'" in log, log
+    check_registers(log)
+    declared = re.search(r"(\d+) bytes smem|LDS Size .*: (\d+)", log)
+    declared = int(declared[declared.lastindex]) if declared else 0
+    assert declared + plan.shared_bytes <= device.shared_bytes, log
+
+
+def check_planted_faults(runtime, architecture):
+    for kernel, fault in (_INDEXED_AT_RUN_TIME, "array is in memory"), (_CROWDED, "are spilled"):
+        with pytest.raises(AssertionError, match=fault):
+            check_registers(runtime.compile_log(kernel, architecture))

@@ -8,7 +8,12 @@
 #define SHOAL_NO_INLINE __device__ __attribute__((noinline))
 // Registers cannot be indexed at run time, so every loop over them is unrolled. Give such loops a
 // counter: a long range-for is unrolled too late, and leaves its array in local memory.
+#ifdef __HIP__
+// To Clang, a plain `unroll` is satisfied by unrolling in part.
+#define SHOAL_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define SHOAL_UNROLL _Pragma("unroll")
+#endif
 #define SHOAL_NO_UNROLL _Pragma("unroll 1")
 // Overlaps the loads of a loop over memory, without making it slow to compile.
 #define SHOAL_UNROLL_SOME _Pragma("unroll 4")

@@ -26,7 +26,7 @@ class InverseRow {
   static constexpr ZeroPivot kZeroPivot = ZeroPivot::kDivide;
 
   SHOAL_INLINE Combination meet(Standing standing, V /*lead*/, V pivot, V quotient) {
-    pivot_ = standing.is_pivot_row ? pivot : pivot_;
+    pivot_ = select(standing.is_pivot_row, pivot, pivot_);
     return {standing.is_pivot_row ? V(0) : quotient};
   }
 
