@@ -20,14 +20,18 @@ shoal_embed_headers("${CMAKE_CURRENT_SOURCE_DIR}/../include"
 
 add_library(shoal_core STATIC
   common/shared_library.cc
+  common/staging.cc
   cpu/isa.cc
   cpu/pool.cc
   gpu/cuda_compiler.cc
   gpu/cuda_driver.cc
   gpu/disk_cache.cc
+  gpu/driver_calls.cc
   gpu/exit_gate.cc
+  gpu/graph_memory.cc
   gpu/hip_compiler.cc
   gpu/hip_driver.cc
+  gpu/queue.cc
   gpu/rtc.cc
   gpu/runtime.cc
   linalg/choices.cc

@@ -78,3 +78,42 @@ def test_example_host_as_the_manual_builds_it(tmp_path):
     done = run(["./host", CUDA_PLUGIN, "metal"])
     assert done.returncode == 1
     assert 'got "metal"' in done.stderr
+
+
+def test_slices_are_not_fused_into_calls():
+    code = r"""
+        import re
+        from _shoal_jax_plugin import _native
+        from support import sliced
+        from support.functions import FUNCTIONS
+        from support.ops import make_matvec
+        from support.surroundings import Surroundings
+        for name, handler in (_native.targets("cuda") | _native.op_targets("cuda")).items():
+            shoal.plugin.register_custom_call_target("cuda", name, handler)
+
+        def is_fused(seed, call, operands):
+            results = jax.tree.leaves(jax.device_get(call(*operands)))
+            surroundings = Surroundings.draw(seed, 4096, operands, results)
+            arrays, _ = surroundings.arrays(operands, results)
+            text = compile_for_gpu(surroundings.program(call), arrays).as_text()
+            assert 'custom_call_target="shoal_' in text
+            bodies = dict(re.findall(r"(?ms)^%(\S+) [^\n]*{$(.*?)^}", text))
+            fusions = re.findall(r"kind=kCustom, calls=%([\w.-]+)", text)
+            return any('"shoal_' in bodies[name] for name in fusions)
+
+        names, matvec = ("inv", "lu_solve0", "solve", "cholesky", "svd"), make_matvec()
+        cases = [(x.call, x.arguments((5,), 4, "float32", 4)) for x in FUNCTIONS if x.name in names]
+        a = cases[-1][1]
+        cases += [(jax.numpy.linalg.inv, a), (matvec, [a[0], a[0][:, 0]])]
+        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+        shoal.accelerate()
+        assert not any(is_fused(seed, *case) for seed, case in enumerate(cases))
+        if jax.__version_info__ >= (0, 11, 1):
+            with sliced.lowering("bare"):
+                assert any(is_fused(seed, *case) for seed, case in enumerate(cases))
+
+        # The barriers do not keep XLA from sharing calls.
+        twice = compile_for_gpu(lambda a: shoal.linalg.inv(a) + shoal.linalg.inv(a), (9, 4, 4))
+        assert twice.as_text().count('custom_call_target="shoal_') == 1
+    """
+    run_python(PRELUDE + code, JAX_PLATFORMS="cpu")

@@ -6,6 +6,7 @@ import pytest
 from _shoal_jax_plugin import _native
 from emulator import Emulator
 from support import ratios
+from support.file_backend import OPERANDS
 from support.matrices import assorted, assorted_positive, normal, positive_definite
 
 pytestmark = [pytest.mark.native, pytest.mark.parametrize("wave_width", [32, 64])]
@@ -147,6 +148,45 @@ def test_columns_split_among_waves(emulator_folder, wave_width, n):
     assert _native.plan_for_gpu(emulator.device, "solve", "float64", n, 2, 700).slices > 1
     a = assorted(2, n, "float64")
     ratios.check_solvers(emulator, a, emulator.lu_factor(a)[:2], 700, [0])
+
+
+def overlapping(shift, start):
+    """Places the operands end to end, and the results likewise, `shift` bytes after them."""
+
+    def place(arrays):
+        ends, offsets = {True: start, False: start + shift}, {}
+        # The right-hand sides come first, so that the solutions fall on them.
+        for key in sorted(arrays.keys() - {"workspace"}, key=lambda key: (key != "b", key)):
+            offsets[key] = ends[key in OPERANDS]
+            ends[key in OPERANDS] += arrays[key].nbytes
+        return offsets
+
+    return place
+
+
+@pytest.mark.parametrize(("n", "columns"), [(3, 3), (19, 40), (48, 4)])
+def test_overlapping_and_offset_buffers(emulator_folder, wave_width, n, columns):
+    emulator = Emulator(emulator_folder, wave_width)
+    batch = batch_for(n, wave_width) if n < 32 else 3
+    a, b = assorted(batch, n, "float32"), normal((batch, n, columns), "float32")
+
+    def run():
+        return emulator.solve(a, b), emulator.lu_factor(a), emulator.inv(a)
+
+    apart = run()
+    for shift, start in (0, 0), (64 * n * n, 0), (-16, 16), (4, 0), (0, 36):
+        emulator.place = overlapping(shift, start)
+        np.testing.assert_equal(run(), apart)
+
+
+def test_kernels_need_their_buffers_staged(emulator_folder, wave_width):
+    emulator, a = Emulator(emulator_folder, wave_width), assorted(300, 3, "float32")
+    apart = emulator.inv(a)[0]
+    emulator.stages, emulator.place = False, overlapping(64 * 36, 0)
+    assert not np.array_equal(emulator.inv(a)[0], apart)
+    emulator.place = overlapping(4, 4)
+    with pytest.raises(RuntimeError, match="misaligned"):
+        emulator.inv(a)
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,8 @@ def test_threads_compile_and_call_at_once():
     "scenario",
     [
         "gpu_kernels",
+        "captured_calls",
+        "refused_calls",
         "disk_cache",
         "cpu_kernels",
         "user_programs",

@@ -164,29 +164,42 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
   const auto shape = dimensions(*first_operand);
   const auto batch = shape.first(shape.size() - core_rank(signature.operands[0]));
 
-  kernels::Arguments arguments{};
-  arguments.batch = problem->batch;
-  arguments.columns = problem->columns;
-  arguments.slices = 1;
+  LinalgCall call{.problem = *problem, .is_isolated = attributes.contains("isolated")};
   if (workspace) {
-    arguments.workspace = workspace->untyped_data();
-    problem->workspace_bytes = static_cast<Int64>(workspace->size_bytes());
+    call.workspace = workspace->untyped_data();
+    call.problem.workspace_bytes = static_cast<Int64>(workspace->size_bytes());
   }
   for (std::size_t i = 0; i < operand_count; ++i) {
     const auto buffer = operands.get<AnyBuffer>(i);
     if (!buffer.has_value()) return error("needs arrays as operands");
     const Status fits = check(*buffer, signature.operands[i], *problem, batch);
     if (!fits) return fits.error();
-    bind_operand(arguments, signature.operands[i], buffer->untyped_data());
+    call.buffers[i] = locate(*buffer, false);
   }
   for (std::size_t i = 0; i < result_count; ++i) {
     auto buffer = results.get<AnyBuffer>(i);
     if (!buffer.has_value()) return error("needs arrays as results");
     const Status fits = check(**buffer, signature.results[i], *problem, batch);
     if (!fits) return fits.error();
-    bind_result(arguments, signature.results[i], (*buffer)->untyped_data());
+    call.buffers[signature.operands.size() + i] = locate(**buffer, true);
   }
-  return LinalgCall{.problem = *problem, .arguments = arguments};
+  return call;
+}
+
+kernels::Arguments LinalgCall::arguments() const {
+  kernels::Arguments arguments{};
+  arguments.batch = problem.batch;
+  arguments.columns = problem.columns;
+  arguments.slices = 1;
+  arguments.workspace = workspace;
+  const linalg::OperationInfo& signature = info(problem.operation);
+  for (std::size_t i = 0; i < count(signature.operands); ++i) {
+    bind_operand(arguments, signature.operands[i], buffers[i].data);
+  }
+  for (std::size_t i = 0; i < count(signature.results); ++i) {
+    bind_result(arguments, signature.results[i], buffers[signature.operands.size() + i].data);
+  }
+  return arguments;
 }
 
 }  // namespace shoal::ffi

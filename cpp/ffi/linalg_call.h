@@ -1,7 +1,10 @@
 // Reads a custom call's buffers and attributes as a linear-algebra problem.
 #pragma once
 
+#include <array>
+
 #include "common/result.h"
+#include "common/staging.h"
 #include "linalg/problem.h"
 #include "shoal/kernels/arguments.h"
 #include "xla/ffi/api/ffi.h"
@@ -10,7 +13,12 @@ namespace shoal::ffi {
 
 struct LinalgCall {
   linalg::Problem problem;
-  kernels::Arguments arguments;
+  // The operands and the results, in the order of the operation's row. An absent one is empty.
+  std::array<Buffer, 6> buffers{};
+  void* workspace = nullptr;
+  bool is_isolated = false;  // see gpu::Queue
+
+  kernels::Arguments arguments() const;
 };
 
 // Checks every type and shape, since a stored program may have come from anywhere.

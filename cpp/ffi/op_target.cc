@@ -1,7 +1,10 @@
 #include "ffi/op_target.h"
 
+#include <array>
 #include <exception>
+#include <memory_resource>
 
+#include "cpu/staged.h"
 #include "ffi/handlers.h"
 #include "op/run.h"
 
@@ -20,6 +23,8 @@ struct Request {
   std::string_view attributes;
 };
 
+// Calls `work(program, buffers, parameters)`, where `parameters()` follows wherever `buffers`
+// point.
 template <class Work>
 Status decode_and_run(const op::Program& program, const Request& request, Work work) {
   constexpr std::string_view kMismatch = "the arrays are not those that the kernel was built for";
@@ -31,9 +36,13 @@ Status decode_and_run(const op::Program& program, const Request& request, Work w
   }
   op::Parameters parameters(program, dimensions(**first_result).first(program.batch_rank),
                             request.attributes);
+  // Allocating would take as long as the rest of a small call.
+  std::array<Buffer, 16> usual;
+  std::pmr::monotonic_buffer_resource memory(usual.data(), sizeof(usual));
+  std::pmr::vector<Buffer> buffers(program.item_bytes.size(), &memory);
   const auto set = [&](std::size_t index, const xffi::AnyBuffer& buffer) {
-    return parameters.set_array(index, buffer.untyped_data(), dimensions(buffer),
-                                static_cast<Int64>(buffer.size_bytes()));
+    buffers[index] = locate(buffer, index >= operands);
+    return parameters.set_shape(index, dimensions(buffer), buffers[index].bytes);
   };
   for (std::size_t i = 0; i < operands; ++i) {
     const auto buffer = request.operands.get<xffi::AnyBuffer>(i);
@@ -43,7 +52,10 @@ Status decode_and_run(const op::Program& program, const Request& request, Work w
     auto buffer = request.results.get<xffi::AnyBuffer>(i);
     if (!buffer || !set(operands + i, **buffer)) return error(kMismatch);
   }
-  return work(program, parameters);
+  return work(program, std::span(buffers), [&]() -> op::Parameters& {
+    for (std::size_t i = 0; i < buffers.size(); ++i) parameters.set_data(i, buffers[i].data);
+    return parameters;
+  });
 }
 
 // Runs `work` on the decoded call. Every failure reaches XLA as an error that names the operation.
@@ -77,28 +89,48 @@ auto bind_request() {
 xffi::Ffi* cpu_handler() {
   const auto run = [](xffi::RemainingArgs operands, xffi::RemainingRets results, std::int64_t key,
                       std::string_view attributes, xffi::ThreadPool pool) {
-    return handle({operands, results, key, attributes}, [&](auto& program, auto& parameters) {
-      return op::run_on_cpu(workers_of(pool), program, parameters);
-    });
+    const auto work = [&](auto& program, auto buffers, auto parameters) {
+      return cpu::run_staged(
+          buffers, [&] { return op::run_on_cpu(workers_of(pool), program, parameters()); });
+    };
+    return handle({operands, results, key, attributes}, work);
   };
   return bind_request<ExecutionStage::kExecute>().Ctx<xffi::ThreadPool>().To(run).release();
 }
 
 // As for Shoal's own kernels, the initialize stage loads and the execute stage only launches.
-template <ExecutionStage kStage>
-xffi::Ffi* gpu_handler(gpu::Runtime& (*runtime)()) {
-  const auto run = [runtime](xffi::RemainingArgs operands, xffi::RemainingRets results,
-                             std::int64_t key, std::string_view attributes, std::int32_t ordinal,
-                             void* stream) {
-    return handle({operands, results, key, attributes}, [&](auto& program, auto& parameters) {
-      return kStage == ExecutionStage::kInitialize
-                 ? op::prepare_on_gpu(runtime(), ordinal, program)
-                 : op::run_on_gpu(runtime(), ordinal, stream, program, parameters);
+template <gpu::Runtime& (*kRuntime)()>
+xffi::Ffi* gpu_initializer() {
+  const auto run = [](xffi::RemainingArgs operands, xffi::RemainingRets results, std::int64_t key,
+                      std::string_view attributes, std::int32_t ordinal) {
+    return handle({operands, results, key, attributes}, [&](auto& program, auto...) {
+      return op::prepare_on_gpu(kRuntime(), ordinal, program);
     });
   };
-  return bind_request<kStage>()
-      .template Ctx<xffi::DeviceOrdinal>()
-      .template Ctx<xffi::PlatformStream<void*>>()
+  return bind_request<ExecutionStage::kInitialize>()
+      .Ctx<xffi::DeviceOrdinal>()
+      .To(run, {xffi::Traits::kCmdBufferCompatible})
+      .release();
+}
+
+template <gpu::Runtime& (*kRuntime)()>
+xffi::Ffi* gpu_handler() {
+  const auto run = [](xffi::RemainingArgs operands, xffi::RemainingRets results, std::int64_t key,
+                      std::string_view attributes, std::int32_t ordinal, void* stream,
+                      xffi::ScratchAllocator allocator) {
+    // An Op cannot be exported, so every call of one has been lowered with barriers.
+    const gpu::Queue queue{kRuntime(), ordinal, stream, memory_of(allocator), /*is_isolated=*/true};
+    const auto work = [&](auto& program, auto buffers, auto parameters) {
+      return gpu::enqueue(queue, buffers, [&] {
+        return op::run_on_gpu(kRuntime(), ordinal, stream, program, parameters());
+      });
+    };
+    return handle({operands, results, key, attributes}, work);
+  };
+  return bind_request<ExecutionStage::kExecute>()
+      .Ctx<xffi::DeviceOrdinal>()
+      .Ctx<xffi::PlatformStream<void*>>()
+      .Ctx<xffi::ScratchAllocator>()
       .To(run, {xffi::Traits::kCmdBufferCompatible})
       .release();
 }
@@ -106,8 +138,8 @@ xffi::Ffi* gpu_handler(gpu::Runtime& (*runtime)()) {
 template <gpu::Runtime& (*kRuntime)()>
 Target gpu_target() {
   return {.name = kName,
-          .initialize = entry_point<gpu_handler<ExecutionStage::kInitialize>, kRuntime>,
-          .execute = entry_point<gpu_handler<ExecutionStage::kExecute>, kRuntime>};
+          .initialize = entry_point<gpu_initializer<kRuntime>>,
+          .execute = entry_point<gpu_handler<kRuntime>>};
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <exception>
 #include <utility>
 
+#include "cpu/staged.h"
 #include "ffi/handlers.h"
 #include "ffi/linalg_call.h"
 #include "linalg/cpu.h"
@@ -23,7 +24,7 @@ xffi::Error handle(Operation operation, xffi::RemainingArgs operands, xffi::Rema
     return xffi::Error(code, concatenate("shoal ", info(operation).name, ": ", message));
   };
   try {
-    const Result<LinalgCall> call = decode(operation, operands, results, attributes);
+    Result<LinalgCall> call = decode(operation, operands, results, attributes);
     if (!call) return fail(xffi::ErrorCode::kInvalidArgument, call.error().message);
     const Status status = work(*call);
     if (!status) return fail(xffi::ErrorCode::kFailedPrecondition, status.error().message);
@@ -41,8 +42,10 @@ auto bind_buffers() {
 xffi::Ffi* cpu_handler(Operation operation) {
   const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
                                xffi::Dictionary attributes, xffi::ThreadPool pool) {
-    return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
-      return linalg::run_on_cpu(workers_of(pool), call.problem, call.arguments);
+    return handle(operation, operands, results, attributes, [&](LinalgCall& call) {
+      return cpu::run_staged(call.buffers, [&] {
+        return linalg::run_on_cpu(workers_of(pool), call.problem, call.arguments());
+      });
     });
   };
   return bind_buffers<ExecutionStage::kExecute>().Ctx<xffi::ThreadPool>().To(run).release();
@@ -54,7 +57,9 @@ xffi::Ffi* gpu_initializer(Operation operation) {
   const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
                                xffi::Dictionary attributes, std::int32_t ordinal) {
     return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
-      return linalg::prepare_on_gpu(kRuntime(), ordinal, call.problem);
+      Status prepared = linalg::prepare_on_gpu(kRuntime(), ordinal, call.problem);
+      if (!prepared || call.is_isolated) return prepared;
+      return gpu::prepare_copies(kRuntime(), ordinal);
     });
   };
   return bind_buffers<ExecutionStage::kInitialize>()
@@ -66,14 +71,19 @@ xffi::Ffi* gpu_initializer(Operation operation) {
 template <gpu::Runtime& (*kRuntime)()>
 xffi::Ffi* gpu_handler(Operation operation) {
   const auto run = [operation](xffi::RemainingArgs operands, xffi::RemainingRets results,
-                               xffi::Dictionary attributes, std::int32_t ordinal, void* stream) {
-    return handle(operation, operands, results, attributes, [&](const LinalgCall& call) {
-      return linalg::run_on_gpu(kRuntime(), ordinal, stream, call.problem, call.arguments);
+                               xffi::Dictionary attributes, std::int32_t ordinal, void* stream,
+                               xffi::ScratchAllocator allocator) {
+    return handle(operation, operands, results, attributes, [&](LinalgCall& call) {
+      const gpu::Queue queue{kRuntime(), ordinal, stream, memory_of(allocator), call.is_isolated};
+      return gpu::enqueue(queue, call.buffers, [&] {
+        return linalg::run_on_gpu(kRuntime(), ordinal, stream, call.problem, call.arguments());
+      });
     });
   };
   return bind_buffers<ExecutionStage::kExecute>()
       .Ctx<xffi::DeviceOrdinal>()
       .Ctx<xffi::PlatformStream<void*>>()
+      .Ctx<xffi::ScratchAllocator>()
       .To(run, {xffi::Traits::kCmdBufferCompatible})
       .release();
 }

@@ -1,6 +1,7 @@
 #include <limits>
 #include <memory>
 
+#include "common/memo.h"
 #include "common/shared_library.h"
 #include "gpu/cuda.h"
 #include "gpu/driver_calls.h"
@@ -51,14 +52,20 @@ Result<Api> open_api() {
   library->bind(api.set_function_attribute, "cuFuncSetAttribute");
   library->bind(api.pointer_attribute, "cuPointerGetAttribute");
   library->bind(api.launch_kernel, "cuLaunchKernel");
+  library->bind(api.capture_info, "cuStreamGetCaptureInfo_v2");
+  library->bind(api.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
+  library->bind(api.create_user_object, "cuUserObjectCreate");
+  library->bind(api.retain_user_object, "cuGraphRetainUserObject");
+  library->bind(api.allocate, "cuMemAlloc_v2");
+  library->bind(api.free, "cuMemFree_v2");
   if (const Status bound = library->check_bindings(); !bound) return bound.error();
   api.file = library->file_of("cuInit");
   return api;
 }
 
-class CudaDriver final : public Driver {
+class CudaDriver final : public CommonDriver {
  public:
-  explicit CudaDriver(Api api) : api_(std::move(api)) {}
+  explicit CudaDriver(const Api& api) : CommonDriver(api), api_(api) {}
 
   Status start() const { return check(api_.init(0), "cuInit"); }
 
@@ -97,14 +104,10 @@ class CudaDriver final : public Driver {
 
   Result<LoadedKernel> load(int ordinal, const std::string& binary, const std::string& name,
                             unsigned shared_bytes) const override {
-    const Result<int> device = find_device(ordinal);
-    if (!device) return device.error();
-    // XLA's streams belong to the primary context. The reference lasts as long as the kernel.
-    LoadedKernel kernel{.ordinal = ordinal, .shared_bytes = shared_bytes};
-    Status status =
-        check(api_.retain_primary_context(&kernel.context, *device), "cuDevicePrimaryCtxRetain");
-    if (!status) return status.error();
-    status = in_context(kernel.context, [&] {
+    const Result<void**> context = find_context(ordinal);
+    if (!context) return context.error();
+    LoadedKernel kernel{.ordinal = ordinal, .context = **context, .shared_bytes = shared_bytes};
+    const Status status = in_context(kernel.context, [&] {
       void* module = nullptr;
       Status loaded = check(api_.load_module(&module, binary.c_str()), "cuModuleLoadData");
       if (!loaded) return loaded;
@@ -126,7 +129,7 @@ class CudaDriver final : public Driver {
   }
 
  private:
-  Status check(Code code, const char* call) const {
+  Status check(Code code, const char* call) const override {
     if (code == 0) return {};
     const char* name = nullptr;
     const char* text = nullptr;
@@ -153,8 +156,27 @@ class CudaDriver final : public Driver {
     return device;
   }
 
+  // XLA's streams belong to the primary context. The reference is kept for good, as kernels are.
+  Result<void**> find_context(int ordinal) const {
+    return contexts_.get(ordinal, [&]() -> Result<void*> {
+      const Result<int> device = find_device(ordinal);
+      if (!device) return device.error();
+      void* context = nullptr;
+      const Status retained =
+          check(api_.retain_primary_context(&context, *device), "cuDevicePrimaryCtxRetain");
+      if (!retained) return retained.error();
+      return context;
+    });
+  }
+
+  Status on_device(int ordinal, const std::function<Status()>& work) const override {
+    const Result<void**> context = find_context(ordinal);
+    if (!context) return context.error();
+    return in_context(**context, work);
+  }
+
   template <class Work>
-  Status in_context(void* context, Work work) const {
+  Status in_context(void* context, const Work& work) const {
     Status pushed = check(api_.push_context(context), "cuCtxPushCurrent");
     if (!pushed) return pushed;
     const Status status = work();
@@ -163,6 +185,7 @@ class CudaDriver final : public Driver {
   }
 
   Api api_;
+  mutable Memo<int, void*> contexts_;
 };
 
 Result<const Driver*> open_driver() {

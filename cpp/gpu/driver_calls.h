@@ -2,6 +2,8 @@
 // the same constants.
 #pragma once
 
+#include <functional>
+
 #include "gpu/vendor.h"
 
 namespace shoal::gpu {
@@ -12,6 +14,14 @@ struct DriverCalls {
   int (*launch_kernel)(void* function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                        void* stream, void** parameters, void** extra);
+  int (*capture_info)(void* stream, int* status, unsigned long long* id, void** graph,
+                      const void*** dependencies, std::size_t* dependency_count);
+  int (*exchange_capture_mode)(int* mode);
+  int (*create_user_object)(void** object, void* data, void (*destroy)(void*), unsigned references,
+                            unsigned flags);
+  int (*retain_user_object)(void* graph, void* object, unsigned references, unsigned flags);
+  int (*allocate)(void** memory, std::size_t bytes);
+  int (*free)(void* memory);
 
   int find_owner(int& ordinal, const void* pointer) const {
     constexpr int kInvalidValue = 1;
@@ -31,6 +41,27 @@ struct DriverCalls {
                          grid.blocks_z, static_cast<unsigned>(grid.threads), grid.threads_y,
                          grid.threads_z, kernel.shared_bytes, stream, parameters.data(), nullptr);
   }
+};
+
+// The part of a driver that needs no other calls.
+class CommonDriver : public Driver {
+ public:
+  Result<void*> capturing_graph(void* stream) const final;
+  Status on_graph_destroyed(int ordinal, void* graph, void (*notify)(void*),
+                            void* data) const final;
+  Result<void*> allocate(int ordinal, long long bytes) const final;
+  Status free(int ordinal, void* memory) const final;
+
+ protected:
+  explicit CommonDriver(const DriverCalls& calls) : calls_(calls) {}
+
+  virtual Status check(int code, const char* call) const = 0;
+  virtual Status on_device(int ordinal, const std::function<Status()>& work) const = 0;
+
+ private:
+  Status despite_capture(int ordinal, const std::function<Status()>& work) const;
+
+  DriverCalls calls_;
 };
 
 }  // namespace shoal::gpu

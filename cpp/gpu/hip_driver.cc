@@ -57,13 +57,19 @@ Result<Api> bind_api(SharedLibrary& library) {
   library.bind(api.load_module, "hipModuleLoadData");
   library.bind(api.function, "hipModuleGetFunction");
   library.bind(api.launch_kernel, "hipModuleLaunchKernel");
+  library.bind(api.capture_info, "hipStreamGetCaptureInfo_v2");
+  library.bind(api.exchange_capture_mode, "hipThreadExchangeStreamCaptureMode");
+  library.bind(api.create_user_object, "hipUserObjectCreate");
+  library.bind(api.retain_user_object, "hipGraphRetainUserObject");
+  library.bind(api.allocate, "hipMalloc");
+  library.bind(api.free, "hipFree");
   if (const Status bound = library.check_bindings(); !bound) return bound.error();
   return api;
 }
 
-class HipDriver final : public Driver {
+class HipDriver final : public CommonDriver {
  public:
-  HipDriver(const Api& api, fs::path file) : api_(api), file_(std::move(file)) {}
+  HipDriver(const Api& api, fs::path file) : CommonDriver(api), api_(api), file_(std::move(file)) {}
 
   Status start() const {
     int count = 0;
@@ -124,15 +130,14 @@ class HipDriver final : public Driver {
   }
 
  private:
-  Status check(Code code, const char* call) const {
+  Status check(Code code, const char* call) const override {
     if (code == 0) return {};
     // Otherwise the next library to ask for this thread's last error would take it for its own.
     api_.take_last_error();
     return error(call, " failed with ", api_.error_name(code), ": ", api_.error_string(code));
   }
 
-  template <class Work>
-  Status on_device(int ordinal, Work work) const {
+  Status on_device(int ordinal, const std::function<Status()>& work) const override {
     int previous = 0;
     Status status = check(api_.current_device(&previous), "hipGetDevice");
     if (!status) return status;

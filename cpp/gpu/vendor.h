@@ -78,6 +78,15 @@ class Driver {
   // Only enqueues, so a stream that is being captured can record it.
   virtual Status launch(const LoadedKernel& kernel, Grid grid, void* stream,
                         std::span<void*> parameters) const = 0;
+
+  // The graph that the stream is being captured into, or null.
+  virtual Result<void*> capturing_graph(void* stream) const = 0;
+  // Has `notify(data)` called once neither the graph nor any copy of it can run again.
+  virtual Status on_graph_destroyed(int ordinal, void* graph, void (*notify)(void*),
+                                    void* data) const = 0;
+  // These two work during a capture too, and may wait for the device.
+  virtual Result<void*> allocate(int ordinal, long long bytes) const = 0;
+  virtual Status free(int ordinal, void* memory) const = 0;
 };
 
 // Each function opens its library on first use, or says what to install.

@@ -1,7 +1,6 @@
 #include "linalg/gpu.h"
 
-#include <algorithm>
-#include <cstdint>
+#include <array>
 #include <tuple>
 
 #include "linalg/gpu_plan.h"
@@ -34,15 +33,6 @@ Result<Launch*> find_launch(gpu::Runtime& runtime, int ordinal, const Problem& p
                        [&] { return make_launch(runtime, ordinal, problem); });
 }
 
-// Kernels move arrays 16 bytes at a time. XLA aligns its buffers to that or more.
-bool is_aligned(const kernels::Arguments& arguments) {
-  const std::array<const void*, 6> arrays = {
-      arguments.a,      arguments.pivots,        arguments.b,
-      arguments.result, arguments.result_pivots, arguments.workspace};
-  return std::ranges::all_of(
-      arrays, [](const void* array) { return reinterpret_cast<std::uintptr_t>(array) % 16 == 0; });
-}
-
 }  // namespace
 
 Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem) {
@@ -55,7 +45,6 @@ Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem
 Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Problem& problem,
                   kernels::Arguments arguments) {
   if (problem.batch == 0) return {};
-  if (!is_aligned(arguments)) return error("arrays on a GPU must be aligned to 16 bytes");
   const Result<Launch*> launch = find_launch(runtime, ordinal, problem);
   if (!launch) return launch.error();
   arguments.slices = (*launch)->slices;

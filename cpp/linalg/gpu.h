@@ -10,6 +10,7 @@ namespace shoal::linalg {
 // Compiles and loads the kernel, so that `run_on_gpu` has only to launch it.
 Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem);
 
+// The arrays must be as gpu::enqueue leaves them.
 Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Problem& problem,
                   kernels::Arguments arguments);
 

@@ -1,7 +1,6 @@
 #include "op/parameters.h"
 
 #include <algorithm>
-#include <bit>
 #include <functional>
 #include <numeric>
 
@@ -26,11 +25,10 @@ Parameters::Parameters(const Program& program, Extents batch, std::string_view a
   std::ranges::copy(attributes, static_cast<char*>(at(geometry * sizeof(Int64))));
 }
 
-bool Parameters::set_array(std::size_t index, void* data, Extents dimensions, Int64 bytes) {
+bool Parameters::set_shape(std::size_t index, Extents dimensions, Int64 bytes) {
   const std::size_t rank = batch_.size();
   if (dimensions.size() < rank) return false;
   const Extents own = dimensions.first(rank);
-  words_[1 + index] = std::bit_cast<Int64>(data);
   if (program_.needs_strides) {
     Int64* strides = &words_[1 + program_.item_bytes.size() + (1 + index) * rank];
     for (std::size_t axis = 0; axis < rank; ++axis) {

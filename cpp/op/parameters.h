@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <memory_resource>
 #include <span>
@@ -21,7 +22,8 @@ class Parameters {
   // Where an array's batch differs from the call's, its items are all alike along that dimension:
   // a shared operand has one copy for each shard that there may be. False if it has other items
   // than the program takes.
-  [[nodiscard]] bool set_array(std::size_t index, void* data, Extents dimensions, Int64 bytes);
+  [[nodiscard]] bool set_shape(std::size_t index, Extents dimensions, Int64 bytes);
+  void set_data(std::size_t index, void* data) { words_[1 + index] = std::bit_cast<Int64>(data); }
 
   Int64 count() const { return words_.front(); }
   void* at(std::size_t offset) { return reinterpret_cast<char*>(words_.data()) + offset; }

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from _shoal_jax_plugin import _native
-from support.file_backend import FileBackend
-from support.processes import INCLUDE, compile_cpp
+from support.file_backend import ARRAYS, OPERANDS, FileBackend
+from support.processes import INCLUDE, ROOT, compile_cpp
 
 HERE = Path(__file__).parent
 
@@ -16,6 +16,12 @@ class Emulator(FileBackend):
     """A GPU of the given wave width."""
 
     flushes_subnormals = False
+    stages = True
+    """Whether it copies the arrays that a handler would."""
+
+    def place(self, arrays):
+        """The offsets in bytes of those arrays that share one allocation."""
+        return {}
 
     def __init__(self, folder, wave_width, lanes_and_panel=None):
         super().__init__(folder)
@@ -28,17 +34,21 @@ class Emulator(FileBackend):
             "-ffp-contract=off",
             f"-I{INCLUDE}",
             f"-I{HERE.parent}",
+            f"-I{ROOT / 'cpp'}",
             f"-DSHOAL_WAVE_WIDTH={wave_width}",
             f'-DSHOAL_WAVE_HEADER="{HERE / "wave_emulator.h"}"',
         ]
 
     def launch(self, text, name, grid, arrays, batch=0, columns=1, slices=1):
         """Returns the arrays as a kernel left them. `grid` is (blocks, threads, shared bytes)."""
-        program = self._build("emulator", HERE / "main.cc", HERE / "wave.cc", "-O1", "-rdynamic")
+        sources = HERE / "main.cc", HERE / "wave.cc", ROOT / "cpp/common/staging.cc"
+        program = self._build("emulator", *sources, "-O1", "-rdynamic")
         source = self.folder / "kernel.cc"
         source.write_text(text)
         library = self._build(text, source, "-shared", "-fPIC")
-        return self.run_program([program, library, name, *grid, batch, columns, slices], arrays)
+        places = {key: f"{'wr'[key in OPERANDS]}{x}" for key, x in self.place(arrays).items()}
+        command = [program, library, name, *grid, batch, columns, slices, int(self.stages)]
+        return self.run_program([*command, *(places.get(key, "-") for key in ARRAYS)], arrays)
 
     def execute(self, problem, attributes, arrays):
         plan = _native.plan_for_gpu(self.device, *problem, attributes, self.lanes_and_panel)

@@ -1,18 +1,19 @@
-// Usage: emulator LIBRARY KERNEL BLOCKS THREADS SHARED_BYTES BATCH COLUMNS SLICES FILE...
+// Usage: emulator LIBRARY KERNEL BLOCKS THREADS SHARED_BYTES BATCH COLUMNS SLICES STAGES
+//                 PLACE... FILE...
 #include <dlfcn.h>
 
 #include <iostream>
 
-#include "native/array_files.h"
+#include "arena.h"
 #include "wave.h"
 
 // NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, with its message.
 int main(int count, char** values) {
   using shoal::kernels::Arguments;
   using shoal::testing::ArrayFiles;
-  constexpr std::size_t kFirstFile = 9;
+  constexpr std::size_t kFirstPlace = 10;
   const std::vector<std::string> words(values, values + count);
-  if (words.size() != kFirstFile + ArrayFiles::kCount) return 2;
+  if (words.size() != kFirstPlace + 2 * ArrayFiles::kCount) return 2;
   void* library = dlopen(words[1].c_str(), RTLD_NOW);
   void* symbol = library == nullptr ? nullptr : dlsym(library, words[2].c_str());
   if (symbol == nullptr) {
@@ -20,14 +21,17 @@ int main(int count, char** values) {
     return 2;
   }
 
-  ArrayFiles files{std::span(words).subspan(kFirstFile)};
-  const Arguments arguments =
-      files.arguments(std::stoll(words[6]), std::stoll(words[7]), std::stoll(words[8]));
+  ArrayFiles files{std::span(words).last(ArrayFiles::kCount)};
+  shoal::emulator::Arena arena(files, std::span(words).subspan(kFirstPlace, ArrayFiles::kCount));
   auto* kernel = reinterpret_cast<void (*)(Arguments)>(symbol);
   const shoal::emulator::Grid grid{.blocks = std::stoll(words[3]),
                                    .threads = std::stoi(words[4]),
                                    .dynamic_bytes = std::stoi(words[5])};
-  run_grid(grid, [&] { kernel(arguments); });
+  arena.run(files.pointers(), words[9] == "1", [&](const ArrayFiles::Pointers& arrays) {
+    const Arguments arguments = ArrayFiles::arguments(arrays, std::stoll(words[6]),
+                                                      std::stoll(words[7]), std::stoll(words[8]));
+    run_grid(grid, [&] { kernel(arguments); });
+  });
   files.write_back();
   return 0;
 }

@@ -1,6 +1,8 @@
 // A kernel's arrays, as tests/support/file_backend.py passes them: one file each, or "-" for none.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <filesystem>
 #include <fstream>
 #include <span>
@@ -14,6 +16,7 @@ namespace shoal::testing {
 class ArrayFiles {
  public:
   static constexpr std::size_t kCount = 10;
+  using Pointers = std::array<void*, kCount>;
 
   // Each allocation has exactly its file's size, so that AddressSanitizer sees any overrun.
   explicit ArrayFiles(std::span<const std::string> paths) : paths_(paths), arrays_(kCount) {
@@ -24,20 +27,29 @@ class ArrayFiles {
     }
   }
 
-  kernels::Arguments arguments(Int64 batch, Int64 columns, Int64 slices) {
-    return {.a = arrays_[0].data(),
-            .pivots = reinterpret_cast<int*>(arrays_[1].data()),
-            .b = arrays_[2].data(),
-            .result = arrays_[3].data(),
-            .result_pivots = reinterpret_cast<int*>(arrays_[4].data()),
-            .result_real = arrays_[5].data(),
-            .status = reinterpret_cast<int*>(arrays_[6].data()),
+  std::span<char> array(std::size_t index) { return arrays_[index]; }
+
+  Pointers pointers() {
+    Pointers pointers{};
+    std::ranges::transform(arrays_, pointers.begin(), [](auto& array) { return array.data(); });
+    return pointers;
+  }
+
+  static kernels::Arguments arguments(const Pointers& arrays, Int64 batch, Int64 columns,
+                                      Int64 slices) {
+    return {.a = arrays[0],
+            .pivots = static_cast<int*>(arrays[1]),
+            .b = arrays[2],
+            .result = arrays[3],
+            .result_pivots = static_cast<int*>(arrays[4]),
+            .result_real = arrays[5],
+            .status = static_cast<int*>(arrays[6]),
             .batch = batch,
             .columns = columns,
             .slices = slices,
-            .workspace = arrays_[7].data(),
-            .taus = arrays_[8].data(),
-            .second_result = arrays_[9].data()};
+            .workspace = arrays[7],
+            .taus = arrays[8],
+            .second_result = arrays[9]};
   }
 
   void write_back() const {

@@ -30,8 +30,8 @@ int main(int count, char** values) {
                         .options = *options,
                         .extra_rows = std::stoi(words[3]) - std::stoi(words[4])};
   ArrayFiles files{std::span(words).last(ArrayFiles::kCount)};
-  const shoal::Status ran =
-      run_on_cpu({}, problem, files.arguments(problem.batch, problem.columns, 1));
+  const shoal::Status ran = run_on_cpu(
+      {}, problem, ArrayFiles::arguments(files.pointers(), problem.batch, problem.columns, 1));
   if (!ran) {
     std::cerr << ran.error().message << "\n";
     return 1;

@@ -11,11 +11,13 @@
 #include <latch>
 #include <list>
 #include <map>
+#include <numeric>
 #include <source_location>
 #include <thread>
 
 #include "gpu/disk_cache.h"
 #include "gpu/exit_gate.h"
+#include "gpu/queue.h"
 #include "linalg/cpu.h"
 #include "linalg/gpu.h"
 #include "op/run.h"
@@ -60,8 +62,13 @@ class Counter {
   std::atomic<int> count_ = 0;
 };
 
+struct Graph {
+  std::vector<std::function<void()>> nodes;
+  std::vector<std::unique_ptr<void, void (*)(void*)>> objects;
+};
+
 struct FakeGpu final : gpu::Compiler, gpu::Driver {
-  mutable Counter begun, compiled, loads, launches;
+  mutable Counter begun, compiled, loads, launches, allocations, frees;
 
   gpu::Library library() const override { return {.title = "fake", .file = {}}; }
   Result<std::vector<std::string>> options(const std::string& /*architecture*/) const override {
@@ -85,9 +92,28 @@ struct FakeGpu final : gpu::Compiler, gpu::Driver {
     loads.increment();
     return gpu::LoadedKernel{.ordinal = ordinal};
   }
-  Status launch(const gpu::LoadedKernel& /*kernel*/, gpu::Grid /*grid*/, void* /*stream*/,
-                std::span<void*> /*parameters*/) const override {
+  // A stream is the graph that it is being captured into. Only copies are launched there.
+  Status launch(const gpu::LoadedKernel& /*kernel*/, gpu::Grid /*grid*/, void* stream,
+                std::span<void*> parameters) const override {
     launches.increment();
+    if (stream == nullptr) return {};
+    const kernels::Copies copies = *static_cast<kernels::Copies*>(parameters[0]);
+    static_cast<Graph*>(stream)->nodes.emplace_back([copies] { run_copies(copies, 0, 1); });
+    return {};
+  }
+  Result<void*> capturing_graph(void* stream) const override { return stream; }
+  Status on_graph_destroyed(int /*ordinal*/, void* graph, void (*notify)(void*),
+                            void* data) const override {
+    static_cast<Graph*>(graph)->objects.emplace_back(data, notify);
+    return {};
+  }
+  Result<void*> allocate(int /*ordinal*/, long long bytes) const override {
+    allocations.increment();
+    return ::operator new(static_cast<std::size_t>(bytes));
+  }
+  Status free(int /*ordinal*/, void* memory) const override {
+    frees.increment();
+    ::operator delete(memory);
     return {};
   }
 };
@@ -109,6 +135,49 @@ void gpu_kernels() {
   });
   require(kGpu.compiled.value() == kSizes && kGpu.loads.value() == 2 * kSizes);
   require(kGpu.launches.value() == kThreads * kSizes);
+}
+
+// Graphs that reverse part of an array into another part, which may be the same, come and go.
+void captured_calls() {
+  gpu::Runtime runtime(kVendor);
+  on_every_thread([&](int thread) {
+    for (int i = 0; i < 200; ++i) {
+      const int length = 100 + 100 * (i % 2);
+      const int from = i % 5;
+      const int to = i % 3 * 200;
+      std::vector<int> array(600);
+      std::array buffers = {Buffer{&array[from], 4LL * length, false},
+                            Buffer{&array[to], 4LL * length, true}};
+      Graph graph;
+      require(static_cast<bool>(gpu::enqueue({runtime, 0, &graph, {}, false}, buffers, [&] {
+        graph.nodes.emplace_back([=] {
+          const int* operand = static_cast<int*>(buffers[0].data);
+          std::reverse_copy(operand, operand + length, static_cast<int*>(buffers[1].data));
+        });
+        return Status();
+      })));
+      require(graph.nodes.size() == 3);  // or XLA could not update one with another
+      std::iota(array.begin(), array.end(), thread);
+      for (const auto& node : graph.nodes) node();
+      for (int j = 0; j < length; ++j) require(array[to + j] == thread + from + length - 1 - j);
+    }
+  });
+  require(kGpu.allocations.value() > 0 &&
+          kGpu.allocations.value() - kGpu.frees.value() <= 2 * kThreads);
+}
+
+void refused_calls() {
+  gpu::Runtime runtime(kVendor);
+  const gpu::Queue queue{runtime, 0, nullptr, [](Int64) { return nullptr; }, true};
+  std::vector<int> array(8);
+  const auto refusal = [&](bool is_first_a_result) {
+    std::array buffers = {Buffer{array.data(), 32, is_first_a_result}, Buffer{&array[4], 16, true}};
+    const Status status = gpu::enqueue(queue, buffers, [] { return Status(); });
+    require(!status && status.error().message.ends_with("dynamic_slice_fusion=false"));
+    return status.error().message;
+  };
+  require(refusal(true).find("results share memory") != std::string::npos);
+  require(refusal(false).find("memory is full") != std::string::npos);
 }
 
 void disk_cache() {
@@ -209,8 +278,10 @@ void planted_race() {
 int main(int count, char** values) {
   using namespace shoal;
   const std::map<std::string, void (*)()> scenarios = {
-      {"gpu_kernels", gpu_kernels},     {"disk_cache", disk_cache}, {"cpu_kernels", cpu_kernels},
-      {"user_programs", user_programs}, {"exit_gate", exit_gate},   {"forked_exit", forked_exit},
+      {"gpu_kernels", gpu_kernels},       {"disk_cache", disk_cache},
+      {"cpu_kernels", cpu_kernels},       {"user_programs", user_programs},
+      {"exit_gate", exit_gate},           {"forked_exit", forked_exit},
+      {"captured_calls", captured_calls}, {"refused_calls", refused_calls},
       {"planted_race", planted_race}};
   const std::vector<std::string> words(values, values + count);
   scenarios.at(words.at(1))();

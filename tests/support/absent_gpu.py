@@ -34,7 +34,11 @@ def absent_gpus(count):
     ).devices
 
 
-def compile_for_gpu(function, *shapes):
+def compile_for_gpu(function, *operands):
+    """Each operand is the shape of a float32 array, or a tree of arrays."""
     sharding = jax.sharding.SingleDeviceSharding(*absent_gpus(1))
-    arguments = [jax.ShapeDtypeStruct(shape, "float32", sharding=sharding) for shape in shapes]
+    arguments = jax.tree.map(
+        lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=sharding),
+        [jax.ShapeDtypeStruct(x, "float32") if isinstance(x, tuple) else x for x in operands],
+    )
     return jax.jit(function, out_shardings=sharding).lower(*arguments).compile()

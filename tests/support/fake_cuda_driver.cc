@@ -90,6 +90,17 @@ int cuFuncSetAttribute(void* /*function*/, int attribute, int value) {
   return attribute == 8 && value <= 100'000 ? 0 : kInvalidValue;
 }
 
+// No stream is ever captured.
+int cuStreamGetCaptureInfo_v2(void* /*stream*/, int* status) {
+  *status = 0;
+  return 0;
+}
+int cuThreadExchangeStreamCaptureMode() { return kInvalidValue; }
+int cuUserObjectCreate() { return kInvalidValue; }
+int cuGraphRetainUserObject() { return kInvalidValue; }
+int cuMemAlloc_v2() { return kInvalidValue; }
+int cuMemFree_v2() { return kInvalidValue; }
+
 int cuLaunchKernel(void* function, unsigned grid_x, unsigned /*grid_y*/, unsigned /*grid_z*/,
                    unsigned /*block_x*/, unsigned /*block_y*/, unsigned /*block_z*/,
                    unsigned /*shared_bytes*/, const void* stream, void** /*parameters*/,

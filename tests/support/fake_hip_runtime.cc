@@ -103,6 +103,34 @@ hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, con
   return hipSuccess;
 }
 
+// No stream is ever captured. These hold Shoal's constants and signatures to HIP's.
+static_assert(hipStreamCaptureStatusActive == 1 && hipStreamCaptureModeRelaxed == 2);
+static_assert(hipUserObjectNoDestructorSync == 1 && hipGraphUserObjectMove == 1);
+
+hipError_t hipStreamGetCaptureInfo_v2(hipStream_t /*stream*/, hipStreamCaptureStatus* status,
+                                      unsigned long long* /*id*/, hipGraph_t* /*graph*/,
+                                      const hipGraphNode_t** /*dependencies*/, size_t* /*count*/) {
+  *status = hipStreamCaptureStatusNone;
+  return hipSuccess;
+}
+
+hipError_t hipThreadExchangeStreamCaptureMode(hipStreamCaptureMode* /*mode*/) {
+  return fail(hipErrorInvalidValue);
+}
+
+hipError_t hipUserObjectCreate(hipUserObject_t* /*object*/, void* /*data*/, hipHostFn_t /*destroy*/,
+                               unsigned /*references*/, unsigned /*flags*/) {
+  return fail(hipErrorInvalidValue);
+}
+
+hipError_t hipGraphRetainUserObject(hipGraph_t /*graph*/, hipUserObject_t /*object*/,
+                                    unsigned /*references*/, unsigned /*flags*/) {
+  return fail(hipErrorInvalidValue);
+}
+
+hipError_t hipMalloc(void** /*memory*/, size_t /*bytes*/) { return fail(hipErrorInvalidValue); }
+hipError_t hipFree(void* /*memory*/) { return fail(hipErrorInvalidValue); }
+
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned grid_x, unsigned grid_y,
                                  unsigned grid_z, unsigned block_x, unsigned block_y,
                                  unsigned block_z, unsigned shared_bytes, hipStream_t stream,

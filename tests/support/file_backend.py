@@ -10,6 +10,7 @@ ARRAYS = (
     *("a", "pivots", "b", "result", "result_pivots", "result_real", "status"),
     *("workspace", "taus", "second_result"),
 )
+OPERANDS = ("a", "pivots", "b", "taus")
 
 
 class FileBackend:

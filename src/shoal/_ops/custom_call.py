@@ -6,9 +6,11 @@ from typing import Any
 import jax
 from jax.core import ShapedArray
 from jax.extend.core import Primitive
+from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
 from shoal._compat import LoweringRuleContext
+from shoal._installation import GPU_RUNTIMES
 from shoal._ops.signature import Signature
 
 # It exists only inside lowering rules, so it needs no rule but its own lowering.
@@ -56,4 +58,20 @@ def _lower(
     return lowering(context, *operands, **dict(attributes))
 
 
+def _lower_isolated(context: LoweringRuleContext, *operands: Any, **params: Any) -> Any:
+    """Keeps XLA from fusing the slice before a call, or the update after it.
+
+    It would pass parts of the larger arrays, which can overlap and be misaligned. Each array has a
+    barrier of its own, since XLA looks through one that is around a tuple.
+    """
+    results = _lower(context, *map(_barrier, operands), **params)
+    return [*map(_barrier, results)]
+
+
+def _barrier(array: Any) -> Any:
+    return stablehlo.OptimizationBarrierOp([array]).result
+
+
 mlir.register_lowering(_custom_call_p, _lower)
+for _platform in GPU_RUNTIMES:
+    mlir.register_lowering(_custom_call_p, _lower_isolated, platform=_platform)

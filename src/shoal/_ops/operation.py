@@ -176,6 +176,8 @@ class Operation(BatchedPrimitive):
             batch = self.signature.batches([x.shape for x in operands])[0]
             results.append(ShapedArray((*batch, workspace_bytes), np.dtype(np.uint8)))
         attributes = {name: np.int32(params[name]) for name in kernel.attributes}
+        # Tells a GPU's handler that `custom_call` has put barriers around it.
+        attributes["isolated"] = np.int32(1)
         outputs = custom_call(kernel.target, self.signature, operands, results, attributes)
         return [outputs[0].mT if by_rows else outputs[0], *outputs[1:count]]
 
