@@ -30,7 +30,6 @@ void land_copies();
 namespace shoal::wave {
 
 constexpr int kWidth = SHOAL_WAVE_WIDTH;
-// As on the hardware of each width.
 
 inline int lane() { return emulator::thread() % kWidth; }
 
