@@ -1,5 +1,6 @@
 """Derivatives, against differences of SciPy's results."""
 
+import itertools
 from functools import partial
 
 import jax
@@ -7,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import shoal
 from shoal import linalg
 from shoal.linalg import _hermitian_tangent
 from support.derivatives import central_difference, check_first_order, pulled_back, real_and_complex
@@ -148,6 +150,51 @@ def test_two_derivatives_of_det_at_singular_matrices(n):
     np.testing.assert_allclose(np.sum(found * direction, (1, 2)), expected, rtol=1e-5)
     for x, y in zip(curvature, central_difference(cofactors, [a], [direction]), strict=True):
         assert_close(x, y, 1e-5)
+
+
+def derivative_of_det(a, directions):
+    """Exact for integers: the determinant is linear in each row, so each direction takes one."""
+    total = 0
+    for rows in itertools.permutations(range(len(a)), len(directions)):
+        changed = a.copy()
+        for row, direction in zip(rows, directions, strict=True):
+            changed[row] = direction[row]
+        total += np.linalg.det(changed)
+    return np.round(total)
+
+
+def along(function, direction):
+    return lambda a: jax.jvp(function, (a,), (direction,))[1]
+
+
+@pytest.mark.parametrize(("order", "dtype"), [(2, "float32"), (2, "complex128"), (3, "float64")])
+def test_higher_derivatives_of_det_at_every_rank(order, dtype):
+    random, n = np.random.default_rng(0), 5
+
+    def integers(*shape):
+        real, imaginary = random.integers(-2, 3, (2, *shape))
+        return real + 1j * imaginary if dtype == "complex128" else real.astype(float)
+
+    dense = [integers(n, rank) @ integers(rank, n) for rank in range(n + 1) for _ in range(3)]
+    diagonal = [np.diag(np.arange(n) < rank) * (1.0 + np.arange(n)) for rank in range(n)]
+    a = np.array([*dense, *diagonal, *(np.eye(n, k=k) for k in range(n))])
+    directions = integers(order, n, n)
+    derivative = jax.grad(linalg.det, holomorphic=dtype == "complex128")
+    for direction in directions[1:]:
+        derivative = along(derivative, direction.astype(dtype))
+    found = np.tensordot(jax.jit(jax.vmap(derivative))(a.astype(dtype)), directions[0])
+    for x, matrix in zip(found, a, strict=True):
+        scale = max(np.linalg.norm(matrix, 2), 1) ** (n - order) * 2**order
+        assert abs(x - derivative_of_det(matrix, directions)) <= 30 * np.finfo(dtype).eps * scale
+
+
+def test_hessian_of_det_with_two_zeros_in_any_units():
+    diagonals = np.float32([[2, 3, 0, 0], [2e-9, 3e-9, 0, 0], [1e8, 1, 1, 1], [1e6, 1e-6, 0, 1]])
+    with shoal.accelerated():
+        found = jax.jit(jax.vmap(jax.hessian(jnp.linalg.det)))(
+            diagonals[:, None] * np.eye(4, dtype="f")
+        )
+    np.testing.assert_allclose(found[:, 2, 2, 3, 3], [6, 6e-18, 1e8, 1], rtol=1e-5)
 
 
 def test_hessian_of_det_at_zero():

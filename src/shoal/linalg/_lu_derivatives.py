@@ -8,6 +8,7 @@ from jax import lax
 
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as ops
+from shoal.linalg._adjugate import adjugate_jvp
 from shoal.linalg._cholesky_derivatives import solve_triangular_jvp
 from shoal.linalg._exchanges import exchange_rows
 from shoal.linalg._matrices import (
@@ -36,7 +37,7 @@ def define() -> None:
     ops.lu_solve.define_jvp(_lu_solve_jvp)
     ops.solve.define_jvp(_solve_jvp)
     ops.inv.define_jvp(_inv_jvp)
-    ops.adjugate.define_jvp(_adjugate_jvp)
+    ops.adjugate.define_jvp(adjugate_jvp)
     ops.det.define_jvp(_det_jvp)
     ops.slogdet.define_jvp(_slogdet_jvp)
     for operation in (ops.lu_solve, ops.solve):
@@ -112,48 +113,3 @@ def _slogdet_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
 
 def _det_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     return ops.det(*primals), [trace_of_product(ops.adjugate(*primals)[0], tangents[0])]
-
-
-def _adjugate_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
-    (a,), (d_a,) = primals, tangents
-    (adjugate,) = ops.adjugate(a)
-    if a.shape[-1] in (0, 1):
-        return [adjugate], [None]
-    if a.shape[-1] in (2, 3):
-        return [adjugate], [jax.jvp(_adjugate_by_cofactors, (a,), (d_a,))[1]]
-    # The adjugate is affine in any one entry, so it is the mean of its values either side of A.
-    shift = _regularising_shift(lax.stop_gradient(a), lax.stop_gradient(adjugate))
-    either_side = (
-        _regular_adjugate_tangent(a + shift, d_a),
-        _regular_adjugate_tangent(a - shift, d_a),
-    )
-    return [adjugate], [(either_side[0] + either_side[1]) / 2]
-
-
-def _regular_adjugate_tangent(a: jax.Array, d_a: jax.Array) -> jax.Array:
-    (inverse,) = ops.inv(a, status=False)
-    adjugate = ops.det(a)[0][..., None, None] * inverse
-    d_det = trace_of_product(adjugate, d_a)[..., None, None]
-    return d_det * inverse - product(product(adjugate, d_a), inverse)
-
-
-def _regularising_shift(a: jax.Array, adjugate: jax.Array) -> jax.Array:
-    """For a nearly singular matrix, a large change of the entry with the largest cofactor."""
-    n = a.shape[-1]
-    sizes = jnp.abs(adjugate.mT).reshape(*a.shape[:-2], n * n)
-    scale = jnp.max(jnp.abs(a), axis=(-2, -1))
-    is_nearly_singular = 16 * jnp.abs(ops.det(a)[0]) < scale * jnp.max(sizes, axis=-1)
-    is_largest = indices_like(sizes) == lax.argmax(sizes, sizes.ndim - 1, jnp.int32)[..., None]
-    shift = jnp.where(is_largest & is_nearly_singular[..., None], scale[..., None], 0)
-    return shift.reshape(a.shape).astype(a.dtype)
-
-
-def _adjugate_by_cofactors(a: jax.Array) -> jax.Array:
-    """For n of 2 or 3, whose derivatives this gives exactly at any rank."""
-
-    def rolled(rows: int, columns: int) -> jax.Array:
-        return jnp.roll(a, (-rows, -columns), axis=(-2, -1))
-
-    if a.shape[-1] == 2:
-        return ((2 * identity_like(a) - 1) * rolled(1, 1)).mT
-    return (rolled(1, 1) * rolled(2, 2) - rolled(1, 2) * rolled(2, 1)).mT
