@@ -1,5 +1,7 @@
 """Least squares, from the SVD."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,8 +11,10 @@ from jax.typing import ArrayLike
 
 from shoal.linalg import _arguments as check
 from shoal.linalg import _orthogonal_operations as ops
-from shoal.linalg._matrices import adjoint
 from shoal.linalg._product import product
+from shoal.linalg._pseudo_inverse import apply_pseudo_inverse
+
+Results = tuple[Array, Array, Array, Array]
 
 
 def lstsq(
@@ -30,24 +34,32 @@ def lstsq(
         `(x, residuals, rank, s)`, with each column's squared residual and the singular values.
     """
     check.require_arrays("lstsq", a, b)
-    x, residuals, rank, s = _lstsq(a, b, rcond)
-    m, n = jnp.shape(a)[-2:]
-    if check.as_flag("lstsq", numpy_resid=numpy_resid) and (m <= n or jnp.any(rank < n)):
-        residuals = jnp.asarray([])
-    return x, residuals, rank, s
+    results: Results = _lstsq(a, b, rcond)
+    is_like_numpy = check.as_flag("lstsq", numpy_resid=numpy_resid)
+    return as_in_numpy(jnp.shape(a), results) if is_like_numpy else results
+
+
+def as_in_numpy(shape: tuple[int, ...], results: Results) -> Results:
+    (m, n), (x, residuals, rank, s) = shape[-2:], results
+    return x, jnp.asarray([]) if m <= n or jnp.any(rank < n) else residuals, rank, s
 
 
 @jax.jit
-def _lstsq(left: Any, right: Any, rcond: Any) -> tuple[Array, Array, Array, Array]:
-    a, given = check.as_matrices("lstsq", left, right)
+def _lstsq(left: Any, right: Any, rcond: Any) -> Results:
+    a, b = check.as_matrices("lstsq", left, right)
+    return least_squares(partial(ops.svd, full=False), a, b, rcond)
+
+
+def least_squares(
+    thin_svd: Callable[[Array], Sequence[Array]], a: Array, given: Array, rcond: Any
+) -> Results:
     b = check.as_columns("lstsq", a, given)
     check.require_broadcast("lstsq", a=a.shape[:-2], b=b.shape[:-2])
     a, b = (jax.lax.expand_dims(x, range(max(a.ndim, b.ndim) - x.ndim)) for x in (a, b))
 
-    u, s, vh = ops.svd(a, full=False)
+    _, s, _ = svd = thin_svd(a)
     counts = (s > 0) & (s >= _cutoff(rcond, a) * s[..., :1])
-    over_s = jnp.where(counts, 1 / jnp.where(counts, s, 1), 0).astype(a.dtype)
-    x = product(adjoint(vh), over_s[..., None] * product(adjoint(u), b))
+    x = apply_pseudo_inverse(a, svd, counts, b)
     misfit = b - product(a, x)
     residuals = jnp.sum((misfit * jnp.conj(misfit)).real, axis=-2)
 
