@@ -3,6 +3,8 @@
 A unitary Q moves as dQ = Q W with W skew-Hermitian, and in a tall Q also out of its own span.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -20,7 +22,11 @@ from shoal.linalg._matrices import (
 )
 from shoal.linalg._phases import phase_drift
 from shoal.linalg._product import product
+from shoal.linalg._repeated_values import all_needed, is_repeated, mark_undefined
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+
+# From complex vectors and their tangents, a row of the multiples of each to take from its tangent.
+Drift = Callable[[jax.Array, jax.Array], jax.Array]
 
 
 def define() -> None:
@@ -78,22 +84,29 @@ def _qr_triangle_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
 
 
 def _eigh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
-    """V^H dA V = dw + W w - w W."""
-    w, v = ops.eigh(*primals, source=source)
-    moved = product(hermitian_tangent(tangents[0], source), v)
+    results = ops.eigh(*primals, source=source)
+    return results, eigh_tangents(results, hermitian_tangent(tangents[0], source), phase_drift)
+
+
+def eigh_tangents(results: Arrays, d_a: jax.Array, drift_of: Drift | None) -> Arrays:
+    """V^H dA V = dw + W w - w W. Without `drift_of`, W has a zero diagonal."""
+    w, v = results
+    is_undefined = is_repeated(w)
+    v = all_needed(v, is_undefined)
+    moved = product(d_a, v)
     d_v = product(v, product(adjoint(v), moved) * _reciprocal_gaps(w).astype(v.dtype))
-    if jnp.iscomplexobj(v):
-        d_v -= v * phase_drift(v, d_v)
-    return [w, v], [_real_column_products(v, moved), d_v]
+    if drift_of and jnp.iscomplexobj(v):
+        d_v -= v * drift_of(v, d_v)
+    return mark_undefined(is_undefined, _real_column_products(v, moved), d_v)
 
 
 def _eigvalsh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
     w, v = ops.eigh(*primals, source=source)
+    v = all_needed(v, is_repeated(w))
     return [w], [_real_column_products(v, product(hermitian_tangent(tangents[0], source), v))]
 
 
 def _svd_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
-    """P = U^H dA V = ds + W_u s - s W_v. P + P^H gives W_u + W_v, and P - P^H their difference."""
     (a,), (d_a,) = primals, tangents
     m, n = a.shape[-2:]
     if full and m != n:
@@ -101,29 +114,55 @@ def _svd_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
             f"shoal.linalg.svd has no derivative for the full factors of a {m} x {n} matrix, which "
             "are not unique. Pass full_matrices=False."
         )
-    u, s, vh = results = ops.svd(a, full=full)
-    v = adjoint(vh)
+    results = ops.svd(a, full=full)
+    return results, svd_tangents(results, d_a, phase_drift)
+
+
+def svd_tangents(results: Arrays, d_a: jax.Array, drift_of: Drift) -> Arrays:
+    """P = U^H dA V = ds + W_u s - s W_v. P + P^H gives W_u + W_v, and P - P^H their difference."""
+    s, (m, n), dtype = results[1], d_a.shape[-2:], d_a.dtype
+    (u, is_u_undefined), (v, is_v_undefined) = _singular_vectors(results)
     moved = product(d_a, v)
     p = product(adjoint(u), moved)
-    common = (p + adjoint(p)) * (_reciprocal_gaps(s) / 2).astype(a.dtype)
+    common = (p + adjoint(p)) * (_reciprocal_gaps(s) / 2).astype(dtype)
     sums = s[..., None, :] + s[..., None]
-    opposed = (p - adjoint(p)) * (reciprocal_or_zero(sums) / 2).astype(a.dtype)
+    opposed = (p - adjoint(p)) * (reciprocal_or_zero(sums) / 2).astype(dtype)
     d_u, d_v = product(u, common + opposed), product(v, common - opposed)
 
-    over_s = (1 / s).astype(a.dtype)[..., None, :]
+    over_s = reciprocal_or_zero(s).astype(dtype)[..., None, :]
     if m != s.shape[-1]:
         d_u += (moved - product(u, p)) * over_s
     if n != s.shape[-1]:
         d_v += (product(adjoint(d_a), u) - product(v, adjoint(p))) * over_s
-    if jnp.iscomplexobj(a):
-        drift = phase_drift(v, d_v)
+    if jnp.iscomplexobj(v):
+        drift = drift_of(v, d_v)
         d_u, d_v = d_u - u * drift, d_v - v * drift
-    return results, [d_u, _real_column_products(u, moved), adjoint(d_v)]
+    d_s, d_u = mark_undefined(is_u_undefined, _real_column_products(u, moved), d_u)
+    d_s, d_v = mark_undefined(is_v_undefined, d_s, d_v)
+    return [d_u, d_s, adjoint(d_v)]
 
 
 def _svdvals_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
-    u, s, vh = ops.svd(*primals, full=False)
-    return [s], [_real_column_products(u, product(tangents[0], adjoint(vh)))]
+    results = ops.svd(*primals, full=False)
+    return [results[1]], [singular_value_tangents(results, tangents[0])]
+
+
+def singular_value_tangents(results: Arrays, d_a: jax.Array) -> jax.Array:
+    (u, _), (v, _) = _singular_vectors(results)
+    return _real_column_products(u, product(d_a, v))
+
+
+def _singular_vectors(results: Arrays) -> list[tuple[jax.Array, jax.Array]]:
+    """U and V, each with which of its columns have no derivative.
+
+    On the longer side, a zero value is repeated by the vectors that a thin SVD leaves out.
+    """
+    u, s, vh = results
+    repeats = is_repeated(s)
+    sides = [
+        (x, repeats if x.shape[-2] == s.shape[-1] else repeats | (s == 0)) for x in (u, adjoint(vh))
+    ]
+    return [(all_needed(x, is_undefined), is_undefined) for x, is_undefined in sides]
 
 
 def _real_column_products(x: jax.Array, y: jax.Array) -> jax.Array:
@@ -131,7 +170,5 @@ def _real_column_products(x: jax.Array, y: jax.Array) -> jax.Array:
 
 
 def _reciprocal_gaps(values: jax.Array) -> jax.Array:
-    """1 / (values[j] - values[i]) at (i, j), and 0 on the diagonal."""
-    gaps = values[..., None, :] - values[..., None]
-    is_diagonal = identity_like(gaps) == 1
-    return jnp.where(is_diagonal, 0, 1 / jnp.where(is_diagonal, 1, gaps))
+    """1 / (values[j] - values[i]) at (i, j), and 0 where they are equal."""
+    return reciprocal_or_zero(values[..., None, :] - values[..., None])

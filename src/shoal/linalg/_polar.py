@@ -2,9 +2,12 @@
 
 The SVD's own derivative divides by their differences. For a = U P, U^H dA - dA^H U = P W + W P
 with W = U^H dU, and solving that divides only by their sums.
+
+P has a rule of its own, from P dP + dP P = dA^H A + A^H dA. It stays bounded as the matrix loses
+rank, while dU does not.
 """
 
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -52,9 +55,10 @@ def polar(
 
 def polar_factors(a: Array, side: str) -> tuple[Array, Array]:
     is_wide = a.shape[-2] < a.shape[-1]
-    u = adjoint(_unitary_factor(adjoint(a))[0]) if is_wide else _unitary_factor(a)[0]
-    p = product(adjoint(u), a) if side == "right" else product(a, adjoint(u))
-    return u, hermitian(p, Source.MEAN)
+    tall = adjoint(a) if is_wide else a
+    u, s, vh = _unitary_factor(tall)
+    positive_factor = _right_factor if (side == "right") != is_wide else _left_factor
+    return adjoint(u) if is_wide else u, positive_factor(tall, u, s, vh)[0]
 
 
 @partial(jax.jit, static_argnums=1)
@@ -71,34 +75,51 @@ def _evaluate_unitary(a: Array) -> Arrays:
 def _unitary_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     (a,), (d_a,) = primals, tangents
     u, s, vh = results = _unitary_factor(a)
-    p = hermitian(product(adjoint(u), a), Source.MEAN)
+    (p,) = _right_factor(a, *results)
     inside = product(adjoint(u), d_a)
-    d_u = product(u, _sylvester(p, s, vh, inside - adjoint(inside))[0])
+    d_u = product(u, _sylvester(p, s, vh, inside - adjoint(inside), scaled=False)[0])
     if a.shape[-2] != a.shape[-1]:
         outside = (d_a - product(u, inside)).mT
         d_u += lu_ops.solve(p, outside, trans=int(Trans.TRANSPOSE), status=False)[0].mT
     return results, [d_u]
 
 
-def _evaluate_sylvester(_p: Array, s: Array, vh: Array, c: Array) -> Arrays:
-    """The X with P X + X P = C, where P = V diag(s) V^H."""
-    weights = reciprocal_or_zero(s[..., None, :] + s[..., None]).astype(c.dtype)
+def _right_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    """The other operands follow from the matrix, so its tangent is the only one that counts."""
+    _, u, s, vh = primals
+    (p,) = _right_factor(*primals)
+    (half,) = _sylvester(p, s, vh, product(adjoint(u), tangents[0]), scaled=True)
+    return [p], [half + adjoint(half)]
+
+
+def _left_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    """In the derivative of A U^H + U A^H - U P U^H, which is this factor, dU cancels."""
+    u, (d_p,) = primals[1], _right_jvp(primals, tangents)[1]
+    half = product(tangents[0] - product(u, d_p) / 2, adjoint(u))
+    return _left_factor(*primals), [half + adjoint(half)]
+
+
+def _evaluate_sylvester(_p: Array, s: Array, vh: Array, c: Array, *, scaled: bool) -> Arrays:
+    """The X with P X + X P = C, or if `scaled` P C, where P = V diag(s) V^H."""
+    sums = s[..., None, :] + s[..., None]
+    weights = jnp.where(sums == 0, 0.5, s[..., None] / sums) if scaled else reciprocal_or_zero(sums)
     turned = product(product(vh, c), adjoint(vh))
-    return [product(product(adjoint(vh), turned * weights), vh)]
+    return [product(product(adjoint(vh), turned * weights.astype(c.dtype)), vh)]
 
 
-def _sylvester_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+def _sylvester_jvp(primals: Arrays, tangents: Tangents, *, scaled: bool) -> Jvp:
     (*matrix, c), (d_p, _, _, d_c) = primals, tangents
-    (x,) = _sylvester(*matrix, c)
+    (x,) = _sylvester(*matrix, c, scaled=scaled)
+    terms = [] if d_c is None else [*_sylvester(*matrix, d_c, scaled=scaled)]
     if d_p is not None:
-        change = -(product(d_p, x) + product(x, d_p))
-        d_c = change if d_c is None else d_c + change
-    return [x], _sylvester(*matrix, d_c)
+        change = product(d_p, c - x if scaled else -x) - product(x, d_p)
+        terms += _sylvester(*matrix, change, scaled=False)
+    return [x], [reduce(jnp.add, terms)]
 
 
-def _sylvester_transpose(cotangent: Array, *operands: Any) -> Tangents:
+def _sylvester_transpose(cotangent: Array, *operands: Any, scaled: bool) -> Tangents:
     *matrix, c = operands
-    pulled = jnp.conj(_sylvester(*matrix, jnp.conj(cotangent))[0])
+    pulled = jnp.conj(_sylvester(*matrix, jnp.conj(cotangent), scaled=scaled)[0])
     return [None, None, None, unbroadcast(pulled, c.aval)]
 
 
@@ -109,6 +130,22 @@ _unitary_factor = Operation(
     fallback=_evaluate_unitary,
 )
 _unitary_factor.define_jvp(_unitary_jvp)
+
+_right_factor = Operation(
+    name="right_polar_factor",
+    signature=Signature.parse("(m,n),(m,n),(n),(n,n)->(n,n)"),
+    result_dtypes=lambda dtype, *_, **__: [dtype],
+    fallback=lambda a, u, *_: [hermitian(product(adjoint(u), a), Source.MEAN)],
+)
+_right_factor.define_jvp(_right_jvp)
+
+_left_factor = Operation(
+    name="left_polar_factor",
+    signature=Signature.parse("(m,n),(m,n),(n),(n,n)->(m,m)"),
+    result_dtypes=lambda dtype, *_, **__: [dtype],
+    fallback=lambda a, u, *_: [hermitian(product(a, adjoint(u)), Source.MEAN)],
+)
+_left_factor.define_jvp(_left_jvp)
 
 _sylvester = Operation(
     name="sylvester",
