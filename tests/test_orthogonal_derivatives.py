@@ -4,12 +4,14 @@ from functools import partial
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
 import numpy as np
 import pytest
 import scipy.linalg
 
+import shoal
 from shoal import linalg
-from support.derivatives import check_first_order, pulled_back, real_and_complex
+from support.derivatives import central_difference, check_first_order, pulled_back, real_and_complex
 from support.functions import assert_close, conventional_svd, kernels_in, without_kernels
 from support.matrices import adjoint, normal, widen
 
@@ -108,6 +110,95 @@ def test_rotation_of_a_flattened_element_has_a_derivative():
     turned, values = np.asarray(u).T @ direction, np.diag(a)
     sums = values + values[:, None] + np.eye(3)
     assert_close(tangent, u @ ((turned - turned.T) / sums))
+
+
+def test_gradient_of_the_positive_factor_with_a_zero_column():
+    a = np.array([[1.0, 2, 0], [3, 1, 0], [1, 1, 0], [2, 5, 0]])
+    with shoal.accelerated():
+        found = jax.jit(jax.grad(lambda a: jax.scipy.linalg.polar(a, method="svd")[1].sum()))(a)
+    np.testing.assert_allclose(found[0, :2], [0.523752, 0.427534], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("shape", "side"), [((4, 3), "right"), ((3, 4), "right"), ((4, 4), "left")], ids=str
+)
+def test_positive_factor_moves_at_constant_rank(shape, side):
+    def factor(polar, x, y):
+        return [polar(x @ y, side)[1]]
+
+    primals = normal((shape[0], 2), "complex128"), normal((2, shape[1]), "complex128", 1)
+    check_first_order(partial(factor, linalg.polar), partial(factor, scipy.linalg.polar), primals)
+
+
+_TOP_VECTORS = {
+    "eigh": lambda a: linalg.eigh(a)[1][:, -1],
+    "svd": lambda a: linalg.svd((a + a.T) / 2)[0][:, 0],
+    "jax eigh": lambda a: jnp.linalg.eigh(a)[1][:, -1],
+    "scipy eigh": lambda a: jax.scipy.linalg.eigh(a)[1][:, -1],
+    "jax svd": lambda a: jnp.linalg.svd((a + a.T) / 2)[2][0],
+}
+
+
+@pytest.mark.parametrize("name", _TOP_VECTORS)
+def test_simple_vector_beside_repeated_values(name):
+    def corner(a):
+        v = _TOP_VECTORS[name](a)
+        return v[0] * v[2]
+
+    with shoal.accelerated():
+        both = jax.jit(lambda a: (jax.grad(corner)(a), jax.jacfwd(corner)(a)))
+        for values, slope in ([2.0, 2, 7], 0.1), ([0.0, 0, 5], 0.1):
+            assert_close(both(np.diag(values)), [np.fliplr(np.diag([slope, 0, slope]))] * 2)
+
+
+def test_null_vector_of_a_tall_matrix_has_a_gradient():
+    def corner(svd, a):
+        v = svd(a, full_matrices=False)[2][-1]
+        return v[0] * v[2]
+
+    a, direction = np.eye(4, 3) * [3, 2, 0], normal((4, 3), "float64")
+    found = jax.jit(jax.grad(partial(corner, linalg.svd)))(a)
+    expected = central_difference(partial(corner, np.linalg.svd), [a], [direction])
+    assert np.sum(found * direction) == pytest.approx(expected, rel=1e-6)
+
+
+def _logarithm(a):
+    w, v = linalg.eigh(a)
+    return jnp.sum(v * jnp.log(w)[None] @ v.T)
+
+
+def _stress(a):
+    return jax.grad(lambda a: jnp.sum(jnp.log(linalg.eigvalsh(a)) ** 2))(a)[0, 1]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda a: linalg.eigh(a)[1][1, 0], _logarithm, _stress],
+    ids=["vector", "log", "stress"],
+)
+def test_what_needs_the_vectors_of_repeated_values_is_nan(function):
+    """The last two give those vectors no cotangent, since log 1 is zero."""
+    assert np.isnan(jax.jit(jax.grad(function))(np.diag([1.0, 1, 7]))).any()
+
+
+def test_repeated_values_alone_have_a_gradient():
+    slope = jax.jit(jax.grad(lambda a: jnp.sum(linalg.eigh(a)[0] ** 2) + linalg.svd(a)[1].sum()))
+    assert_close(slope(np.diag([1.0, 1, 7])), np.diag([3.0, 3, 15]))
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 5)], ids=str)
+@pytest.mark.usefixtures("jaxs_defaults")
+def test_the_switch_keeps_jaxs_phase_in_the_derivative_of_the_svd(shape):
+    def moved(a):
+        (u, _, vh), (d_u, d_s, d_vh) = jax.jvp(
+            partial(jnp.linalg.svd, full_matrices=False), (a,), (normal(shape, a.dtype, 1),)
+        )
+        return d_s, d_u @ u.mT.conj(), vh.mT.conj() @ d_vh
+
+    a = normal(shape, "complex128")
+    with shoal.accelerated():
+        found = jax.jit(moved)(a)
+    assert_close(found, jax.jit(moved)(a))
 
 
 @every_route

@@ -184,6 +184,21 @@ def test_built_on_the_svd(call, shape):
     assert_close(*on_and_off(jax.vmap(call), a))
 
 
+@pytest.mark.parametrize("shape", [(4, 3), (3, 4)], ids=str)
+def test_least_squares_with_numpys_residuals(shape):
+    a, b = normal(shape, "float64"), normal(shape[:1], "float64")
+    with shoal.accelerated():
+        found = jnp.linalg.lstsq(a, b, 0.01, numpy_resid=True)
+    assert_close(found, np.linalg.lstsq(a, b, 0.01))
+
+
+def test_columns_split_on_an_explicit_axis_are_left_to_jax():
+    mesh = jax.make_mesh((4,), ("x",), (AxisType.Explicit,), devices=jax.devices("cpu"))
+    with jax.set_mesh(mesh), shoal.accelerated():
+        b = jax.device_put(_A, P(None, "x"))
+        assert_close(jnp.linalg.lstsq(_A, b)[0], np.eye(4), 1e-5)
+
+
 @pytest.mark.parametrize("left", [False, True])
 @pytest.mark.parametrize("transpose", [False, True])
 def test_reflectors_on_either_side(left, transpose):
@@ -210,6 +225,13 @@ def test_unusual_call(name):
     [
         lambda: jnp.linalg.inv(jnp.ones((2, 3))),
         lambda: jnp.linalg.solve(_A, jnp.ones(3)),
+        lambda: jnp.linalg.solve(jnp.ones((2, 4, 4)), jnp.ones((3, 4, 1))),
+        lambda: jnp.linalg.solve(_A, jnp.float32(1)),
+        lambda: jnp.linalg.inv(_A[0]),
+        lambda: jnp.linalg.lstsq(_A, jnp.ones(3)),
+        lambda: jnp.linalg.lstsq(_A[None], _A[None]),
+        lambda: jax.scipy.linalg.lu_solve((_A, np.int32([0, 1, 2, 3]), 0), _A),
+        lambda: jax.scipy.linalg.lu_solve((np.stack([_A, _A]), np.zeros((3, 4), "int32")), _A[0]),
         lambda: jnp.linalg.det([[1.0]]),
         lambda: jnp.linalg.qr(_A, "other"),
         lambda: jnp.linalg.eigh(_A[:2]),
@@ -231,3 +253,16 @@ def test_half_precision_is_left_to_jax():
     with shoal.accelerated():
         calls = shoal.explain(jax.scipy.linalg.solve_triangular, *[_A.astype("float16")] * 2)
     assert [call.reason for call in calls] == ["there is no kernel for this type"]
+
+
+@pytest.mark.parametrize("method", ["cholesky", "eigh", "svd"])
+def test_normal_draws_change_only_by_the_signs_of_their_factor(method):
+    covariance = positive_definite((4, 4), "float64")
+    key = jax.random.key(0)
+    draws = on_and_off(
+        lambda c: jax.random.multivariate_normal(key, jnp.zeros(4), c, (9,), method=method),
+        covariance,
+    )
+    found, expected = (np.linalg.lstsq(jax.random.normal(key, (9, 4)), x)[0] for x in draws)
+    signs = 1 if method == "cholesky" else np.sign(found[:, :1] * expected[:, :1])
+    assert_close(found * signs, expected)

@@ -1,7 +1,7 @@
 """The tracing layer: the bodies of JAX's jitted solvers, each as one of Shoal's operations.
 
-A substitute has the parameters of the function that it stands in for. It raises TypeError or
-ValueError for whatever it does not cover, and then JAX's own body runs, with JAX's own errors.
+A substitute has the parameters of the function that it stands in for. It declines whatever it does
+not cover, and then JAX's own body runs, with JAX's own errors.
 """
 
 import inspect
@@ -16,6 +16,8 @@ from jax import Array
 
 from _shoal_jax_plugin import _native
 from shoal import _compat
+from shoal._accelerate import coverage, derivatives, interpreters
+from shoal._accelerate.coverage import DeclinedError, require
 from shoal._accelerate.redirect import can_redirect, redirect
 from shoal._ops.routing import standing_in
 from shoal.linalg import _arguments as check
@@ -23,21 +25,30 @@ from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg import _orthogonal_operations as orthogonal_ops
 from shoal.linalg._cholesky import source_of
+from shoal.linalg._lstsq import as_in_numpy, least_squares
 from shoal.linalg._lu import solve_with_factors
 from shoal.linalg._matrices import Source
 from shoal.linalg._operations import has_kernel
 from shoal.linalg._polar import polar_factors
 
+# From JAX 0.12 the public `qr` warns in its caller's name, which a frame of Shoal's would take.
+_QR_BODY = "jax._src.numpy.linalg:_qr"
+_LSTSQ_BODY = "jax._src.numpy.linalg:_lstsq"
+# From JAX 0.12 `lstsq` differentiates the pseudo-inverse itself, in this function.
+_LSTSQ_RULE = "jax._src.numpy.linalg:_lstsq_solve"
+
 
 def install(is_on: Callable[[], bool]) -> dict[str, bool]:
     """Returns whether each name is as expected."""
-    holding = {}
+    holding, originals = {}, {}
     for name, substitute in _SUBSTITUTES.items():
         body = inspect.unwrap(_compat.find(name))
         holding[name] = can_redirect(body) and _parameters(body) == _parameters(substitute)
         if holding[name]:
-            redirect(body, partial(_choose, is_on, inspect.signature(body), substitute))
-    return holding
+            choose = partial(_choose, is_on, inspect.signature(body), substitute)
+            originals[name] = redirect(body, choose)
+    derivatives.install(is_on)
+    return holding | interpreters.install(originals)
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:
@@ -54,72 +65,50 @@ def _choose(
     **kwargs: Any,
 ) -> Any:
     if is_on():
-        with suppress(TypeError, ValueError), standing_in():
-            bound = signature.bind(*args, **kwargs)
-            bound.apply_defaults()
+        bound = signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        with suppress(DeclinedError), standing_in():
             return substitute(**bound.arguments)
     return original(*args, **kwargs)
 
 
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError("left to JAX")
-
-
-def _matrices(*arguments: Any) -> list[Array]:
-    _require(all(isinstance(each, Array | np.ndarray) for each in arguments))
-    # JAX's result would be weakly typed too, and Shoal's never are.
-    _require(not all(jax.typeof(each).weak_type for each in arguments))
-    arrays = check.as_matrices("", *arguments)
-    _require(has_kernel(*arrays[0].shape[-2:]) and not any(0 in each.shape for each in arrays))
-    return arrays
-
-
-def _operands(*arguments: Any) -> list[Array]:
-    return check.as_square("", *_matrices(*arguments))
-
-
-def _scipy_operands(left: Any, right: Any) -> list[Array]:
-    """`jax.scipy.linalg` takes some shapes of b as a batch of vectors, and warns."""
-    a, b = _operands(left, right)
-    _require(not (1 < b.ndim == a.ndim - 1 and b.shape[-1] == a.shape[-1]))
-    return [a, b]
-
-
 def _solve(a: Any, b: Any) -> Array:
-    return check.solve_by("", partial(lu_ops.solve, trans=0, status=False), *_operands(a, b))[0]
+    solver = partial(lu_ops.solve, trans=0, status=False)
+    return check.solve_by("solve", solver, *coverage.system(a, b))[0]
 
 
 def _inv(a: Any) -> Array:
-    return lu_ops.inv(*_operands(a), status=False)[0]
+    return lu_ops.inv(coverage.square(a), status=False)[0]
 
 
 def _det(a: Any) -> Array:
-    (a,) = _operands(a)
-    _require(a.shape[-1] > 3)  # XLA fuses JAX's closed forms with their neighbours.
+    a = coverage.square(a)
+    require(a.shape[-1] > 3)  # XLA fuses JAX's closed forms with their neighbours.
     return lu_ops.det(a)[0]
 
 
 def _slogdet(a: Any, method: str | None) -> _compat.SlogdetResult:
-    (a,) = _operands(a)
-    _require(method in (None, "lu") and a.shape[-1] > 2)  # as for det
+    a = coverage.square(a)
+    require(method in (None, "lu") and a.shape[-1] > 2)  # as for det
     return _compat.SlogdetResult(*lu_ops.slogdet(a))
 
 
 def _lu_factor(a: Any, overwrite_a: bool, check_finite: bool) -> tuple[Array, ...]:
-    return tuple(lu_ops.lu_factor(*_operands(a), status=False))
+    return tuple(lu_ops.lu_factor(coverage.square(a), status=False))
 
 
 def _lu_solve(lu_and_piv: Any, b: Any, trans: int, overwrite_b: bool, check_finite: bool) -> Array:
+    require(isinstance(lu_and_piv, tuple | list) and len(lu_and_piv) == 2 and trans in (0, 1, 2))
     factors, pivots = lu_and_piv
-    lu, b = _scipy_operands(factors, b)
-    _require(trans in (0, 1, 2) and getattr(pivots, "dtype", None) == np.int32)
+    lu, b = coverage.scipy_system(factors, b)
+    require(getattr(pivots, "dtype", None) == np.int32 and pivots.shape[-1:] == lu.shape[-1:])
+    coverage.require_right_sides(lu, b, (pivots, 1))
     return solve_with_factors(lu, pivots, b, int(trans))
 
 
 def _factor(a: Any, source: Source, upper: bool) -> Array:
     return cholesky_ops.cholesky(
-        *_operands(a),
+        coverage.square(a),
         source=int(source),
         upper=bool(upper),
         status=False,
@@ -137,50 +126,68 @@ def _scipy_cholesky(a: Any, lower: bool) -> Array:
 
 def _cho_solve(c: Any, b: Any, lower: bool) -> Array:
     solver = partial(cholesky_ops.cho_solve, upper=not lower)
-    return check.solve_by("", solver, *_scipy_operands(c, b))[0]
+    return check.solve_by("cho_solve", solver, *coverage.scipy_system(c, b))[0]
 
 
 def _scipy_solve(a: Any, b: Any, assume_a: str, lower: bool) -> Array:
-    a, b = _operands(a, b)
-    _require(assume_a == "pos" and b.ndim <= a.ndim and b.shape[: a.ndim - 1] == a.shape[:-1])
+    require(assume_a == "pos")
+    a, b = coverage.arrays(a, b)
+    require(b.ndim <= a.ndim and b.shape[: a.ndim - 1] == a.shape[:-1])
+    a, columns = coverage.system(a, b if b.ndim == a.ndim else b[..., None])
     solver = partial(cholesky_ops.solve_pos, source=int(source_of(not lower)), status=False)
-    return solver(a, b)[0] if b.ndim == a.ndim else solver(a, b[..., None])[0][..., 0]
+    (x,) = solver(a, columns)
+    return x if b.ndim == a.ndim else x[..., 0]
 
 
 def _solve_triangular(a: Any, b: Any, trans: Any, lower: bool, unit_diagonal: bool) -> Array:
+    require(isinstance(trans, int | np.integer | str) and trans in (0, 1, 2, "N", "T", "C"))
     solver = partial(
         cholesky_ops.solve_triangular,
         upper=not lower,
-        trans=check.as_trans("", trans),
+        trans=check.as_trans("solve_triangular", trans),
         unit_diagonal=bool(unit_diagonal),
         by_rows=False,
     )
-    return check.solve_by("", solver, *_scipy_operands(a, b))[0]
+    return check.solve_by("solve_triangular", solver, *coverage.scipy_system(a, b))[0]
 
 
 def _qr(a: Any, mode: str) -> Array:
-    _require(mode == "r")  # JAX's primitive, which serves the other modes, would make Q too.
-    return orthogonal_ops.qr_triangle(*_matrices(a))[0]
+    require(mode == "r")  # JAX's primitive, which serves the other modes, would make Q too.
+    return orthogonal_ops.qr_triangle(coverage.matrices(a))[0]
 
 
 def _eigh(a: Any, UPLO: str | None, symmetrize_input: bool) -> _compat.EighResult:
-    _require(UPLO in (None, "L", "U") and symmetrize_input)
-    return _compat.EighResult(*orthogonal_ops.eigh(*_operands(a), source=int(Source.MEAN)))
+    require(UPLO in (None, "L", "U") and symmetrize_input)
+    return _compat.EighResult(*orthogonal_ops.eigh(coverage.square(a), source=int(Source.MEAN)))
 
 
 def _eigvalsh(a: Any, UPLO: str | None, symmetrize_input: bool) -> Array:
-    _require(UPLO in (None, "L", "U") and symmetrize_input)
-    return orthogonal_ops.eigvalsh(*_operands(a), source=int(Source.MEAN))[0]
+    require(UPLO in (None, "L", "U") and symmetrize_input)
+    return orthogonal_ops.eigvalsh(coverage.square(a), source=int(Source.MEAN))[0]
 
 
 def _polar(a: Any, side: str, method: str, eps: Any, max_iterations: Any) -> tuple[Array, Array]:
-    (matrices,) = _matrices(a)
+    matrices = coverage.matrices(a)
     m, n = matrices.shape[-2:]
-    _require(matrices.dtype == a.dtype and eps is None and max_iterations is None)
-    _require(has_kernel(min(m, n), largest=_native.largest_size_of("svd")))
+    require(matrices.dtype == a.dtype and eps is None and max_iterations is None)
+    require(has_kernel(min(m, n), largest=_native.largest_size_of("svd")))
     qdwh_side = "right" if m >= n else "left"
-    _require((method, side) in (("svd", "right"), ("svd", "left"), ("qdwh", qdwh_side)))
+    require((method, side) in (("svd", "right"), ("svd", "left"), ("qdwh", qdwh_side)))
     return polar_factors(matrices, side)
+
+
+def _lstsq(a: Any, b: Any, rcond: Any, numpy_resid: bool) -> tuple[Array, ...]:
+    """For the derivative alone. The SVD is JAX's primitive, so any size will do."""
+    require(_compat.find(_LSTSQ_RULE) is None)
+    a, b = coverage.arrays(a, b)
+    require(a.ndim == 2 and b.ndim <= 2 and all(isinstance(size, int) for size in a.shape))
+    require(
+        rcond is None
+        or (isinstance(rcond, Array | np.generic | float | int) and np.ndim(rcond) == 0)
+    )
+    coverage.require_right_sides(a, b)
+    results = least_squares(partial(jax.lax.linalg.svd, full_matrices=False), a, b, rcond)
+    return as_in_numpy(a.shape, results) if numpy_resid else results
 
 
 _SUBSTITUTES: dict[str, Callable[..., Any]] = {
@@ -189,12 +196,13 @@ _SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "jax.numpy.linalg:det": _det,
     "jax.numpy.linalg:slogdet": _slogdet,
     "jax.numpy.linalg:cholesky": _cholesky,
-    "jax.numpy.linalg:qr": _qr,
+    _QR_BODY if _compat.find(_QR_BODY) else "jax.numpy.linalg:qr": _qr,
     "jax.numpy.linalg:eigh": _eigh,
     "jax.numpy.linalg:eigvalsh": _eigvalsh,
     "jax.scipy.linalg:polar": _polar,
     "jax.scipy.linalg:lu_factor": _lu_factor,
     "jax.scipy.linalg:lu_solve": _lu_solve,
+    _LSTSQ_BODY: _lstsq,
     _compat.SCIPY_CHOLESKY: _scipy_cholesky,
     _compat.SCIPY_CHO_SOLVE: _cho_solve,
     _compat.SCIPY_SOLVE: _scipy_solve,

@@ -19,8 +19,8 @@ def can_redirect(function: object) -> bool:
     return isinstance(function, FunctionType) and function.__closure__ is None
 
 
-def redirect(function: Any, replacement: Callable[..., Any]) -> None:
-    """Makes `function(...)` return `replacement(original, ...)`."""
+def redirect(function: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `function(...)` return `replacement(original, ...)`, and returns `original`."""
     original = FunctionType(
         function.__code__, function.__globals__, function.__name__, function.__defaults__
     )
@@ -31,3 +31,4 @@ def redirect(function: Any, replacement: Callable[..., Any]) -> None:
         "_target": partial(replacement, original),
     }
     function.__code__ = _forward.__code__.replace(co_name=function.__name__)
+    return original

@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar, Self
+from weakref import WeakSet
 
 import jax
 import jax.numpy as jnp
@@ -51,6 +52,11 @@ class BatchedPrimitive(ABC):
         aligned = _compat.vary_alike(*self.align(operands))
         results: Arrays = self.primitive.bind(*aligned, **params)
         return results
+
+    @classmethod
+    def instances(cls) -> list[Self]:
+        """Those of this class that have been made so far."""
+        return [each.owner for each in _OwnedPrimitive.made if isinstance(each.owner, cls)]
 
     @staticmethod
     def owner_of(primitive: Primitive) -> "BatchedPrimitive | None":
@@ -136,9 +142,12 @@ class BatchedPrimitive(ABC):
 
 
 class _OwnedPrimitive(Primitive):
+    made: ClassVar[WeakSet["_OwnedPrimitive"]] = WeakSet()
+
     def __init__(self, owner: BatchedPrimitive) -> None:
         super().__init__(f"shoal_{owner.name}")
         self.owner = owner
+        self.made.add(self)
 
 
 def lower_function(
