@@ -11,9 +11,10 @@ from support.matrices import DTYPES
 OPERATIONS = sorted(name[len("shoal_") : -len("_v1")] for name in _native.targets("cpu"))
 KERNEL = 'extern "C" __global__ void one(int* x) { *x = 1; }'
 _INDEXED_AT_RUN_TIME = """extern "C" __global__ void indexed(float* x, const int* i) {
-  volatile float three_by_three[9] = {x[0], x[1], x[2], x[3]};
-  three_by_three[i[0]] = 0;
-  *x = three_by_three[i[1]];
+  volatile float four_by_four[16];
+  for (int j = 0; j < 16; ++j) four_by_four[j] = x[j];
+  for (int j = 1; j < *i; ++j) four_by_four[i[j]] = x[j];
+  *x = four_by_four[*i];
 }"""
 _CROWDED = """extern "C" __global__ __launch_bounds__(1024) void crowded(volatile float* x) {
   float a[300];
@@ -60,7 +61,8 @@ def check_registers(log):
 
 def check_compiles(runtime, device, plan):
     log = runtime.compile_log(plan.text, device.architecture)
-    assert "warning" not in log, log
+    # NVRTC 12.9 announces that 13 drops sm_70.
+    assert not re.search("warning(?!: Architectures prior)", log), log
     if runtime is _native.CUDA:
         assert f"for '{device.architecture}'" in log, log
     check_registers(log)

@@ -47,7 +47,10 @@ def processor() -> Findings:
 def gpu_libraries() -> Findings:
     for name, runtime in GPU_RUNTIMES.items():
         is_needed = bool(_devices_of(name))
-        parts = {"driver": runtime.driver, "compiler": partial(_compiler_for_first_gpu, name)}
+        parts: dict[str, Callable[[], tuple[object, ...]]] = {
+            "driver": runtime.driver,
+            "compiler": partial(_compiler_for_first_gpu, name),
+        }
         for part, locate in parts.items():
             try:
                 yield Finding(f"{name} {part}", "{}, at {}".format(*locate()))
