@@ -61,8 +61,10 @@ def foreign_handlers(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def emulator_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("emulator")
+def emulator_folder(shared_folder):
+    folder = shared_folder / "emulator" / str(os.getpid())
+    folder.mkdir(parents=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

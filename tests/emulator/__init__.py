@@ -61,7 +61,9 @@ class Emulator(FileBackend):
         return self.launch(plan.text, plan.name, grid, arrays | workspace, *counts)
 
     def _build(self, identity, *arguments):
-        output = self.folder / hashlib.sha256(f"{identity}{self.flags}".encode()).hexdigest()
+        """In the folder's parent, where the other processes of a run find it too."""
+        output = self.folder.parent / hashlib.sha256(f"{identity}{self.flags}".encode()).hexdigest()
         if not output.exists():
-            compile_cpp(*self.flags, *arguments, "-o", output)
+            compile_cpp(*self.flags, *arguments, "-o", self.folder / "built")
+            (self.folder / "built").replace(output)
         return output
