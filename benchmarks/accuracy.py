@@ -1,13 +1,15 @@
 """Prints the worst LAPACK test ratio of each function, type and device, beside JAX's.
 
-The matrices and the ratios are those of the tests. Exits with 1 if one of Shoal's is 30 or more.
+Then it prints the worst relative error of a graded matrix's values, beside that of JAX on the CPU.
+The matrices and the bounds are those of the tests. Exits with 1 if Shoal is outside a bound.
 """
 
 import argparse
 import itertools
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import import_module
@@ -27,11 +29,14 @@ from shoal._bench.workloads import FUNCTIONS, JAX
 from shoal.linalg._arguments import DTYPES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-matrices, orthogonal, ratios = (
-    import_module(f"support.{name}") for name in ("matrices", "orthogonal", "ratios")
+graded, matrices, orthogonal, ratios = (
+    import_module(f"support.{name}") for name in ("graded", "matrices", "orthogonal", "ratios")
 )
 
 COPIES = 8  # of each family
+GRADED_COPIES = {3: 64, 8: 16, 32: 2}  # by size, since mpmath is slow
+
+Column = tuple[Any, str]  # a device and a type
 
 
 def general(n: int, dtype: str) -> Any:
@@ -150,6 +155,18 @@ def find_ratios(name: str, device: Any, dtype: str, n: int) -> list[Any]:
     return found
 
 
+def find_errors(name: str, device: Any, dtype: str, n: int) -> list[Any]:
+    """Shoal's and those of JAX on the CPU, for each order, matrix and value."""
+    is_hermitian = name.startswith("eig")
+    shape, found = (n if is_hermitian else n + n // 3, n), []
+    a, exact = graded.family(shape, dtype, GRADED_COPIES[n], is_hermitian)
+    for library, place in (linalg, device), (PEER, jax.devices("cpu")[0]):
+        results = jax.jit(partial(FUNCTIONS[name].run, library))(jax.device_put(a, place))
+        (values,) = (x for x in jax.tree.leaves(results) if x.ndim == 2)
+        found.append(graded.relative_errors(np.asarray(values), exact))
+    return found
+
+
 def describe(found: Any) -> str:
     """The worst of the finite ratios. A star says that there were others."""
     worst = found[np.isfinite(found)].max(initial=0)
@@ -157,32 +174,67 @@ def describe(found: Any) -> str:
     return digits + ("" if np.isfinite(found).all() else "\\*")
 
 
+def find_all(
+    find: Callable[..., list[Any]],
+    names: Iterable[str],
+    columns: list[Column],
+    sizes: Iterable[int],
+) -> dict[tuple[str, Column], list[list[Any]]]:
+    """For each function and column, what `find` gives at each size."""
+    cases = list(itertools.product(names, columns, sizes))
+    found = defaultdict(list)
+    # JAX's own CPU solvers can deadlock when they run on every core at once.
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - 2, 1)) as pool:
+        work = pool.map(lambda case: find(case[0], *case[1], case[2]), cases)
+        for case, pair in zip(cases, tqdm(work, total=len(cases), disable=None), strict=True):
+            found[case[:2]].append(pair)
+    return found
+
+
+def print_heading(title: str, columns: list[Column], sizes: Iterable[int]) -> None:
+    print(f"\n{title}, at n = {', '.join(map(str, sizes))}\n")
+    print("| |", " | ".join(f"{device.device_kind} {dtype}" for device, dtype in columns), "|")
+    print("|---" * (len(columns) + 1) + "|")
+
+
+def print_row(label: str, cells: Iterable[Any]) -> None:
+    """A cell has Shoal's figures, then JAX's."""
+    print(f"| {label} |", " | ".join(" / ".join(map(describe, cell)) for cell in cells), "|")
+
+
+def compare_ratios(names: list[str], columns: list[Column], sizes: list[int]) -> bool:
+    found = find_all(find_ratios, names, columns, sizes)
+    print_heading(f"Test ratios of Shoal / JAX {jax.__version__}", columns, sizes)
+    for name in names:
+        print_row(f"`{name}`", (np.hstack(found[name, column]) for column in columns))
+    return all(np.all(shoal < ratios.THRESHOLD) for cell in found.values() for shoal, _ in cell)
+
+
+def compare_small_values(names: list[str], columns: list[Column]) -> bool:
+    found = find_all(find_errors, names, columns, GRADED_COPIES)
+    title = f"Relative errors over epsilon of Shoal / JAX {jax.__version__} on the CPU"
+    print_heading(title, columns, GRADED_COPIES)
+    for name, (i, order) in itertools.product(names, enumerate(graded.ORDERS)):
+        cells = ([[x[i].ravel() for x in pair] for pair in found[name, c]] for c in columns)
+        print_row(f"`{name}`, {order}", map(np.hstack, cells))
+    return all(graded.is_as_accurate(*pair) for cell in found.values() for pair in cell)
+
+
 # The batches are small, and must reach the kernels whatever was measured.
 @mock.patch.object(_native, "measured_winner", mock.Mock(return_value=_native.Winner.SHOAL))
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--functions", nargs="+", choices=TESTS, default=list(TESTS))
     parser.add_argument("--sizes", nargs="+", type=int, default=[3, 8, 32, 100])
     parser.add_argument("--dtypes", nargs="+", choices=DTYPES, default=DTYPES)
     arguments = parser.parse_args()
     jax.config.update("jax_enable_x64", True)
     devices = dict.fromkeys([jax.devices()[0], jax.devices("cpu")[0]])
     columns = list(itertools.product(devices, arguments.dtypes))
-    cases = [(name, *column, n) for name in TESTS for column in columns for n in arguments.sizes]
-    # JAX's own CPU solvers can deadlock when they run on every core at once.
-    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) - 2, 1)) as pool:
-        work = pool.map(lambda case: find_ratios(*case), cases)
-        found = dict(zip(cases, tqdm(work, total=len(cases), disable=None), strict=True))
-
-    print(f"Shoal / JAX {jax.__version__}, at n = {', '.join(map(str, arguments.sizes))}\n")
-    print("| |", " | ".join(f"{device.device_kind} {dtype}" for device, dtype in columns), "|")
-    print("|---" * (len(columns) + 1) + "|")
-    for name in TESTS:
-        cells = [
-            " / ".join(map(describe, np.hstack([found[name, *column, n] for n in arguments.sizes])))
-            for column in columns
-        ]
-        print(f"| `{name}` |", " | ".join(cells), "|")
-    return int(not all(np.all(shoal < ratios.THRESHOLD) for shoal, _ in found.values()))
+    passes = compare_ratios(arguments.functions, columns, arguments.sizes)
+    if spectral := [name for name in arguments.functions if name.startswith(("eig", "svd"))]:
+        passes &= compare_small_values(spectral, columns)
+    return int(not passes)
 
 
 if __name__ == "__main__":

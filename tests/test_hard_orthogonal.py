@@ -128,13 +128,6 @@ def test_qr_keeps_columns_of_very_different_sizes():
     assert_close((q, np.asarray(r) / sizes), np.linalg.qr(a), 1e-5)
 
 
-def test_small_values_of_separate_blocks_are_kept():
-    a = np.zeros((3, 3), "float32")
-    a[0, 0], a[1:, 1:] = 1, np.array([[2, 1], [1, 2]]) * 1e-10
-    np.testing.assert_allclose(linalg.eigvalsh(a), [1e-10, 3e-10, 1], rtol=1e-5)
-    np.testing.assert_allclose(linalg.svdvals(a), [1, 3e-10, 1e-10], rtol=1e-5)
-
-
 @pytest.mark.parametrize("n", [3, 40])
 def test_diagonal_matrices_are_exact(n):
     values = np.arange(n, dtype="float32")

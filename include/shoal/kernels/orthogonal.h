@@ -28,9 +28,6 @@ class Orthogonal {
   using V = typename Porter::Value;
   using Room = team::Room<V>;
 
-  // A reflection can make an entry larger than the matrix's by twice the root of its rows.
-  static constexpr int kQrHeadroom = 8;
-
  public:
   SHOAL_INLINE Orthogonal(const Arguments& args, const Porter& porter)
       : args_(args), porter_(porter), room_(porter.room()), job_(room_.job) {}
@@ -136,8 +133,7 @@ class Orthogonal {
   // Leaves R's diagonal in the band, the rest of it above that of `a`, and the reflectors below.
   SHOAL_INLINE void triangularise() const {
     load_matrix();
-    // Scaling down any further could lose a column that is much smaller than the others.
-    team::normalise<Team>(room_, kQrHeadroom);
+    team::normalise<Team>(room_);
     SHOAL_NO_UNROLL
     for (int k = 0; k < job_.rank(); ++k) {
       team::clear_column<Team>(room_.a().from(k, k), job_.m - k, job_.n - k, room_.taus()[k],

@@ -1,9 +1,11 @@
-// The Hermitian eigenproblem: reduction to a real tridiagonal matrix, then implicit QR.
+// The Hermitian eigenproblem: reduction to a real tridiagonal matrix (hetd2), then shifted QR
+// (steqr). Where steqr chooses the direction of its sweeps, pivoting puts the large end first.
 #pragma once
 
 #include "shoal/core/hermitian.h"
 #include "shoal/team/householder.h"
 #include "shoal/team/iteration.h"
+#include "shoal/team/pivoting.h"
 #include "shoal/team/spectrum.h"
 
 namespace shoal::team {
@@ -57,12 +59,35 @@ SHOAL_INLINE void reflect_both_sides(Matrix<V> v, V tau, Matrix<V> a, int n, V* 
   Team::sync();
 }
 
+// Brings to row and column k the largest entry of the column before. If there is none then a new
+// block begins, and it does so with its largest row.
 template <class Team, class V>
-SHOAL_INLINE void tridiagonalise(Room<V> room) {
+SHOAL_INLINE void pivot_both_sides(Room<V> room, Grading<Team, IndexOf<V>> grading, int k) {
+  using Index = IndexOf<V>;
+  const Matrix<V> a = room.a();
+  const int n = room.job.n;
+  Pivot<Index> pivot{Index(0), Index(0)};
+  if (k > 0)
+    pivot = find_pivot(grading, k, n, [&](int i) { return largest_exponent_field(a(i, k - 1)); });
+  if (k == 0 || Team::any(highest(grading.is_graded - pivot.field) > 0)) {
+    const Index row = find_pivot(grading, k, n, [&](int i) { return row_field(a, i, k, n); }).row;
+    pivot.row = select(pivot.field == Index(0), row, pivot.row);
+  }
+  if (Team::lane() == 0) room.pivots()[k] = pivot.row;
+  exchange_rows<Team>(a, k, pivot.row, room.job.has_vectors || k == 0 ? 0 : k - 1, n);
+  Team::sync();
+  exchange_rows<Team>(a.transposed(), k, pivot.row, k, n);
+  Team::sync();
+}
+
+template <class Team, class V>
+SHOAL_INLINE void tridiagonalise(Room<V> room, Grading<Team, IndexOf<V>> grading) {
   const Matrix<V> a = room.a();
   const auto band = room.band();
   SHOAL_NO_UNROLL
-  for (int k = 1; k < band.n; ++k) {
+  for (int k = 0; k < band.n; ++k) {
+    if (grading.has_any && k + 1 < band.n) pivot_both_sides(room, grading, k);
+    if (k == 0) continue;
     const Reflection<V> h = make_reflector<Team>(a.from(k, k - 1), band.n - k);
     if (Team::lane() == 0) {
       room.taus()[k - 1] = h.tau;
@@ -76,48 +101,72 @@ SHOAL_INLINE void tridiagonalise(Room<V> room) {
   Team::sync();
 }
 
+// 1 if some row of the band is not zero, and yet so small that `plain_floor` is not far below it.
+template <class Team, class R>
+SHOAL_INLINE IndexOf<R> has_tiny_row(Band<R> band) {
+  using Index = IndexOf<R>;
+  Index found(0);
+  for_each<Team>(0, band.n - 1, [&](int i) {
+    const R size = abs(band.e[i]) + smaller(abs(band.d[i]), abs(band.d[i + 1]));
+    found = select(size < R(1) && band.e[i] != R(0), Index(1), found);
+  });
+  return Team::max(found);
+}
+
+// The size up to which an entry between these two of the diagonal counts as zero. It follows the
+// smaller where they are far apart, so that a graded matrix keeps its small values.
+template <class R>
+SHOAL_INLINE R negligible_between(R upper, R lower) {
+  return unit_roundoff<R>() * smaller(upper + lower, R(16) * smaller(upper, lower));
+}
+
 // The eigenvalue of the corner that is nearer to its last entry.
 template <class R, class Corner>
 SHOAL_INLINE R wilkinson_shift(Corner corner) {
   const R half_gap = (corner.upper - corner.lower) * R(0.5F);
   const R square = corner.beside * corner.beside;
   const R radius = sqrt(multiply_add(half_gap, half_gap, square));
-  return corner.lower - square / (half_gap + select(half_gap < R(0), -radius, radius));
+  const R divisor = half_gap + select(half_gap < R(0), -radius, radius);
+  return corner.lower - select(square == R(0), R(0), square / divisor);
 }
 
 // One QR step on the block. Outside it every rotation is the identity.
-template <class Team, class V>
-SHOAL_INLINE void sweep_tridiagonal(Room<V> room, Unreduced<RealOf<V>> block, int begin, int end) {
+//
+// The rotations are those that triangularise T - shift, as in EISPACK's tql2. Found from a bulge
+// instead, they would be rounding errors where the matrix is steeply graded. They are applied to T
+// itself, so no small entry has the shift taken from it and added back.
+template <class Team, class V, class Care>
+SHOAL_INLINE void sweep_tridiagonal(Room<V> room, Unreduced<RealOf<V>> block, Care care, int begin,
+                                    int end) {
   using R = RealOf<V>;
   const Band<R> band = room.band();
-  const R shift = wilkinson_shift<R>(block.corner(band));
-  R above_bulge(0);
+  const R shift = block.shift(band, care, [](auto corner) { return wilkinson_shift<R>(corner); });
   R cosine(1);
   R sine(0);
   R d = band.d[begin];
+  R pivot = d - shift;
   R next_e = band.e[begin];
-  SHOAL_UNROLL_BY(kSweepUnrolling<Team>)
+  SHOAL_UNROLL_BY((kSweepUnrolling<Team, Care>))
   for (int i = begin; i < end; ++i) {
-    const IndexOf<R> row(i);
-    const R e = select(row < block.first, R(0), next_e);
+    const R e = select(IndexOf<R>(i) < block.first, R(0), next_e);
     next_e = band.e[i + 1];  // a step early, since all that follows waits for it
     const R next_d = band.d[i + 1];
-    const Rotation<R> turn(select(row == block.first, d - shift, above_bulge),
-                           select(row == block.first, e, sine * e));
-    if (i > begin) band.e[i - 1] = select(row > block.first, turn.length, band.e[i - 1]);
+    const Rotation<R> turn(pivot, e, care);
+    if (i > begin)
+      band.e[i - 1] = select(IndexOf<R>(i) > block.first, sine * turn.length, band.e[i - 1]);
     if (room.job.has_vectors) turn.record(room.rotations(0), i);
+    const R beside = cosine * e;
+    pivot = turn.second(beside, next_d - shift);
 
     // What one diagonal entry gains the other loses, which keeps the trace.
-    const R beside = cosine * e;
     const R mix = multiply_add(next_d - d, turn.sine, (beside + beside) * turn.cosine);
     band.d[i] = multiply_add(turn.sine, mix, d);
     d = subtract_product(next_d, turn.sine, mix);
-    above_bulge = multiply_add(turn.cosine, mix, -beside);
     cosine = turn.cosine;
     sine = turn.sine;
   }
   band.d[end] = d;
-  band.e[end - 1] = above_bulge;
+  band.e[end - 1] = sine * pivot;
 }
 
 // Leaves the eigenvalues on the band's diagonal and the vectors in `a`, with their order.
@@ -127,13 +176,19 @@ SHOAL_INLINE void eigh(Room<V> room) {
   const Matrix<V> a = room.a();
   const int n = room.job.n;
   make_hermitian<Team>(a, n, room.job.options.source);
-  normalise<Team>(room);
-  tridiagonalise<Team>(room);
-  if (room.job.has_vectors) multiply_lower_reflections<Team>(a, room.taus(), a, n);
+  const auto fields = normalise<Team>(room);
+  const Grading<Team, IndexOf<V>> grading(fields.largest - fields.least);
+  tridiagonalise(room, grading);
+  if (room.job.has_vectors) {
+    multiply_lower_reflections<Team>(a, room.taus(), a, n);
+    if (grading.has_any)
+      undo_exchanges<Team>(a, n, 0, n - 1, [&](int k) { return room.pivots()[k]; });
+  }
   iterate<Team>(
-      room, unit_roundoff<R>(),
-      [&](Unreduced<R> block, int begin, int end) {
-        sweep_tridiagonal<Team>(room, block, begin, end);
+      room, has_tiny_row<Team>(room.band()),
+      [](R upper, R lower, auto) { return negligible_between(upper, lower); },
+      [&](Unreduced<R> block, auto care, int begin, int end) {
+        sweep_tridiagonal<Team>(room, block, care, begin, end);
       },
       [&](int begin, int end) { rotate<Team>(a, n, room.rotations(0), begin, end); });
   if (room.job.has_vectors) {

@@ -1,7 +1,10 @@
-// What the implicit QR iterations for eigenvalues and for singular values have in common.
+// What the QR iterations for eigenvalues and for singular values have in common.
 //
-// One lane chases a bulge down the band, and leaves its rotations in memory. Then every lane
-// applies them to its rows of the vectors. The matrix has been scaled to about 1.
+// One lane sweeps down the band, and leaves its rotations in memory. Then every lane
+// applies them to its rows of the vectors. The matrix has been scaled to kWorkingExponent.
+//
+// Plain sweeps serve nearly every matrix. One whose small values they would spoil gets careful
+// sweeps, which cost more. The choice is made once, so a plain sweep pays nothing for it.
 #pragma once
 
 #include "shoal/team/room.h"
@@ -11,36 +14,67 @@ namespace shoal::team {
 // LAPACK's bound. About two sweeps for each value are usual.
 constexpr int kMostSweepsPerValue = 30;
 
+// Where the range is extreme a bulge can underflow, and careful sweeps stall. Plain ones take over.
+constexpr int kMostCarefulSweepsPerValue = 15;
+
 // Steps of a sweep that share one loop body. A small team's sweeps are too short to gain.
-template <class Team>
-constexpr int kSweepUnrolling = Team::kLanes < 16 ? 1 : 2;
+template <class Team, class Care>
+constexpr int kSweepUnrolling = Team::kLanes < 16 || Care::kIsCareful ? 1 : 2;
 
 template <class R>
 SHOAL_INLINE R unit_roundoff() {
   return power_of_two<R>(IndexOf<R>(-Format<ScalarOf<R>>::kFractionBits - 1));
 }
 
-// Smaller entries count as zero. Squares of larger ones keep all their digits.
+// Squares of larger numbers keep all their digits.
 template <class R>
 SHOAL_INLINE R tiny() {
   return power_of_two<R>(
       IndexOf<R>(-(kExponentLimit<R> - Format<ScalarOf<R>>::kFractionBits - 7) / 2));
 }
 
-// Turns (x, y) into (length, 0). For y = 0 it is exactly the identity.
+// Smaller entries count as zero in plain sweeps. A bulge is at least the product of two entries
+// over the norm, so it cannot underflow.
+template <class R>
+SHOAL_INLINE R plain_floor() {
+  return power_of_two<R>(IndexOf<R>(-(kExponentLimit<R> + 2) / 4));
+}
+
+// The kind of a sweep. Matrices that keep step share that too, so a careful sweep must
+// give one that does not need it the bits of a plain sweep.
+template <class R, bool kCareful>
+struct Care {
+  static constexpr bool kIsCareful = kCareful;
+  IndexOf<R> is_needed;
+
+  // What a matrix that needs care gets, and what the others get.
+  SHOAL_INLINE R choose(R careful, R plain) const {
+    if constexpr (kIsCareful) return select(is_needed == IndexOf<R>(0), plain, careful);
+    return plain;
+  }
+};
+
+// Turns (x, y) into (length, 0), like lartg. For y = 0 it is exactly the identity.
 template <class R>
 struct Rotation {
   R cosine;
   R sine;
   R length;
 
-  SHOAL_INLINE Rotation(R x, R y) {
+  template <class Care>
+  SHOAL_INLINE Rotation(R x, R y, Care care) {
+    const R least_square = tiny<R>() * tiny<R>();
+    const auto is_tiny = abs(x) + abs(y) < tiny<R>() + tiny<R>();
+    const R scale = care.choose(select(is_tiny, R(1) / least_square, R(1)), R(1));
+    x = x * scale;
+    y = y * scale;
     const R squares = multiply_add(x, x, y * y);
     const R reciprocal = reciprocal_sqrt(squares);
-    const auto is_identity = y == R(0) || squares < tiny<R>() * tiny<R>();
+    const auto is_identity = y == R(0) || squares < least_square;
     cosine = select(is_identity, R(1), x * reciprocal);
     sine = select(is_identity, R(0), y * reciprocal);
-    length = select(is_identity, x, squares * reciprocal);
+    length = select(is_identity, x, squares * reciprocal) *
+             care.choose(select(is_tiny, least_square, R(1)), R(1));
   }
 
   SHOAL_INLINE R first(R x, R y) const { return multiply_add(cosine, x, sine * y); }
@@ -65,22 +99,27 @@ struct Unreduced {
     R lower;
   };
 
-  SHOAL_INLINE Corner corner(Band<R> band) const {
+  // Returns `find(corner)`, which may square the entries, and must grow in proportion to them.
+  template <class Care, class Find>
+  SHOAL_INLINE R shift(Band<R> band, Care care, Find find) const {
     const IndexOf<R> i = larger(last - IndexOf<R>(1), IndexOf<R>(0));
-    return {pick(band.d, band.n - 1, i, 1), pick(band.e, band.n - 1, i, 1),
-            pick(band.d + 1, band.n - 1, i, 1)};
+    const R upper = pick(band.d, band.n - 1, i, 1);
+    const R beside = pick(band.e, band.n - 1, i, 1);
+    const R lower = pick(band.d + 1, band.n - 1, i, 1);
+    const IndexOf<R> exponent = exponent_of(abs(upper) + abs(beside) + abs(lower));
+    const R scale = care.choose(power_of_two<R>(-exponent), R(1));
+    return find(Corner{upper * scale, beside * scale, lower * scale}) *
+           care.choose(power_of_two<R>(exponent), R(1));
   }
 };
 
-// Sets negligible entries to zero, and finds the last block. All is diagonal from row `end` on.
-template <class Team, class R>
-SHOAL_INLINE Unreduced<R> find_unreduced(Band<R> band, int end, R tolerance) {
+// Sets entries within `bound` to zero, and finds the last block. All is diagonal from row `end` on.
+template <class Team, class R, class Bound>
+SHOAL_INLINE Unreduced<R> find_unreduced(Band<R> band, int end, Bound bound) {
   using Index = IndexOf<R>;
   Unreduced<R> block{Index(0), Index(0)};
   for_each<Team>(0, end, [&](int i) {
-    // Measured against its neighbours, so that a graded matrix keeps its small values.
-    const R bound = multiply_add(tolerance, abs(band.d[i]) + abs(band.d[i + 1]), tiny<R>());
-    const auto matters = abs(band.e[i]) > bound;
+    const auto matters = abs(band.e[i]) > bound(abs(band.d[i]), abs(band.d[i + 1]));
     band.e[i] = select(matters, band.e[i], R(0));
     block.last = select(matters, Index(i + 1), block.last);
   });
@@ -113,22 +152,39 @@ SHOAL_INLINE void rotate(Matrix<V> z, int rows, Rotations<RealOf<V>> rotations, 
   });
 }
 
-// Makes the band diagonal, or marks the room as failed. One lane calls `sweep(block, begin, end)`,
-// and then all call `follow(begin, end)`.
-template <class Team, class V, class Sweep, class Follow>
-SHOAL_INLINE void iterate(Room<V> room, RealOf<V> tolerance, Sweep sweep, Follow follow) {
+// Makes the band diagonal, or marks the room as failed. An entry between two of the diagonal counts
+// as zero up to `negligible(upper, lower, care)`. One lane calls
+// `sweep(block, care, begin, end)`, and then all call `follow(begin, end)`.
+template <class Team, class V, class Negligible, class Sweep, class Follow>
+SHOAL_INLINE void iterate(Room<V> room, IndexOf<V> needs_care, Negligible negligible, Sweep sweep,
+                          Follow follow) {
   using R = RealOf<V>;
   const Band<R> band = room.band();
   Unreduced<R> block{};
   int end = band.n - 1;
+  const R least_normal = power_of_two<R>(IndexOf<R>(-kExponentLimit<R>));
+  Care<R, true> care{needs_care};
+  bool is_careful = Team::any(highest(needs_care) > 0);
   SHOAL_NO_UNROLL
   for (int count = 0;; ++count) {
-    block = find_unreduced<Team>(band, end, tolerance);
+    if (count == kMostCarefulSweepsPerValue * band.n) {
+      care.is_needed = IndexOf<V>(0);
+      is_careful = false;
+    }
+    const R floor = care.choose(least_normal, plain_floor<R>());
+    block = find_unreduced<Team>(
+        band, end, [&](R upper, R lower) { return negligible(upper, lower, care) + floor; });
     end = highest(block.last);
     if (!Team::any(end > 0) || count == kMostSweepsPerValue * band.n) break;
     const int begin = lowest(block.first);
     Team::sync();
-    if (Team::lane() == 0 && end > 0) sweep(block, begin, end);
+    if (Team::lane() == 0 && end > 0) {
+      if (is_careful) {
+        sweep(block, care, begin, end);
+      } else {
+        sweep(block, Care<R, false>{needs_care}, begin, end);
+      }
+    }
     Team::sync();
     if (room.job.has_vectors && end > 0) follow(begin, end);
   }

@@ -52,6 +52,8 @@ struct Room {
 
   SHOAL_INLINE Band<R> band() const { return {reals(0), reals(1), job.rank()}; }
   SHOAL_INLINE IndexOf<V>* order() const { return reinterpret_cast<IndexOf<V>*>(reals(2)); }
+  // The reduction's pivots are undone before there is an order.
+  SHOAL_INLINE IndexOf<V>* pivots() const { return order(); }
   SHOAL_INLINE Rotations<R> rotations(int side) const {
     return {reals(3 + 2 * side), reals(4 + 2 * side)};
   }
@@ -62,27 +64,53 @@ struct Room {
   }
 };
 
-// Scales the matrix exactly, so that its largest entry is about 1, or with `headroom` only until
-// that is so many binades short of overflowing. A matrix that is not finite becomes zero.
+// The exponent field of the largest entry in row i, from column `begin` to `end`.
+template <class V>
+SHOAL_INLINE IndexOf<V> row_field(Matrix<V> a, int i, int begin, int end) {
+  IndexOf<V> field(0);
+  SHOAL_UNROLL_SOME
+  for (int j = begin; j < end; ++j) field = larger(field, largest_exponent_field(a(i, j)));
+  return field;
+}
+
+// An iteration gets a matrix whose largest entry has about this exponent. That leaves most of the
+// format's range to small values, and still the square of the matrix's norm cannot overflow.
+template <class V>
+constexpr int kWorkingExponent = kExponentLimit<V> / 2 - 11;
+
+// A reflection can make an entry larger than the matrix's by twice the root of its rows.
+constexpr int kQrHeadroom = 8;
+
+// The exponent fields of a matrix's largest entry, and of that in the least of one lane's columns.
+template <class Index>
+struct Fields {
+  Index largest;
+  Index least;
+};
+
+// Scales the matrix exactly, and returns its fields from before. One that is not finite becomes
+// zero. QR scales down only as far as it must, or it could lose a small column.
 template <class Team, class V>
-SHOAL_INLINE void normalise(Room<V> room, int headroom = kExponentLimit<V>) {
+SHOAL_INLINE Fields<IndexOf<V>> normalise(Room<V> room) {
   using R = RealOf<V>;
   using Index = IndexOf<V>;
   const Matrix<V> a = room.a().transposed();
   const int rows = room.job.rows();
   const int columns = room.job.columns();
-  Index field(0);
+  const Index not_finite(2 * Format<ScalarOf<V>>::kBias + 1);
+  Fields<Index> fields{Index(0), not_finite};
   for_each<Team>(0, columns, [&](int j) {
-    SHOAL_UNROLL_SOME
-    for (int i = 0; i < rows; ++i) field = larger(field, largest_exponent_field(a(j, i)));
+    const Index field = row_field(a, j, 0, rows);
+    fields = {larger(fields.largest, field), smaller(fields.least, field)};
   });
-  field = Team::max(field);
+  fields.largest = Team::max(fields.largest);
 
-  const auto is_finite = field < Index(2 * Format<ScalarOf<V>>::kBias + 1);
-  Index exponent = exponent_from_field<V>(field);
-  if (headroom < kExponentLimit<V>) {
-    exponent = larger(smaller(exponent, Index(0)), exponent - Index(kExponentLimit<V> - headroom));
-  }
+  const auto is_finite = fields.largest < not_finite;
+  const Index limit(kExponentLimit<V>);
+  const Index size = exponent_from_field<V>(fields.largest);
+  const Index exponent = room.job.iterates()
+                             ? larger(size - Index(kWorkingExponent<V>), -limit)
+                             : larger(smaller(size, Index(0)), size - limit + Index(kQrHeadroom));
   const R factor = power_of_two<V>(-exponent);
   for_each<Team>(0, columns, [&](int j) {
     overwrite<1>(a.from(j, 0), rows,
@@ -93,6 +121,7 @@ SHOAL_INLINE void normalise(Room<V> room, int headroom = kExponentLimit<V>) {
     room.scale() = room.unit() * power_of_two<V>(exponent);
   }
   Team::sync();
+  return fields;
 }
 
 }  // namespace shoal::team

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from shoal.linalg._matrices import adjoint, identity_like
+from shoal.linalg._matrices import adjoint, divided, identity_like, scale_of
 from shoal.linalg._product import product
 
 Eigenpairs = tuple[jax.Array, jax.Array]
@@ -17,7 +17,7 @@ _LARGEST_RATIO = 20
 
 
 def find_eigenpairs(a: jax.Array) -> Eigenpairs:
-    """For finite Hermitian matrices whose largest entries are about 1, unless they are 0."""
+    """For finite Hermitian matrices that are not near the ends of the range."""
     if 0 in a.shape:
         return _decompose(a)
     found: Eigenpairs = lax.platform_dependent(
@@ -28,12 +28,15 @@ def find_eigenpairs(a: jax.Array) -> Eigenpairs:
 
 def mended(a: jax.Array, quick: Eigenpairs) -> Eigenpairs:
     """What is still unsound after a second try is NaN."""
-    is_sound = _are_sound(a, quick)
+    scale = scale_of(a)
+    a = divided(a, scale)
+    is_sound = _are_sound(a, (quick[0] / scale[..., 0], quick[1]))
 
     def mend() -> Eigenpairs:
         second = _decompose_mixed(a)
         failed = jnp.full_like(second[0], jnp.nan), jnp.full_like(second[1], jnp.nan)
-        return _choose(is_sound, quick, _choose(_are_sound(a, second), second, failed))
+        values, vectors = _choose(_are_sound(a, second), second, failed)
+        return _choose(is_sound, quick, (values * scale[..., 0], vectors))
 
     found: Eigenpairs = lax.cond(jnp.all(is_sound), lambda: quick, mend)
     return found
