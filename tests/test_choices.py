@@ -2,6 +2,7 @@
 
 import itertools
 import runpy
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,9 @@ from support.plans import OPERATIONS
 from support.processes import ROOT
 
 choices = runpy.run_path(str(ROOT / "benchmarks/choices.py"))
+
+# On a GPU, a few matrices of these go as a batch does, and not as a lone one.
+BATCHED_BY_JAX = "eigh", "eigvalsh", "svd", "svdvals"
 
 
 @pytest.fixture
@@ -45,6 +49,28 @@ def test_a_shape_where_jax_wins_is_left_to_it(lone_matrices_go_to, winner, direc
         assert kernels_in(jnp.linalg.inv, many) == ("inv",)
 
 
+@pytest.mark.usefixtures("jaxs_defaults")
+@pytest.mark.parametrize("function", [jnp.linalg.eigh, partial(jnp.linalg.qr, mode="r")])
+def test_the_switch_adds_no_check_to_what_it_leaves_to_jax(lone_matrices_go_to, function):
+    """A check of JAX's results, and a second try, would be a branch."""
+    lone_matrices_go_to(Winner.JAX)
+    with shoal.accelerated():
+        traced = jax.jit(function).trace(well_conditioned((7, 7), "float32"))
+        text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "@cusolver" in text
+    assert "bitcast_convert" not in text  # of a scale
+    assert "stablehlo.case" not in text
+
+
+@pytest.mark.as_measured
+def test_a_gpu_leaves_a_lone_tall_qr_to_jax():
+    def winner(shape, batch):
+        return _native.measured_winner("cuda", "qr", "float32", shape, batch, 1)
+
+    assert winner((256, 32), 1) != Winner.SHOAL
+    assert winner((256, 32), 256) == winner((256, 4), 1) == winner((64, 32), 1) == Winner.SHOAL
+
+
 def test_complex_pivots_on_a_gpu_outrank_speed(lone_matrices_go_to):
     lone_matrices_go_to(Winner.JAX)
     for dtype, has_kernel in ("complex64", True), ("float32", False):
@@ -66,7 +92,10 @@ def test_the_library_reads_the_table_as_the_scripts_do():
             if n > _native.largest_size_of(row.operation):
                 continue
             lanes, _, winner = by_size[n - 1]
-            assert _native.measured_winner(row.platform, *problem, n, batch, row.columns) == winner
+            found = _native.measured_winner(row.platform, *problem, n, batch, row.columns)
+            if row.platform == "cuda" and row.operation in BATCHED_BY_JAX and 1 < batch < 7:
+                winner = _native.measured_winner(row.platform, *problem, n, 7, row.columns)
+            assert found == winner
             if lanes >= 32 and n > _native.LARGEST_SMALL_SIZE:
                 assert _native.plan_for_gpu(device, *problem, n, batch).threads == lanes
 

@@ -74,6 +74,25 @@ Step find_step(Platform platform, const Problem& problem, Int64 batch, Int64 col
   return step == row->steps.end() ? Step{} : *step;
 }
 
+// The table is for square matrices. A GPU's thread reflects a whole column, so a lone matrix takes
+// time in proportion to its rows, while cuSOLVER's hardly depends on them.
+bool is_lone_tall_qr(const Problem& problem) {
+  // Up to either, the kernel measured level or ahead on an H100.
+  constexpr int kMostRows = 128;
+  constexpr int kMostColumns = 16;
+  return measured_twin(problem.operation) == Operation::kQr &&
+         problem.operation != Operation::kApplyReflectors && problem.batch == 1 &&
+         problem.rows() > kMostRows && problem.n > kMostColumns;
+}
+
+// From two matrices on, JAX gives these to cuSOLVER's batched routines, so a few are not like one.
+bool is_batched_by_jax(const Problem& problem) {
+  using enum Operation;
+  const Operation operation = problem.operation;
+  return problem.batch > 1 && (operation == kEigh || operation == kEigvalsh || operation == kSvd ||
+                               operation == kSvdvals);
+}
+
 }  // namespace
 
 Tuning measured_tuning(const Problem& problem) {
@@ -84,7 +103,12 @@ Tuning measured_tuning(const Problem& problem) {
 
 Winner measured_winner(Platform platform, const Problem& problem) {
   const Int64 columns = is_orthogonal(problem.operation) ? 1 : problem.columns;
-  return find_step(platform, problem, problem.batch, columns).winner;
+  Int64 batch = problem.batch;
+  if (platform == Platform::kCuda) {
+    if (is_lone_tall_qr(problem)) return Winner::kJax;
+    if (is_batched_by_jax(problem)) batch = std::max(batch, kMeasuredBatches[1]);
+  }
+  return find_step(platform, problem, batch, columns).winner;
 }
 
 }  // namespace shoal::linalg

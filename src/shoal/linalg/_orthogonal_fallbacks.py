@@ -2,6 +2,9 @@
 
 Those primitives see only finite matrices, since an infinity can hang them. Their singular values
 can be negative zeros.
+
+A call that stands in for JAX's QR or eigh takes JAX's results unscaled and unchecked. It would
+otherwise be slower with the switch on than off.
 """
 
 from collections.abc import Sequence
@@ -10,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from shoal._ops.routing import is_standing_in
 from shoal.linalg._eigenpairs import find_eigenpairs
 from shoal.linalg._matrices import (
     adjoint,
@@ -28,7 +32,7 @@ Results = list[jax.Array]
 
 
 def qr(a: jax.Array, *, full: bool) -> Results:
-    if 0 in a.shape:
+    if 0 in a.shape or is_standing_in():
         return list(lax.linalg.qr(a, full_matrices=full))
     a, is_finite = _made_finite(a)
     packed, taus = _reflect(a)
@@ -53,11 +57,16 @@ def apply_reflectors(a: jax.Array, taus: jax.Array, b: jax.Array, *, adjoint: bo
 
 def eigh(a: jax.Array, *, source: int) -> Results:
     a, is_finite = _made_finite(hermitian(a, source))
-    scale = scale_of(a)
-    values, vectors = find_eigenpairs(divided(a, scale))
+    if is_standing_in():
+        vectors, values = lax.linalg.eigh(a, symmetrize_input=False)
+    else:
+        scale = _least_scale(a)
+        values, vectors = find_eigenpairs(divided(a, scale))
+        values *= scale[..., 0]
     if a.shape[-1] != 0:
         vectors *= conventional_phases(vectors)
-    return _nan_unless(is_finite, [values * scale[..., 0], vectors])
+    # XLA would otherwise make these again for each of a Jacobian's tangents.
+    return [*map(lax.optimization_barrier, _nan_unless(is_finite, [values, vectors]))]
 
 
 def eigvalsh(a: jax.Array, *, source: int) -> Results:
@@ -66,7 +75,7 @@ def eigvalsh(a: jax.Array, *, source: int) -> Results:
 
 def svd(a: jax.Array, *, full: bool) -> Results:
     a, is_finite = _made_finite(a)
-    scale = scale_of(a)
+    scale = _least_scale(a)
     u, s, vh = lax.linalg.svd(divided(a, scale), full_matrices=full)
     if (rank := s.shape[-1]) != 0:
         u, vh = lax.platform_dependent(u, vh, cpu=lambda *sound: sound, default=_orthonormalised)
@@ -78,9 +87,18 @@ def svd(a: jax.Array, *, full: bool) -> Results:
 
 def svdvals(a: jax.Array) -> Results:
     a, is_finite = _made_finite(a)
-    scale = scale_of(a)
+    scale = _least_scale(a)
     s = lax.linalg.svd(divided(a, scale), compute_uv=False)
     return _nan_unless(is_finite, [jnp.abs(s) * scale[..., 0]])
+
+
+def _least_scale(a: jax.Array) -> jax.Array:
+    """Brings a small matrix up to 1, and a large one down only until its squares are finite.
+
+    Any further down, its small values could underflow.
+    """
+    scale = scale_of(a)
+    return jnp.clip(1, scale * 2.0 ** (13 - jnp.finfo(a.dtype).maxexp // 2), scale)
 
 
 def _orthonormalised(u: jax.Array, vh: jax.Array) -> tuple[jax.Array, jax.Array]:
