@@ -167,9 +167,12 @@ def along(function, direction):
     return lambda a: jax.jvp(function, (a,), (direction,))[1]
 
 
-@pytest.mark.parametrize(("order", "dtype"), [(2, "float32"), (2, "complex128"), (3, "float64")])
-def test_higher_derivatives_of_det_at_every_rank(order, dtype):
-    random, n = np.random.default_rng(0), 5
+@pytest.mark.parametrize(
+    ("n", "order", "dtype"),
+    [(4, 3, "float32"), (5, 2, "float32"), (5, 2, "complex128"), (5, 3, "float64")],
+)
+def test_higher_derivatives_of_det_at_every_rank(n, order, dtype):
+    random = np.random.default_rng(0)
 
     def integers(*shape):
         real, imaginary = random.integers(-2, 3, (2, *shape))
@@ -188,12 +191,12 @@ def test_higher_derivatives_of_det_at_every_rank(order, dtype):
         assert abs(x - derivative_of_det(matrix, directions)) <= 30 * np.finfo(dtype).eps * scale
 
 
-def test_hessian_of_det_with_two_zeros_in_any_units():
+@pytest.mark.parametrize("n", [4, 5])
+def test_hessian_of_det_with_two_zeros_in_any_units(n):
     diagonals = np.float32([[2, 3, 0, 0], [2e-9, 3e-9, 0, 0], [1e8, 1, 1, 1], [1e6, 1e-6, 0, 1]])
+    a = np.pad(diagonals, [(0, 0), (0, n - 4)], constant_values=1)[:, None] * np.eye(n, dtype="f")
     with shoal.accelerated():
-        found = jax.jit(jax.vmap(jax.hessian(jnp.linalg.det)))(
-            diagonals[:, None] * np.eye(4, dtype="f")
-        )
+        found = jax.jit(jax.vmap(jax.hessian(jnp.linalg.det)))(a)
     np.testing.assert_allclose(found[:, 2, 2, 3, 3], [6, 6e-18, 1e8, 1], rtol=1e-5)
 
 

@@ -74,6 +74,37 @@ template <class T>
       });
 }
 
+// Entries of a row that are transposed at a time.
+inline constexpr int kTransposedLength = 32;
+
+// Makes the rows of a dense array the columns of `a`, in one pass. `rows` is a multiple of a
+// vector's width. The padding is left as it is.
+template <class T>
+[[gnu::flatten, gnu::noinline]] void load_transposed(const T* array, int rows, int columns,
+                                                     Rows<T> a) {
+  Vector<T> vectors[kTransposedLength];
+  for (int i = 0; i < rows; i += kFullWidth<T>) {
+    for (int j = 0; j < columns; j += kTransposedLength) {
+      const int length = smaller(kTransposedLength, columns - j);
+      gather(array + i * columns + j, columns, length, vectors);
+      for (int k = 0; k < length; ++k) a.store(j + k, i, vectors[k]);
+    }
+  }
+}
+
+// The reverse of `load_transposed`.
+template <class T>
+[[gnu::flatten, gnu::noinline]] void store_transposed(Rows<T> a, int rows, int columns, T* array) {
+  Vector<T> vectors[kTransposedLength];
+  for (int i = 0; i < rows; i += kFullWidth<T>) {
+    for (int j = 0; j < columns; j += kTransposedLength) {
+      const int length = smaller(kTransposedLength, columns - j);
+      for (int k = 0; k < length; ++k) vectors[k] = a.load(j + k, i);
+      scatter(vectors, length, array + i * columns + j, columns);
+    }
+  }
+}
+
 // Asks for the next matrix a row at a time, so that it arrives while this one is worked on.
 template <class T>
 struct Lookahead {

@@ -157,7 +157,10 @@ class Solver {
     for (Int64 first = columns_.begin; first < columns_.end; first += kStrip) {
       const int count =
           columns_.end - first < kStrip ? static_cast<int>(columns_.end - first) : kStrip;
-      if (are_rows) {
+      const bool fills_vectors = count % kFullWidth<T> == 0;
+      if (are_rows && fills_vectors) {
+        load_transposed(b + first * n_, count, n_, x_);
+      } else if (are_rows) {
         load_matrix(b + first * n_, n_, spare_, count, n_);
         transpose(spare_, count, n_, x_);
       } else {
@@ -169,7 +172,9 @@ class Solver {
       } else {
         fill(x_, n_, count, not_a_number<Vector<T>>());
       }
-      if (are_rows) {
+      if (are_rows && fills_vectors) {
+        store_transposed(x_, count, n_, result + first * n_);
+      } else if (are_rows) {
         transpose(x_, n_, count, spare_);
         store_matrix(spare_, count, n_, result + first * n_, n_);
       } else {

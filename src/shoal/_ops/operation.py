@@ -140,23 +140,26 @@ class Operation(BatchedPrimitive):
             workspace = self.kernel.workspace_bytes(workload, self.kernel.pick_attributes(params))
             run = partial(self._call_kernel, self.kernel, workspace)
         devices = _compat.count_automatic_devices(context)
-        evaluate = partial(self._evaluate, partial(run, **params), devices)
+        evaluate = partial(self._evaluate, run, devices, **params)
         with (
             routing.lowering(self.name, avals, reason) if self.kernel else nullcontext(),
             routing.standing_in(stands_in),
         ):
             return lower_function(evaluate, context, values)
 
-    def _evaluate(self, run: Callable[..., Arrays], devices: int, *operands: jax.Array) -> Arrays:
+    def _evaluate(
+        self, run: Callable[..., Arrays], devices: int, *operands: jax.Array, **params: Any
+    ) -> Arrays:
         """`run` needs operands whose batches are equal."""
+        run = partial(run, **params)
         batches = self.signature.batches([x.shape for x in operands])
         batch = jnp.broadcast_shapes(*batches)
-        folding = Folding(batch, batches[:-1], devices)
+        folding = Folding(batch, batches[:-1], devices, params.get("by_rows", False))
         if not self.has_columns or folding.is_trivial:
             return run(*(broadcast_batch(x, batch) for x in operands))
         *sharers, columns = operands
         solution, *others = run(
-            *(broadcast_batch(x, folding.batch) for x in sharers),
+            *map(folding.share, sharers),
             folding.fold(broadcast_batch(columns, batch)),
         )
         return [folding.unfold(solution, columns.shape[-1]), *map(folding.repeat, others)]

@@ -8,6 +8,8 @@ regular B = A + U V. With G = B^-1 and the 3 x 3 K = I - V G U, Woodbury's ident
 in which only K is singular, and its cofactors are polynomials.
 """
 
+from functools import reduce
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -35,20 +37,30 @@ def adjugate_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     results = ops.adjugate(a)
     if a.shape[-1] in (0, 1):
         return results, [None]
-    if a.shape[-1] in (2, 3):
+    if a.shape[-1] in (2, 3, 4):
         return results, [jax.jvp(_by_cofactors, (a,), (d_a,))[1]]
     return results, [_tangent_by_shifts(a, d_a)]
 
 
 def _by_cofactors(a: Array) -> Array:
-    """For n of 2 or 3, whose derivatives this gives exactly at any rank."""
+    """For n of 2 to 4, whose derivatives this gives exactly at any rank."""
 
     def rolled(rows: int, columns: int) -> Array:
         return jnp.roll(a, (-rows, -columns), axis=(-2, -1))
 
-    if a.shape[-1] == 2:
-        return ((2 * identity_like(a) - 1) * rolled(1, 1)).mT
-    return (rolled(1, 1) * rolled(2, 2) - rolled(1, 2) * rolled(2, 1)).mT
+    def minors(columns: list[int]) -> Array:
+        """Laplace's expansion, of the minors of every entry at once."""
+        row = n - len(columns)
+        if len(columns) == 1:
+            return rolled(row, columns[0])
+        terms = [rolled(row, j) * minors([k for k in columns if k != j]) for j in columns]
+        return reduce(lambda rest, term: term - rest, reversed(terms))
+
+    n, index = a.shape[-1], indices_like(a)
+    # At n = 3, rolling has already given the minors their signs.
+    is_negated = (index + index.mT) * (n - 1) % 2 == 1
+    unsigned = minors(list(range(1, n)))
+    return jnp.where(is_negated, -unsigned, unsigned).mT
 
 
 def _tangent_by_shifts(a: Array, d_a: Array) -> Array:

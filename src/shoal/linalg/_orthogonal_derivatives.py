@@ -21,7 +21,7 @@ from shoal.linalg._matrices import (
     upper_triangle,
 )
 from shoal.linalg._phases import phase_drift
-from shoal.linalg._product import product
+from shoal.linalg._product import column_products, product
 from shoal.linalg._repeated_values import all_needed, is_repeated, mark_undefined
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
@@ -94,10 +94,12 @@ def eigh_tangents(results: Arrays, d_a: jax.Array, drift_of: Drift | None) -> Ar
     is_undefined = is_repeated(w)
     v = all_needed(v, is_undefined)
     moved = product(d_a, v)
-    d_v = product(v, product(adjoint(v), moved) * _reciprocal_gaps(w).astype(v.dtype))
+    turn = product(adjoint(v), moved) * _reciprocal_gaps(w).astype(v.dtype)
+    d_w, turn = mark_undefined(is_undefined, _real_column_products(v, moved), turn)
+    d_v = product(v, turn)
     if drift_of and jnp.iscomplexobj(v):
         d_v -= v * drift_of(v, d_v)
-    return mark_undefined(is_undefined, _real_column_products(v, moved), d_v)
+    return [d_w, d_v]
 
 
 def _eigvalsh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
@@ -166,7 +168,7 @@ def _singular_vectors(results: Arrays) -> list[tuple[jax.Array, jax.Array]]:
 
 
 def _real_column_products(x: jax.Array, y: jax.Array) -> jax.Array:
-    return jnp.sum((jnp.conj(x) * y).real, axis=-2)
+    return column_products(jnp.conj(x), y).real
 
 
 def _reciprocal_gaps(values: jax.Array) -> jax.Array:

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from shoal._ops import Operation, Signature
+from shoal._ops import Formula, Operation, Signature
 from shoal._ops.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg import _lu_operations as lu_ops
@@ -147,7 +147,7 @@ _left_factor = Operation(
 )
 _left_factor.define_jvp(_left_jvp)
 
-_sylvester = Operation(
+_sylvester = Formula(
     name="sylvester",
     signature=Signature.parse("(n,n),(n),(n,n),(n,n)->(n,n)"),
     result_dtypes=lambda dtype, *_, **__: [dtype],

@@ -12,7 +12,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.interpreters import ad
 
 from shoal._ops import Operation, Signature
@@ -48,8 +48,14 @@ def _all_needed_jvp(primals: Arrays, tangents: Tangents) -> tuple[Array, Array]:
 
 def _evaluate(is_undefined: Array, values: Array, vectors: Array, *, transposed: bool) -> Arrays:
     if transposed:
-        is_undefined &= (values != 0) | jnp.any(vectors != 0, axis=-2)
-    return [values, jnp.where(is_undefined[..., None, :], jnp.nan, vectors)]
+        is_undefined &= (values != 0) | _stored(jnp.any(vectors != 0, axis=-2))
+    return [values, jnp.where(_stored(is_undefined)[..., None, :], jnp.nan, vectors)]
+
+
+def _stored(flags: Array) -> Array:
+    """On a CPU, XLA would fuse the work of finding them into loops that then do not vectorize."""
+    stored: Array = lax.platform_dependent(flags, cpu=lax.optimization_barrier, default=lambda x: x)
+    return stored
 
 
 def _jvp(primals: Arrays, tangents: Tangents, *, transposed: bool) -> Jvp:
@@ -66,7 +72,8 @@ def _transpose(
     values, vectors = cotangents
     if not isinstance(vectors, ad.Zero):
         given = ad.instantiate_zeros(values), vectors
-        values, vectors = _mark(is_undefined, *given, transposed=not transposed, **params)
+        # The values pass unchanged, so a zero stays symbolic.
+        _, vectors = _mark(is_undefined, *given, transposed=not transposed, **params)
     return [None] + [
         unbroadcast(pulled, operand.aval)
         if ad.is_undefined_primal(operand) and not isinstance(pulled, ad.Zero)
