@@ -7,13 +7,15 @@ import pkgutil
 import warnings
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import jax
 from jax.extend import source_info_util
-from jax.extend.core import Primitive
+from jax.extend.core import Jaxpr, JaxprEqn, Primitive, jaxprs_in_params
 
 if TYPE_CHECKING:
     from jax._src.interpreters.mlir import LoweringRuleContext
@@ -33,6 +35,7 @@ SCIPY_SOLVE_TRIANGULAR = "jax._src.scipy.linalg:_solve_triangular"
 
 PLATFORM_LOWERINGS = "jax._src.interpreters.mlir:_platform_specific_lowerings"
 DEFAULT_LOWERINGS = "jax._src.interpreters.mlir:_lowerings"
+LOWER_PROGRAM = "jax._src.interpreters.mlir:lower_jaxpr_to_module"
 GEQRF = "jax._src.lax.linalg:geqrf_p"
 ORMQR = "jax._src.lax.linalg:ormqr_p"
 _DISCOVER_PLUGINS = "jax._src.xla_bridge:_discover_and_register_pjrt_plugins"
@@ -95,6 +98,51 @@ def count_automatic_devices(context: LoweringRuleContext) -> int:
     for name, size in axes.mesh.shape.items():
         count *= 1 if name in axes.manual_axes else size
     return count
+
+
+class Body(NamedTuple):
+    """A jaxpr that an equation runs."""
+
+    kind: Literal["call", "loop", "other"]
+    """A call's results are the equation's."""
+    jaxpr: Jaxpr
+    operands: slice
+    """Those of the equation that are the body's first inputs, every time that it runs."""
+
+
+def list_bodies(equation: JaxprEqn) -> list[Body]:
+    """If the parameters are not as expected, nothing is said of a body's operands."""
+    name, params = equation.primitive.name, equation.params
+    jaxprs = list(jaxprs_in_params(params))
+    with suppress(AttributeError, KeyError, TypeError, ValueError):
+        if name == "scan":
+            count = len(params["ft_in"].unpack()[0]) if "ft_in" in params else params["num_consts"]
+            return [Body("loop", each, slice(count)) for each in jaxprs]
+        if name == "while":
+            middle, end = accumulate([params["cond_nconsts"], params["body_nconsts"]])
+            return [
+                Body("loop", _open(params["cond_jaxpr"]), slice(middle)),
+                Body("loop", _open(params["body_jaxpr"]), slice(middle, end)),
+            ]
+        if name == "custom_linear_solve":
+            _, begin, end, _ = accumulate(params["const_lengths"])
+            return [Body("other", _open(params["jaxprs"].solve), slice(begin, end))]
+    if name == "cond":
+        return [Body("other", each, slice(1, None)) for each in jaxprs]
+    counts = [(len(each.invars), len(each.outvars)) for each in jaxprs]
+    if counts == [(len(equation.invars), len(equation.outvars))]:
+        return [Body("call", jaxprs[0], slice(None))]
+    return [Body("other", each, slice(0)) for each in jaxprs]
+
+
+def find_program(arguments: Sequence[Any]) -> Jaxpr | None:
+    """The jaxpr among the positional arguments of `LOWER_PROGRAM`."""
+    return next(jaxprs_in_params({"arguments": tuple(arguments)}), None)
+
+
+def _open(jaxpr: Any) -> Jaxpr:
+    (opened,) = jaxprs_in_params({"jaxpr": jaxpr})
+    return opened
 
 
 def _jit_and_bind(primitive: Primitive, *operands: jax.Array, **params: Any) -> Any:

@@ -1,7 +1,8 @@
 """Turns the two layers of acceleration on and off.
 
 `functions` gives JAX's solvers one fused kernel each while a program is traced. `primitives`
-catches the rest when it is lowered. Both are installed once, and idle while the switch is off.
+catches the rest when it is lowered. `planning` takes a fused call apart where the program around it
+makes that faster. All are installed once, and idle while the switch is off.
 """
 
 import threading
@@ -13,7 +14,7 @@ import jax
 
 from _shoal_jax_plugin import is_acceleration_requested
 from shoal import _compat
-from shoal._accelerate import functions, primitives
+from shoal._accelerate import functions, planning, primitives
 
 _lock = threading.Lock()
 # Its value is part of all of JAX's cache keys, so nothing made in one state serves the other.
@@ -69,7 +70,8 @@ def _install() -> Any:
     with _lock:
         if _state is None:
             _state = jax.make_user_context(False)
-            _holding.update(primitives.install(is_on) | functions.install(is_on))
+            for part in primitives, functions, planning:
+                _holding.update(part.install(is_on))
             jax.clear_caches()
             _compat.warn_of_changes(_holding, "Results stay right, but some calls gain less speed.")
     return _state
