@@ -9,9 +9,11 @@ import jax
 import numpy as np
 import pytest
 
-from shoal import _cli, linalg
+from shoal import _cli, explain, linalg
 from shoal._bench import measure
+from shoal._bench.patterns import PATTERNS
 from shoal._bench.workloads import WORKLOADS
+from support.processes import ROOT
 
 SMALL = ["bench", "--sizes", "4", "--batches", "20", "--repeats", "1"]
 
@@ -87,6 +89,28 @@ def test_peer_that_refuses_large_batches_gets_a_part(monkeypatch):
     assert (batches[-1], measurement.disagreeing) == (256, [])
 
 
+def test_patterns(tmp_path):
+    path = tmp_path / "results.json"
+    words = ["bench", "--sizes", "4", "--repeats", "1", "--json", str(path), "--patterns"]
+    assert _cli.main([*words, "loop_solve", "jacfwd_inv"]) == 0
+    measurements = json.loads(path.read_text())["measurements"]
+    assert [(each["workload"], each["batch"] == 1) for each in measurements] == [
+        (name, is_alone) for name in ("loop_solve", "jacfwd_inv") for is_alone in (True, False)
+    ]
+
+
+@pytest.mark.parametrize("name", PATTERNS)
+def test_every_pattern_reaches_shoal(name):
+    function, arguments = PATTERNS[name].as_program(5, "complex64").build(2, 5, "complex64")
+    assert any(call.taken for call in explain(jax.vmap(function), *arguments))
+
+
+def test_report_of_the_first_release_is_drawn(tmp_path):
+    report, picture = ROOT / "tests/released/bench.json", tmp_path / "speed.svg"
+    assert _cli.main(["bench", "--reports", str(report), "--plot", str(picture)]) == 0
+    assert "solve</text>" in picture.read_text()
+
+
 def test_program(capsys):
     assert _cli.main([*SMALL, "--programs", "kalman_filter"]) == 0
     assert capsys.readouterr().out.splitlines()[-3].split()[:2] == ["kalman_filter", "float32"]
@@ -117,5 +141,7 @@ def test_bad_arguments(tmp_path, capsys):
     assert "needs a positive integer, got '0'" in capsys.readouterr().err
     assert _cli.main(["bench", "--workloads", "qr", "inv", "--sizes", "5x3"]) == 1
     assert capsys.readouterr() == ("", "shoal: inv needs square matrices, and --sizes has 5x3\n")
+    assert _cli.main(["bench", "--patterns", "--sizes", "5x3"]) == 1
+    assert "--patterns needs sizes, not shapes" in capsys.readouterr().err
     assert _cli.main(["bench", "--json", str(tmp_path / "absent" / "results.json")]) == 1
     assert "No such file or directory" in capsys.readouterr().err

@@ -17,6 +17,7 @@ from tqdm import tqdm
 from _shoal_jax_plugin import _native
 from shoal._bench import plot
 from shoal._bench.measure import Bench, Measurement
+from shoal._bench.patterns import PATTERNS
 from shoal._bench.programs import PROGRAMS
 from shoal._bench.workloads import FUNCTIONS, WORKLOADS
 from shoal.linalg._arguments import DTYPES
@@ -46,6 +47,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help=f"time whole programs with the switch on and off: all of {', '.join(PROGRAMS)}, or "
         "those named. They use diffrax, optimistix and NumPyro",
+    )
+    subjects.add_argument(
+        "--patterns",
+        nargs="*",
+        choices=list(PATTERNS),
+        metavar="NAME",
+        help="time short programs in which JAX is hard to beat, with the switch on and off, on one "
+        f"matrix and on a batch: all of {', '.join(PATTERNS)}, or those named",
     )
     subjects.add_argument(
         "--workloads",
@@ -142,11 +151,26 @@ def _list_cases(bench: Bench, arguments: argparse.Namespace) -> list[partial[Mea
     if arguments.programs is not None:
         programs = itertools.product(arguments.programs or PROGRAMS, arguments.batches)
         return [partial(bench.measure_program, *case) for case in programs]
+    if arguments.patterns is not None:
+        return _list_patterns(bench, arguments)
     for name, (rows, n) in itertools.product(arguments.workloads, arguments.sizes):
         if rows != n and WORKLOADS[name].needs_square:
             raise RuntimeError(f"{name} needs square matrices, and --sizes has {rows}x{n}")
     axes = arguments.workloads, arguments.dtypes, arguments.sizes, arguments.batches
     return [partial(bench.measure, *case) for case in itertools.product(*axes)]
+
+
+def _list_patterns(bench: Bench, arguments: argparse.Namespace) -> list[partial[Measurement]]:
+    for rows, n in arguments.sizes:
+        if rows != n:
+            raise RuntimeError(f"--patterns needs sizes, not shapes, and --sizes has {rows}x{n}")
+    cases = itertools.product(
+        arguments.patterns or PATTERNS,
+        arguments.dtypes,
+        [n for _, n in arguments.sizes],
+        arguments.batches if any(arguments.batches) else [1, None],
+    )
+    return [partial(bench.measure_pattern, *case) for case in cases]
 
 
 def _positive(text: str) -> int:

@@ -12,12 +12,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from shoal import accelerated, linalg
-from shoal._bench.programs import PROGRAMS
+from shoal._bench.patterns import PATTERNS
+from shoal._bench.programs import PROGRAMS, Program
 from shoal._bench.timing import Contender, time_in_turn
 from shoal._bench.workloads import JAX, WORKLOADS, Library, Workload, torch_library
 
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
 _PROGRAM_BATCHES = {"gpu": 16384, "cpu": 512}
+# A pattern makes many passes over its arrays, so it gets this many times fewer elements.
+_PATTERN_SHARE = 16
 _SHORTEST_GPU_CALL_SECONDS = 300e-6
 # A larger batch than takes this long is no faster for each matrix.
 _LONG_CALL_SECONDS = 0.05
@@ -93,15 +96,17 @@ class Bench:
         )
 
     def measure_program(self, name: str, batch: int | None) -> Measurement:
-        program = PROGRAMS[name]
         batch = batch or _PROGRAM_BATCHES.get(self.platform, _PROGRAM_BATCHES["cpu"])
-        contenders = {}
+        return self._measure_switch(name, PROGRAMS[name], batch)
+
+    def measure_pattern(self, name: str, dtype: str, n: int, batch: int | None) -> Measurement:
+        pattern = PATTERNS[name]
+        batch = batch or max(2, self.elements // _PATTERN_SHARE // pattern.entries(n))
+        return self._measure_switch(name, pattern.as_program(n, dtype), batch)
+
+    def _measure_switch(self, name: str, program: Program, batch: int) -> Measurement:
         with jax.enable_x64(np.finfo(program.dtype).bits == 64):
-            function, arguments = program.build(batch, program.n, program.dtype)
-            for key in "shoal", "jax":
-                with accelerated(key == "shoal"):
-                    compiled = jax.jit(jax.vmap(function)).lower(*arguments).compile()
-                contenders[key] = Contender(partial(compiled, *arguments))
+            contenders = compile_on_and_off(program, batch)
             found, expected = (_take(x.call(), _spread_over(batch)) for x in contenders.values())
             seconds = time_in_turn(contenders, self.repeats)
         return Measurement(
@@ -161,6 +166,20 @@ class Bench:
         copy = Contender(partial(jax.jit(jnp.negative), array))
         copy.seconds_per_call(1)
         return 2 * array.nbytes / min(copy.seconds_per_call(8) for _ in range(5))
+
+
+def compile_on_and_off(program: Program, batch: int) -> dict[str, Contender]:
+    function, arguments = program.build(batch, program.n, program.dtype)
+
+    def alone(*arguments: jax.Array) -> Any:
+        return jax.tree.map(lambda x: x[None], function(*(x[0] for x in arguments)))
+
+    contenders = {}
+    for key in "shoal", "jax":
+        with accelerated(key == "shoal"):
+            lowered = jax.jit(alone if batch == 1 else jax.vmap(function)).lower(*arguments)
+        contenders[key] = Contender(partial(lowered.compile(), *arguments))
+    return contenders
 
 
 def _jitted(workload: Workload, library: Library, operands: Sequence[jax.Array]) -> Contender:
