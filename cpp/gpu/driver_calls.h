@@ -55,10 +55,10 @@ class CommonDriver : public Driver {
  protected:
   explicit CommonDriver(const DriverCalls& calls) : calls_(calls) {}
 
+ private:
   virtual Status check(int code, const char* call) const = 0;
   virtual Status on_device(int ordinal, const std::function<Status()>& work) const = 0;
 
- private:
   Status despite_capture(int ordinal, const std::function<Status()>& work) const;
 
   DriverCalls calls_;

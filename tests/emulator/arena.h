@@ -30,6 +30,7 @@ class Arena {
   template <class Launch>
   void run(testing::ArrayFiles::Pointers pointers, bool stages, Launch launch) {
     std::vector<Buffer> buffers;
+    buffers.reserve(arrays_.size());
     for (const Array& array : arrays_) {
       buffers.push_back({&memory_[array.offset], std::ssize(array.file), array.is_result});
     }

@@ -30,7 +30,8 @@ SHOAL_INLINE void copy_words(const Copy& copy, Int64 thread, Int64 threads) {
 SHOAL_INLINE void run_copies(const Copies& copies, Int64 thread, Int64 threads) {
   SHOAL_UNROLL
   for (const Copy& copy : copies.copy) {
-    const Int64 bits = bit_cast<Int64>(copy.to) | bit_cast<Int64>(copy.from) | copy.bytes;
+    const Int64 bits =
+        reinterpret_cast<Int64>(copy.to) | reinterpret_cast<Int64>(copy.from) | copy.bytes;
     if (bits % kChunkBytes == 0) {
       copy_words<Chunk<int, kChunkBytes / 4>>(copy, thread, threads);
     } else if (bits % 4 == 0) {
