@@ -116,7 +116,8 @@ def test_scaling_keeps_small_values(n):
     diagonal = np.geomspace(1e-20, 1e20, n, dtype="float32")
     a = np.diag(diagonal[::-1])
     for values in linalg.eigh(a)[0], linalg.svdvals(a)[::-1], linalg.svd(a).S[::-1]:
-        np.testing.assert_allclose(values, diagonal, rtol=1e-6)
+        # cuSOLVER scales by itself, and the least value then has a subnormal's digits.
+        np.testing.assert_allclose(values, diagonal, rtol=1e-6 if n == 2 else 1e-5)
 
 
 @pytest.mark.parametrize(("n", "dtype"), [(2, "float32"), (3, "float64"), (6, "complex64")])

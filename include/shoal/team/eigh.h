@@ -86,7 +86,8 @@ SHOAL_INLINE void tridiagonalise(Room<V> room, Grading<Team, IndexOf<V>> grading
   const auto band = room.band();
   SHOAL_NO_UNROLL
   for (int k = 0; k < band.n; ++k) {
-    if (grading.has_any && k + 1 < band.n) pivot_both_sides(room, grading, k);
+    // A 2 x 2 matrix has no reflection to spoil it.
+    if (grading.has_any && k + 1 < band.n && band.n > 2) pivot_both_sides(room, grading, k);
     if (k == 0) continue;
     const Reflection<V> h = make_reflector<Team>(a.from(k, k - 1), band.n - k);
     if (Team::lane() == 0) {
@@ -181,12 +182,13 @@ SHOAL_INLINE void eigh(Room<V> room) {
   tridiagonalise(room, grading);
   if (room.job.has_vectors) {
     multiply_lower_reflections<Team>(a, room.taus(), a, n);
-    if (grading.has_any)
+    if (grading.has_any && n > 2)
       undo_exchanges<Team>(a, n, 0, n - 1, [&](int k) { return room.pivots()[k]; });
   }
+  IndexOf<V> needs_care(0);
+  if (grading.has_any) needs_care = smaller(grading.is_graded, has_tiny_row<Team>(room.band()));
   iterate<Team>(
-      room, has_tiny_row<Team>(room.band()),
-      [](R upper, R lower, auto) { return negligible_between(upper, lower); },
+      room, needs_care, [](R upper, R lower, auto) { return negligible_between(upper, lower); },
       [&](Unreduced<R> block, auto care, int begin, int end) {
         sweep_tridiagonal<Team>(room, block, care, begin, end);
       },
