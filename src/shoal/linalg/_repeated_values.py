@@ -22,10 +22,11 @@ from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 def is_repeated(values: Array) -> Array:
     """For sorted values."""
-    if values.shape[-1] == 1:
+    if values.shape[-1] in (0, 1):
         return jnp.zeros_like(values, bool)
-    equals_previous = values - jnp.roll(values, 1, axis=-1) == 0
-    return equals_previous | jnp.roll(equals_previous, -1, axis=-1)
+    # On a GPU, XLA fuses padding with its neighbours, but not a roll.
+    pairs, batch = jnp.diff(values) == 0, [(0, 0)] * (values.ndim - 1)
+    return jnp.pad(pairs, [*batch, (1, 0)]) | jnp.pad(pairs, [*batch, (0, 1)])
 
 
 def mark_undefined(is_undefined: Array, d_values: Array, d_vectors: Array) -> Arrays:
