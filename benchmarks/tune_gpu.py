@@ -167,7 +167,7 @@ class Stopwatch:
             a = self.positive_definite(variant).unsafe_buffer_pointer()
         result, log, result_pivots, workspace = (x.unsafe_buffer_pointer() for x in self.outputs)
         pivots = self.pivots(variant.n).unsafe_buffer_pointer()
-        # kernels::Arguments
+        # launch::Arguments
         fields = (a, pivots, b, result, result_pivots, log, 0, batch, 1, 1, workspace)
         arguments = struct.pack("7P3q3P", *fields, 0, result_pivots)
 

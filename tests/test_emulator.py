@@ -202,10 +202,10 @@ def test_kernels_need_their_buffers_staged(emulator_folder, wave_width):
 )
 def test_emulator_catches_planted_faults(emulator_folder, wave_width, fault, report):
     text = f"""
-        #include "shoal/core/wave.h"
-        #include "shoal/kernels/arguments.h"
+        #include "shoal/scope/wave.h"
+        #include "shoal/launch/arguments.h"
         using namespace shoal;
-        SHOAL_KERNEL(32) faulty(const kernels::Arguments args) {{ {fault} }}
+        SHOAL_KERNEL(32) faulty(const launch::Arguments args) {{ {fault} }}
     """
     with pytest.raises(RuntimeError, match=report):
         Emulator(emulator_folder, wave_width).launch(

@@ -35,9 +35,9 @@ def test_ports_in_the_emulator(emulator_folder, width, core, dtype, is_shared, p
     instance = instance_of(op, "cuda", (shared or LARGE, *core), (LARGE, core[1]), dtype=dtype)
     text, launch = op._primitive.kernels[0]._plan_for_gpu(instance)
     assert set(re.findall(r"(\w+)Port<", text)) == ports
-    text = f"""#include "shoal/kernels/arguments.h"
+    text = f"""#include "shoal/launch/arguments.h"
         {text.replace(wrapper.USERS_SOURCE, MATVEC)}
-        extern "C" void run(shoal::kernels::Arguments x) {{
+        extern "C" void run(shoal::launch::Arguments x) {{
           shoal_op_matvec({{x.batch, {{(void*)x.a, (void*)x.b, x.result}}}});
         }}"""
     a, x = (

@@ -4,6 +4,7 @@
 #include "blocked/tile.h"
 #include "blocked/transfer.h"
 #include "shoal/core/hermitian.h"
+#include "shoal/linalg/cholesky/pivot.h"
 
 namespace shoal::cpu::SHOAL_ISA::blocked {
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "blocked/transfer.h"
+#include "shoal/blas/trsm/trsm.h"
 #include "shoal/core/divisor.h"
-#include "shoal/core/sweeps.h"
 
 namespace shoal::cpu::SHOAL_ISA::blocked {
 

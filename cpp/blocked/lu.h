@@ -3,7 +3,7 @@
 
 #include "blocked/transfer.h"
 #include "blocked/triangular.h"
-#include "shoal/core/determinant.h"
+#include "shoal/linalg/lu/determinant.h"
 
 namespace shoal::cpu::SHOAL_ISA::blocked {
 

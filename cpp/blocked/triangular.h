@@ -2,7 +2,7 @@
 #pragma once
 
 #include "blocked/tile.h"
-#include "shoal/core/sweeps.h"
+#include "shoal/blas/trsm/trsm.h"
 
 namespace shoal::cpu::SHOAL_ISA::blocked {
 

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "common/result.h"
-#include "shoal/kernels/copies.h"
+#include "shoal/launch/copies.h"
 
 namespace shoal {
 
@@ -28,8 +28,8 @@ class Staging {
   Int64 bytes() const { return bytes_; }
 
   struct Transfers {
-    std::vector<kernels::Copy> before;
-    std::vector<kernels::Copy> after;
+    std::vector<launch::Copy> before;
+    std::vector<launch::Copy> after;
   };
 
   // Points the staged ones among the same `buffers` into `scratch`, which is aligned.

@@ -14,7 +14,7 @@ Status run_staged(std::span<Buffer> buffers, Run run) {
   if (!staging) return staging.error();
   if (staging->bytes() == 0) return run();
 
-  const auto copy_all = [](std::span<const kernels::Copy> copies) {
+  const auto copy_all = [](std::span<const launch::Copy> copies) {
     for (const auto& [to, from, bytes] : copies) {
       std::memcpy(to, from, static_cast<std::size_t>(bytes));
     }

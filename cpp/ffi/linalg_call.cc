@@ -109,14 +109,14 @@ std::optional<AnyBuffer> find_workspace(xla::ffi::RemainingRets results) {
   return **last;
 }
 
-void bind_operand(kernels::Arguments& arguments, Item item, const void* data) {
+void bind_operand(launch::Arguments& arguments, Item item, const void* data) {
   if (item == Item::kMatrix) arguments.a = data;
   if (item == Item::kPivots) arguments.pivots = static_cast<const int*>(data);
   if (item == Item::kColumns) arguments.b = data;
   if (item == Item::kTaus) arguments.taus = data;
 }
 
-void bind_result(kernels::Arguments& arguments, Item item, void* data) {
+void bind_result(launch::Arguments& arguments, Item item, void* data) {
   switch (item) {
     case Item::kPivots:
       arguments.result_pivots = static_cast<int*>(data);
@@ -186,8 +186,8 @@ Result<LinalgCall> decode(linalg::Operation operation, xla::ffi::RemainingArgs o
   return call;
 }
 
-kernels::Arguments LinalgCall::arguments() const {
-  kernels::Arguments arguments{};
+launch::Arguments LinalgCall::arguments() const {
+  launch::Arguments arguments{};
   arguments.batch = problem.batch;
   arguments.columns = problem.columns;
   arguments.slices = 1;

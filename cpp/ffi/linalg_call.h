@@ -6,7 +6,7 @@
 #include "common/result.h"
 #include "common/staging.h"
 #include "linalg/problem.h"
-#include "shoal/kernels/arguments.h"
+#include "shoal/launch/arguments.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace shoal::ffi {
@@ -18,7 +18,7 @@ struct LinalgCall {
   void* workspace = nullptr;
   bool is_isolated = false;  // see gpu::Queue
 
-  kernels::Arguments arguments() const;
+  launch::Arguments arguments() const;
 };
 
 // Checks every type and shape, since a stored program may have come from anywhere.

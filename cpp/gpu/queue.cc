@@ -9,8 +9,8 @@
 namespace shoal::gpu {
 namespace {
 
-using kernels::Copies;
-using kernels::Copy;
+using launch::Copies;
+using launch::Copy;
 
 constexpr int kCopyThreads = 256;
 constexpr Int64 kCopyBytesPerBlock = Int64{kCopyThreads} * kChunkBytes;
@@ -25,11 +25,11 @@ Result<LoadedKernel*> load_copy_kernel(Runtime& runtime, int ordinal) {
   // Never destroyed, like the runtimes.
   // clang-format off
   static const auto* const source = new KernelSource{.name = "shoal_copy", .text = concatenate(
-      "#include \"shoal/core/wave.h\"\n"
-      "#include \"shoal/kernels/copies.h\"\n"
-      "SHOAL_KERNEL(", kCopyThreads, ") shoal_copy(const shoal::kernels::Copies copies) {\n"
+      "#include \"shoal/scope/wave.h\"\n"
+      "#include \"shoal/launch/copies.h\"\n"
+      "SHOAL_KERNEL(", kCopyThreads, ") shoal_copy(const shoal::launch::Copies copies) {\n"
       "  using namespace shoal;\n"
-      "  kernels::run_copies(copies, block::index() * ", kCopyThreads, " + block::thread(),\n"
+      "  launch::run_copies(copies, block::index() * ", kCopyThreads, " + block::thread(),\n"
       "                      block::count() * ", kCopyThreads, ");\n"
       "}\n")};
   // clang-format on

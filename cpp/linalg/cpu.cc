@@ -90,7 +90,7 @@ void share_out(const cpu::Pool& pool, const Problem& problem, Int64 grain,
 }  // namespace
 
 Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
-                  const kernels::Arguments& arguments) {
+                  const launch::Arguments& arguments) {
   const Result<cpu::Isa>& isa = cpu::active_isa();
   if (!isa) return isa.error();
   if (problem.batch == 0) return {};

@@ -4,12 +4,12 @@
 #include "common/result.h"
 #include "cpu/pool.h"
 #include "linalg/problem.h"
-#include "shoal/kernels/arguments.h"
+#include "shoal/launch/arguments.h"
 
 namespace shoal::linalg {
 
 // Returns when the results are written.
 Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
-                  const kernels::Arguments& arguments);
+                  const launch::Arguments& arguments);
 
 }  // namespace shoal::linalg

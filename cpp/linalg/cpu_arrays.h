@@ -3,7 +3,7 @@
 
 #include "cpu/transpose.h"
 #include "linalg/cpu_kernels.h"
-#include "shoal/thread/lu_solve.h"
+#include "shoal/linalg/lu/thread_solve.h"
 
 namespace shoal::cpu::SHOAL_ISA {
 
@@ -41,10 +41,10 @@ class PackArrays {
   using Index = IndexOf<V>;
   static constexpr int kRoom = kCapacity<Size>;
 
-  PackArrays(const kernels::Arguments& args, Size n, Int64 first)
+  PackArrays(const launch::Arguments& args, Size n, Int64 first)
       : args_(args), n_(n), first_(first) {}
 
-  const kernels::Arguments& arguments() const { return args_; }
+  const launch::Arguments& arguments() const { return args_; }
   auto matrix() { return thread::view(a_, n_, n_, stride()); }
   Index* pivots() { return pivots_; }
 
@@ -160,7 +160,7 @@ class PackArrays {
     solve_block<kCount>(how, column, strides);
   }
 
-  const kernels::Arguments& args_;
+  const launch::Arguments& args_;
   Size n_;
   Int64 first_;
   V a_[kRoom * (kRoom + 1)];

@@ -4,7 +4,7 @@
 #include "blocked/lu.h"
 #include "blocked/workspace.h"
 #include "linalg/cpu_kernels.h"
-#include "shoal/thread/pivoting.h"
+#include "shoal/linalg/lu/thread_pivoting.h"
 
 namespace shoal::cpu::SHOAL_ISA {
 namespace blocked {
@@ -20,7 +20,7 @@ class Solver {
   static_assert(linalg::kLargestSize <= Panel<T>::kMostRows);
 
  public:
-  Solver(const linalg::Problem& problem, const kernels::Arguments& args, Range columns)
+  Solver(const linalg::Problem& problem, const launch::Arguments& args, Range columns)
       : problem_(problem),
         args_(args),
         columns_(columns),
@@ -184,7 +184,7 @@ class Solver {
   }
 
   const linalg::Problem& problem_;
-  const kernels::Arguments& args_;
+  const launch::Arguments& args_;
   Range columns_;
   int m_;
   int n_;
@@ -199,7 +199,7 @@ class Solver {
 }  // namespace
 }  // namespace blocked
 
-bool run_blocked(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+bool run_blocked(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
   return with_type(problem.type, [&]<class T>() {
     blocked::Solver<T> solver(problem, args, share.columns);
     if (!solver.is_ready()) return false;

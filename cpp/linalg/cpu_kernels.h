@@ -2,7 +2,7 @@
 #pragma once
 
 #include "linalg/problem.h"
-#include "shoal/kernels/arguments.h"
+#include "shoal/launch/arguments.h"
 
 namespace shoal::cpu {
 
@@ -18,7 +18,7 @@ struct Share {
 };
 
 // Returns false if there is no memory to work in.
-using Kernels = bool(const linalg::Problem&, const kernels::Arguments&, Share);
+using Kernels = bool(const linalg::Problem&, const launch::Arguments&, Share);
 
 namespace baseline {
 Kernels run_packed, run_blocked, run_orthogonal;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include "linalg/cpu_arrays.h"
-#include "shoal/thread/cholesky.h"
-#include "shoal/thread/gauss_jordan.h"
-#include "shoal/thread/lu.h"
+#include "shoal/linalg/cholesky/thread.h"
+#include "shoal/linalg/inverse/thread.h"
+#include "shoal/linalg/lu/thread.h"
 
 namespace shoal::cpu::SHOAL_ISA {
 
@@ -26,7 +26,7 @@ void gauss_jordan(Arrays& arrays) {
 template <class Arrays>
 void det(Arrays& arrays) {
   using T = typename Arrays::Stored;
-  const kernels::Arguments& args = arrays.arguments();
+  const launch::Arguments& args = arrays.arguments();
   const auto determinant = thread::determinant(arrays.load_matrix());
   if (args.result_real == nullptr) {
     arrays.template store_scalar<T>(args.result, determinant.value());

@@ -3,12 +3,12 @@
 
 #include "cpu/transpose.h"
 #include "linalg/cpu_kernels.h"
-#include "shoal/kernels/orthogonal.h"
+#include "shoal/launch/orthogonal.h"
 
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
 
-using kernels::Window;
+using launch::Window;
 using linalg::Operation;
 
 // Moves up to a vector's worth of matrices. Spare lanes hold zeros, which need no iteration.
@@ -73,19 +73,19 @@ class PackPorter {
 };
 
 template <class T, class Work>
-[[gnu::flatten, gnu::noinline]] void for_each_pack(const kernels::Arguments& args,
+[[gnu::flatten, gnu::noinline]] void for_each_pack(const launch::Arguments& args,
                                                    team::Room<Packed<T, kFullWidth<T>>> room,
                                                    Range matrices, Work work) {
   for (Int64 first = matrices.begin; first < matrices.end; first += kFullWidth<T>) {
     const Int64 left = matrices.end - first;
     const PackPorter<T> porter(room, first,
                                left < kFullWidth<T> ? static_cast<int>(left) : kFullWidth<T>);
-    work(kernels::Orthogonal(args, porter));
+    work(launch::Orthogonal(args, porter));
   }
 }
 
 template <class T>
-[[gnu::flatten]] bool run_type(const linalg::Problem& problem, const kernels::Arguments& args,
+[[gnu::flatten]] bool run_type(const linalg::Problem& problem, const launch::Arguments& args,
                                Share share) {
   using V = Packed<T, kFullWidth<T>>;
   team::Job job = job_of(problem);
@@ -125,7 +125,7 @@ template <class T>
 
 }  // namespace
 
-bool run_orthogonal(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+bool run_orthogonal(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
   return with_type(problem.type, [&]<class T>() { return run_type<T>(problem, args, share); });
 }
 

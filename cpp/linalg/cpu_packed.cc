@@ -1,7 +1,7 @@
 // Each operation with a different matrix in each lane.
 #include "linalg/cpu_kernels.h"
 #include "linalg/cpu_operations.h"
-#include "shoal/thread/permutation.h"
+#include "shoal/linalg/lu/thread_permutation.h"
 
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
@@ -10,7 +10,7 @@ using linalg::Operation;
 
 // Everything is inlined into this loop, so that small matrices stay in registers.
 template <class T, int W, class Size, class Work>
-[[gnu::flatten, gnu::noinline]] void for_each_pack(const kernels::Arguments args, Size n,
+[[gnu::flatten, gnu::noinline]] void for_each_pack(const launch::Arguments args, Size n,
                                                    Range matrices, Work work) {
   for (Int64 first = matrices.begin; first < matrices.end; first += W) {
     // The last pack may overlap the one before, and write the same results again.
@@ -20,8 +20,7 @@ template <class T, int W, class Size, class Work>
 }
 
 template <class T, int W, class Size>
-void run_packs(const linalg::Problem& problem, const kernels::Arguments& args, Size n,
-               Share share) {
+void run_packs(const linalg::Problem& problem, const launch::Arguments& args, Size n, Share share) {
   const auto run = [&](auto work) { for_each_pack<T, W>(args, n, share.matrices, work); };
   switch (problem.operation) {
     case Operation::kLuFactor:
@@ -45,14 +44,14 @@ void run_packs(const linalg::Problem& problem, const kernels::Arguments& args, S
   }
 }
 
-[[gnu::flatten]] void pivots_to_permutation(const kernels::Arguments& args, int n, Range matrices) {
+[[gnu::flatten]] void pivots_to_permutation(const launch::Arguments& args, int n, Range matrices) {
   for (Int64 i = matrices.begin; i < matrices.end; ++i) {
     thread::pivots_to_permutation(args.pivots + i * n, args.result_pivots + i * n, n);
   }
 }
 
 template <class T>
-void run_type(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+void run_type(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
   constexpr int kWide = kFullWidth<T>;
   if (share.matrices.end - share.matrices.begin < kWide) {
     run_packs<T, 1>(problem, args, problem.n, share);
@@ -75,7 +74,7 @@ void run_type(const linalg::Problem& problem, const kernels::Arguments& args, Sh
 
 }  // namespace
 
-bool run_packed(const linalg::Problem& problem, const kernels::Arguments& args, Share share) {
+bool run_packed(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
   if (problem.operation == Operation::kPivotsToPermutation) {
     pivots_to_permutation(args, problem.n, share.matrices);
   } else {

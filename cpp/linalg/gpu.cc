@@ -43,7 +43,7 @@ Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem
 }
 
 Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Problem& problem,
-                  kernels::Arguments arguments) {
+                  launch::Arguments arguments) {
   if (problem.batch == 0) return {};
   const Result<Launch*> launch = find_launch(runtime, ordinal, problem);
   if (!launch) return launch.error();

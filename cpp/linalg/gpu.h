@@ -3,7 +3,7 @@
 
 #include "gpu/runtime.h"
 #include "linalg/problem.h"
-#include "shoal/kernels/arguments.h"
+#include "shoal/launch/arguments.h"
 
 namespace shoal::linalg {
 
@@ -12,6 +12,6 @@ Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Problem& problem
 
 // The arrays must be as gpu::enqueue leaves them.
 Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Problem& problem,
-                  kernels::Arguments arguments);
+                  launch::Arguments arguments);
 
 }  // namespace shoal::linalg

@@ -4,7 +4,7 @@
 
 #include "common/arithmetic.h"
 #include "linalg/gpu_source.h"
-#include "shoal/block/footprint.h"
+#include "shoal/scope/block/footprint.h"
 
 namespace shoal::linalg {
 namespace {
@@ -47,7 +47,7 @@ int spare_shared_bytes(const Problem& problem, int shared_bytes, int vectors) {
 // What a block keeps in shared memory.
 struct Holding {
   bool is_on_chip = false;
-  int strip = 0;  // see kernels::BlockSpecialisation
+  int strip = 0;  // see launch::BlockSpecialisation
   int bytes = 0;
   int residents = 1;  // the blocks that a multiprocessor is meant to hold
 };
@@ -96,10 +96,10 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
                                   Holding holding, int solving_waves) {
   // clang-format off
   return kernel_source(problem, "block", device, {tuning.lanes, holding.bytes}, concatenate(
-      "  using Spec = kernels::BlockSpecialisation<", info(problem.type).spelling, ", ", problem.rows(), ", ",
+      "  using Spec = launch::BlockSpecialisation<", info(problem.type).spelling, ", ", problem.rows(), ", ",
       problem.n, ", ", spell(problem.options), ", ", tuning.lanes, ", ", tuning.panel, ", ",
       holding.is_on_chip ? "true" : "false", ", ", holding.strip, ", ", solving_waves, ">;\n"
-      "  kernels::BlockTask<Spec>::for_each(args, [](const auto& task) {\n"
+      "  launch::BlockTask<Spec>::for_each(args, [](const auto& task) {\n"
       "    ", kernel_class(problem, "block"), "<Spec>(task).", info(problem.operation).name, "();\n"
       "  });\n"));
   // clang-format on

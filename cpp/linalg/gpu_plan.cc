@@ -69,9 +69,9 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
   const std::string_view tier = by_thread ? "thread" : "group";
   // clang-format off
   return kernel_source(problem, tier, device, {waves * device.wave_width}, concatenate(
-      "  using Spec = kernels::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
+      "  using Spec = launch::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
       columns, ", ", spell(problem.options), ", ", tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
-      "  const kernels::Assignment<Spec> work(args);\n"
+      "  const launch::Assignment<Spec> work(args);\n"
       "  if (work.is_empty()) return;\n"
       "  ", kernel_class(problem, tier), "<Spec>(args, work).", info(problem.operation).name, "();\n"));
   // clang-format on

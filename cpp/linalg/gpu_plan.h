@@ -12,7 +12,7 @@ constexpr int kWavesToFill = 16;
 struct GpuPlan {
   gpu::KernelSource source;
   gpu::Grid grid;
-  Int64 slices = 1;  // see kernels::Arguments
+  Int64 slices = 1;  // see launch::Arguments
 };
 
 // The workspace that a call needs on a device whose blocks can have `shared_bytes`: none if the

@@ -32,7 +32,7 @@ std::string spell(Options options) {
 }
 
 std::string kernel_class(const Problem& problem, std::string_view tier) {
-  return concatenate("kernels::", capitalised(tier), capitalised(info(problem.operation).family));
+  return concatenate("launch::", capitalised(tier), capitalised(info(problem.operation).family));
 }
 
 gpu::KernelSource kernel_source(const Problem& problem, std::string_view tier,
@@ -42,9 +42,9 @@ gpu::KernelSource kernel_source(const Problem& problem, std::string_view tier,
       concatenate("shoal_", operation.name, "_", info(problem.type).name, "_", problem.n);
   // clang-format off
   std::string text = concatenate(
-      "#include \"shoal/kernels/", tier, "_", operation.family, ".h\"\n"
+      "#include \"shoal/launch/", tier, "_", operation.family, ".h\"\n"
       "static_assert(shoal::wave::kWidth == ", device.wave_width, ");\n"
-      "SHOAL_KERNEL(", launch_bounds(device, block), ") ", name, "(const shoal::kernels::Arguments args) {\n"
+      "SHOAL_KERNEL(", launch_bounds(device, block), ") ", name, "(const shoal::launch::Arguments args) {\n"
       "  using namespace shoal;\n", body, "}\n");
   // clang-format on
   return {.name = std::move(name),

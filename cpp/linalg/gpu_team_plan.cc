@@ -31,10 +31,10 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
   return kernel_source(problem, "team", device, block, concatenate(
       "  constexpr team::Job kJob{team::Method{", static_cast<int>(job.method), "}, ", job.m, ", ", job.n, ", ",
       job.has_vectors ? "true" : "false", ", ", spell(job.options), ", ", job.strip, "};\n"
-      "  using Porter = kernels::TeamPorter<", info(problem.type).spelling, ", kJob, ", tuning.lanes, ", ",
+      "  using Porter = launch::TeamPorter<", info(problem.type).spelling, ", kJob, ", tuning.lanes, ", ",
       tuning.panel, ", ", block.threads, ", ", is_on_chip ? "true" : "false", ">;\n"
       "  Porter::for_each(args, [&](const Porter& porter) {\n"
-      "    kernels::Orthogonal<Porter>(args, porter).", info(problem.operation).name, "();\n"
+      "    launch::Orthogonal<Porter>(args, porter).", info(problem.operation).name, "();\n"
       "  });\n"));
   // clang-format on
 }

@@ -13,7 +13,7 @@
 
 #include "common/result.h"
 #include "shoal/core/config.h"
-#include "shoal/team/footprint.h"
+#include "shoal/linalg/orthogonal/job.h"
 
 namespace shoal::linalg {
 

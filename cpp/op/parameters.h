@@ -1,4 +1,4 @@
-// Lays out one call of a program as shoal/op/call.h reads it.
+// Lays out one call of a program as shoal/launch/op_call.h reads it.
 #pragma once
 
 #include <array>

@@ -4,10 +4,10 @@
 // that is zero or in Cholesky not positive. The loops are unrolled, so these suit n up to about 12.
 #pragma once
 
-#include "shoal/thread/cholesky.h"
-#include "shoal/thread/gauss_jordan.h"
-#include "shoal/thread/lu.h"
-#include "shoal/thread/triangular.h"
+#include "shoal/blas/trsm/thread.h"
+#include "shoal/linalg/cholesky/thread.h"
+#include "shoal/linalg/inverse/thread.h"
+#include "shoal/linalg/lu/thread.h"
 
 namespace shoal {
 

@@ -56,10 +56,10 @@ class Arena {
     bool is_result;
   };
 
-  static void copy_all(std::span<const kernels::Copy> copies) {
+  static void copy_all(std::span<const launch::Copy> copies) {
     constexpr int kThreads = 7;
-    for (const kernels::Copy& copy : copies) {
-      for (int i = 0; i < kThreads; ++i) kernels::run_copies({{copy}}, i, kThreads);
+    for (const launch::Copy& copy : copies) {
+      for (int i = 0; i < kThreads; ++i) launch::run_copies({{copy}}, i, kThreads);
     }
   }
 

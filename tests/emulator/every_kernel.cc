@@ -1,17 +1,17 @@
 // The GPU kernels are otherwise instantiated only at run time. This shows them to the linters.
-#include "shoal/kernels/block_cholesky.h"
-#include "shoal/kernels/block_lu.h"
-#include "shoal/kernels/group_cholesky.h"
-#include "shoal/kernels/group_lu.h"
-#include "shoal/kernels/team_orthogonal.h"
-#include "shoal/kernels/thread_cholesky.h"
-#include "shoal/kernels/thread_lu.h"
-#include "shoal/op/call.h"
-#include "shoal/op/ports.h"
-#include "shoal/op/types.h"
+#include "shoal/core/prelude.h"
+#include "shoal/launch/block_cholesky.h"
+#include "shoal/launch/block_lu.h"
+#include "shoal/launch/group_cholesky.h"
+#include "shoal/launch/group_lu.h"
+#include "shoal/launch/op_call.h"
+#include "shoal/launch/op_loaders.h"
+#include "shoal/launch/team_orthogonal.h"
+#include "shoal/launch/thread_cholesky.h"
+#include "shoal/launch/thread_lu.h"
 #include "shoal/solvers.h"
 
-namespace shoal::kernels {
+namespace shoal::launch {
 
 using ByThread = Specialisation<float, 3, 2, Options{}, 1, 4, 1>;
 using OneColumn = Specialisation<double, 7, 1, Options{}, 4, 4, 2>;
@@ -38,7 +38,7 @@ constexpr team::Job kJob{
 template class Orthogonal<TeamPorter<float, kJob, 4, 2, 64, true>>;
 template class Orthogonal<TeamPorter<Complex<double>, kJob, 128, 1, 128, false>>;
 
-}  // namespace shoal::kernels
+}  // namespace shoal::launch
 
 namespace shoal::op {
 

@@ -9,7 +9,7 @@
 
 // NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, with its message.
 int main(int count, char** values) {
-  using shoal::kernels::Arguments;
+  using shoal::launch::Arguments;
   using shoal::testing::ArrayFiles;
   constexpr std::size_t kFirstPlace = 10;
   const std::vector<std::string> words(values, values + count);

@@ -1,4 +1,4 @@
-// The wave interface of shoal/core/wave.h on a CPU, with a fiber for each lane.
+// The wave interface of shoal/scope/wave.h on a CPU, with a fiber for each lane.
 //
 // It checks a kernel's logic, and is as hostile as the interface allows: shared memory starts as
 // NaN, copies land only when they are awaited, and lanes and waves run one at a time in varying

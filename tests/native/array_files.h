@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "shoal/kernels/arguments.h"
+#include "shoal/launch/arguments.h"
 
 namespace shoal::testing {
 
@@ -35,8 +35,8 @@ class ArrayFiles {
     return pointers;
   }
 
-  static kernels::Arguments arguments(const Pointers& arrays, Int64 batch, Int64 columns,
-                                      Int64 slices) {
+  static launch::Arguments arguments(const Pointers& arrays, Int64 batch, Int64 columns,
+                                     Int64 slices) {
     return {.a = arrays[0],
             .pivots = static_cast<int*>(arrays[1]),
             .b = arrays[2],

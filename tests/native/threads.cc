@@ -97,7 +97,7 @@ struct FakeGpu final : gpu::Compiler, gpu::Driver {
                 std::span<void*> parameters) const override {
     launches.increment();
     if (stream == nullptr) return {};
-    const kernels::Copies copies = *static_cast<kernels::Copies*>(parameters[0]);
+    const launch::Copies copies = *static_cast<launch::Copies*>(parameters[0]);
     static_cast<Graph*>(stream)->nodes.emplace_back([copies] { run_copies(copies, 0, 1); });
     return {};
   }
@@ -208,7 +208,7 @@ void cpu_kernels() {
     for (int i = 0; i < batch * n; ++i) signs[i * n + i % n] = i % 7 == 0 ? -1 : 1;
     on_every_thread([&](int) {
       std::vector<float> result(signs.size(), 9);
-      kernels::Arguments arguments{};
+      launch::Arguments arguments{};
       arguments.a = signs.data();
       arguments.result = arguments.second_result = result.data();
       arguments.batch = problem.batch;

@@ -93,7 +93,7 @@ extern "C" [[gnu::visibility("default")]] const char* {wrapper.entry_name(instan
             f"({batches[i]}, own)"
             for i, (port, array) in enumerate(zip(ports, instance.arrays, strict=True))
         ]
-        text = f"""#include "shoal/op/ports.h"
+        text = f"""#include "shoal/launch/op_loaders.h"
 {preamble}{wrapper.USERS_SOURCE_ON_GPU}
 SHOAL_KERNEL({threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_call) {{
   using Own = shoal::op::Share<{items}, {threads} / shoal::wave::kWidth>;
@@ -112,7 +112,7 @@ _DIRECT, _PACKED, _STAGED = "DirectPort", "PackedPort", "StagedPort"
 
 
 def _choose_ports(instance: Instance) -> tuple[list[str], int, int]:
-    """Each array's port of shoal/op/ports.h, the items of a thread, and the threads of a block."""
+    """Each array's port of shoal/launch/op_loaders.h, the items of a thread, and the threads of a block."""
     ports, staged_bytes = [], 0
     for array in instance.arrays:
         size = array.item_bytes

@@ -44,8 +44,8 @@ def preamble(instance: Instance) -> str:
     ]
     members = " ".join(f"alignas(8) {field}" for field in fields)
     rank = len(instance.batch) if instance.needs_strides else 1
-    return f"""#include "shoal/op/call.h"
-#include "shoal/op/types.h"
+    return f"""#include "shoal/launch/op_call.h"
+#include "shoal/core/prelude.h"
 struct ShoalAttributes {{ {members} shoal::Int64 end; }};
 using ShoalCall = shoal::op::Call<{len(instance.arrays)}, {rank}, ShoalAttributes>;
 """

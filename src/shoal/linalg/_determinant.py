@@ -1,6 +1,6 @@
 """Determinants from LU factors, as a product of the pivots that neither overflows nor underflows.
 
-The kernels do the same, in include/shoal/core/determinant.h.
+The kernels do the same, in include/shoal/linalg/lu/determinant.h.
 """
 
 import math

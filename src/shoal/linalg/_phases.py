@@ -1,6 +1,6 @@
 """The convention for eigenvectors and right singular vectors: the leading entry is positive.
 
-The kernels have the same rule, in include/shoal/team/spectrum.h.
+The kernels have the same rule, in include/shoal/linalg/orthogonal/spectrum.h.
 """
 
 import jax

@@ -1,0 +1,101 @@
+// Householder reflections H = I - tau v v^H, with LAPACK's choice of v and tau.
+//
+// A reflector v is the first column of a view. Every function here ends with the team in step.
+#pragma once
+
+#include "shoal/core/scaled.h"
+#include "shoal/scope/team/team.h"
+
+namespace shoal::team {
+
+template <class V>
+struct Reflection {
+  V tau;
+  RealOf<V> beta;
+};
+
+// Finds the H with H^H x = (beta, 0, ...), and overwrites x with v, whose first entry is 1.
+template <class Team, class V>
+SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
+  using R = RealOf<V>;
+  using Index = IndexOf<V>;
+  const V head = x(0, 0);
+  Index field = largest_exponent_field(imaginary_part(head));
+  for_each<Team>(1, length, [&](int i) { field = larger(field, largest_exponent_field(x(i, 0))); });
+  field = Team::max(field);
+  const auto is_done = field == Index(0);
+
+  // What is left of a column may be far smaller than the matrix, and its squares could underflow.
+  const Index exponent = exponent_from_field<V>(larger(field, largest_exponent_field(head)));
+  const R scale = power_of_two<V>(-exponent);
+  const V alpha = select(is_done, V(1), head * scale);
+  R squares(0);
+  for_each<Team>(1, length, [&](int i) { squares = squares + squared_modulus(x(i, 0) * scale); });
+  const R beta = -copy_sign(sqrt(Team::sum(squares) + squared_modulus(alpha)), real_part(alpha));
+
+  const V gap = alpha + V(-beta);
+  const V reciprocal = select(is_done, V(0), moderate_reciprocal(gap));
+  Team::sync();
+  for_each<Team>(0, length, [&](int i) { x(i, 0) = i == 0 ? V(1) : x(i, 0) * scale * reciprocal; });
+  Team::sync();
+  return {select(is_done, V(0), -gap / beta),
+          select(is_done, real_part(head), beta * power_of_two<V>(exponent))};
+}
+
+// a = (I - tau v v^H) a
+template <class Team, class V>
+SHOAL_INLINE void reflect(Matrix<V> v, V tau, Matrix<V> a, int rows, int columns) {
+  for_each_few_rows<Team>(a.transposed(), columns, [&]<int kCount>(int, Matrix<V> x) {
+    V weights[kCount];
+    multiply_rows(x, rows, [&](int i) { return conj(v(i, 0)); }, weights);
+    SHOAL_UNROLL
+    for (int c = 0; c < kCount; ++c) weights[c] = weights[c] * tau;
+    overwrite<kCount>(x, rows,
+                      [&](int c, int i) { return subtract_product(x(c, i), weights[c], v(i, 0)); });
+  });
+  Team::sync();
+}
+
+// Clears the first column of `a` below its first entry, which goes to `beta`, and leaves v there.
+template <class Team, class V>
+SHOAL_INLINE void clear_column(Matrix<V> a, int rows, int columns, V& tau, RealOf<V>& beta) {
+  const Reflection<V> h = make_reflector<Team>(a, rows);
+  if (Team::lane() == 0) {
+    tau = h.tau;
+    beta = h.beta;
+  }
+  reflect<Team>(a, conj(h.tau), a.from(0, 1), rows, columns - 1);
+}
+
+// Sets q to the first `columns` of the product of `count` reflections, whose reflectors start on
+// the diagonal of `reflectors`. q may be the same view, or the one a column to its right.
+template <class Team, class V>
+SHOAL_INLINE void multiply_reflections(Matrix<V> reflectors, const V* taus, int count, Matrix<V> q,
+                                       int rows, int columns) {
+  for_each<Team>(count, columns, [&](int j) {
+    SHOAL_UNROLL_SOME
+    for (int i = 0; i < rows; ++i) q(i, j) = V(i == j ? 1 : 0);
+  });
+  Team::sync();
+  SHOAL_NO_UNROLL
+  for (int k = count - 1; k >= 0; --k) {
+    const V tau = taus[k];
+    reflect<Team>(reflectors.from(k, k), tau, q.from(k, k + 1), rows - k, columns - k - 1);
+    for_each<Team>(0, rows, [&](int i) {
+      q(i, k) = i < k ? V(0) : subtract_product(V(i == k ? 1 : 0), tau, reflectors(i, k));
+    });
+    Team::sync();
+  }
+}
+
+// The same for an n x n product whose reflectors start below the diagonal. q may be the same view.
+template <class Team, class V>
+SHOAL_INLINE void multiply_lower_reflections(Matrix<V> reflectors, const V* taus, Matrix<V> q,
+                                             int n) {
+  if (n > 1)
+    multiply_reflections<Team>(reflectors.from(1, 0), taus, n - 1, q.from(1, 1), n - 1, n - 1);
+  for_each<Team>(0, n, [&](int i) { q(i, 0) = q(0, i) = V(i == 0 ? 1 : 0); });
+  Team::sync();
+}
+
+}  // namespace shoal::team

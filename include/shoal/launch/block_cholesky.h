@@ -1,0 +1,64 @@
+// The Cholesky family, with a block for each matrix.
+#pragma once
+
+#include "shoal/launch/block_task.h"
+#include "shoal/linalg/cholesky/block_left_looking.h"
+
+namespace shoal::launch {
+
+template <class Spec>
+class BlockCholesky {
+  using T = typename Spec::T;
+  using Copy = block::Folded<T, Spec::N>;
+  static constexpr int N = Spec::N;
+
+ public:
+  SHOAL_INLINE explicit BlockCholesky(const BlockTask<Spec>& task)
+      : task_(task), args_(task.arguments()) {}
+
+  SHOAL_INLINE void cholesky() {
+    const bool has_failed = factor() != 0;
+    block::store_factor<Spec::kThreads, Spec::kOptions.triangle>(
+        copy(), has_failed, task_.template item<T>(args_.result, N * N));
+  }
+
+  SHOAL_INLINE void cho_solve() {
+    task_.template solve<cholesky_sweeps(Spec::kOptions.triangle), false>(task_.operand());
+  }
+
+  SHOAL_INLINE void solve_pos() {
+    // The upper triangle holds L^T.
+    constexpr Sweeps kSweeps{2,
+                             {{Triangle::kUpper, Diagonal::kStored, Transpose::kPlain},
+                              {Triangle::kUpper, Diagonal::kStored, Transpose::kConjugateOnly}}};
+    factor();
+    task_.template solve<kSweeps, false>(copy());
+  }
+
+  SHOAL_INLINE void solve_triangular() {
+    task_.template solve<triangular_sweeps(Spec::kOptions), false>(task_.operand());
+  }
+
+ private:
+  SHOAL_INLINE Copy copy() const { return {task_.template room<Copy::kBytes>()}; }
+
+  SHOAL_INLINE int factor() {
+    constexpr Source kSource = Spec::kOptions.source;
+    const T* array = task_.operand().data;
+    int status = 0;
+    if constexpr (Spec::kStrip > 0) {
+      status = block::cholesky_in_strips<Spec::kThreads, Spec::kPanel, Spec::kStrip, kSource>(
+          array, copy());
+    } else {
+      block::load_hermitian<Spec::kThreads, kSource>(array, copy());
+      status = block::cholesky<Spec::kThreads, Spec::kPanel>(copy());
+    }
+    task_.store_scalar(args_.status, status);
+    return status;
+  }
+
+  const BlockTask<Spec>& task_;
+  const Arguments& args_;
+};
+
+}  // namespace shoal::launch

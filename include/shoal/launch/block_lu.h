@@ -1,0 +1,114 @@
+// The LU family, with a block for each matrix.
+#pragma once
+
+#include "shoal/launch/block_task.h"
+#include "shoal/linalg/lu/block_left_looking.h"
+#include "shoal/linalg/lu/thread_permutation.h"
+#include "shoal/linalg/lu/thread_pivoting.h"
+
+namespace shoal::launch {
+
+template <class Spec>
+class BlockLu {
+  using T = typename Spec::T;
+  using Factors = block::Pivoted<T, Spec::kRows, Spec::N>;
+  static constexpr int N = Spec::N;
+  static constexpr int kThreads = Spec::kThreads;
+  static constexpr Sweeps kSweeps = lu_sweeps(Spec::kOptions.transpose);
+
+ public:
+  SHOAL_INLINE explicit BlockLu(const BlockTask<Spec>& task)
+      : task_(task), args_(task.arguments()) {}
+
+  SHOAL_INLINE void lu_factor() {
+    constexpr int kSteps = Spec::kRows < N ? Spec::kRows : N;
+    block::store_matrix<kThreads, Spec::kIsOnChip>(
+        factor(), task_.template item<T>(args_.result, Spec::kRows * N));
+    store_indices(shared().pivots, kSteps);
+  }
+
+  SHOAL_INLINE void lu_solve() {
+    if (load_order()) {
+      task_.template solve<kSweeps, true>(task_.operand(), shared().order);
+    } else {
+      task_.fill_solutions(not_a_number<T>());
+    }
+  }
+
+  SHOAL_INLINE void solve() { task_.template solve<kSweeps, true>(factor(), shared().order); }
+
+  SHOAL_INLINE void inv() { task_.invert(factor()); }
+
+  SHOAL_INLINE void det() {
+    const Factors lu = factor();
+    if (!is_first_wave()) return;
+    task_.store_scalar(args_.result, block::determinant(lu, shared().pivots).value());
+  }
+
+  SHOAL_INLINE void slogdet() {
+    const Factors lu = factor();
+    if (!is_first_wave()) return;
+    const auto result = sign_and_log(block::determinant(lu, shared().pivots));
+    task_.store_scalar(args_.result, result.sign);
+    task_.store_scalar(args_.result_real, result.log);
+  }
+
+  SHOAL_INLINE void pivots_to_permutation() {
+    load_order();
+    store_indices(shared().order, N);
+  }
+
+ private:
+  struct Shared {
+    alignas(kChunkBytes) int order[block::padded(Spec::kRows)];
+    int pivots[N];
+    bool are_valid;
+  };
+
+  static SHOAL_INLINE Shared& shared() { return block::shared_memory<Shared>(); }
+  static SHOAL_INLINE bool is_first_wave() { return block::is_first_wave<kThreads>(); }
+
+  SHOAL_INLINE Factors factor() {
+    const Factors lu{task_.template room<Factors::kBytes>(), shared().order};
+    if constexpr (Spec::kStrip > 0) {
+      block::lu_factor_in_strips<kThreads, Spec::kPanel, Spec::kStrip>(task_.operand().data, lu,
+                                                                       shared().pivots);
+    } else {
+      block::load_matrix<kThreads, Spec::kIsOnChip>(task_.operand().data, lu);
+      block::lu_factor<kThreads, Spec::kPanel>(lu, shared().pivots);
+    }
+    if (args_.status != nullptr && is_first_wave())
+      task_.store_scalar(args_.status, block::lu_status(lu));
+    return lu;
+  }
+
+  // Finds the order from the caller's pivots. Returns whether they all name a row.
+  SHOAL_INLINE bool load_order() {
+    if (is_first_wave()) {
+      const int* given = task_.template item<const int>(args_.pivots, N);
+      bool is_invalid = false;
+      for (int k = wave::lane(); k < N; k += wave::kWidth) {
+        shared().pivots[k] = given[k];
+        is_invalid |= thread::is_invalid_pivot(given[k], N);
+      }
+      is_invalid = wave::any(is_invalid);
+      wave::sync();
+      if (wave::lane() == 0) {
+        shared().are_valid = !is_invalid;
+        thread::pivots_to_permutation(shared().pivots, shared().order, N);
+      }
+    }
+    block::sync();
+    return shared().are_valid;
+  }
+
+  SHOAL_INLINE void store_indices(const int* indices, int count) {
+    int* result = task_.template item<int>(args_.result_pivots, count);
+    block::for_each_index<kThreads>(count, [&](int k) { result[k] = indices[k]; });
+  }
+
+  const BlockTask<Spec>& task_;
+  const Arguments& args_;
+};
+
+}  // namespace shoal::launch

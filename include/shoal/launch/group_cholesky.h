@@ -1,0 +1,52 @@
+// The Cholesky family with one matrix in the registers of a group of lanes.
+#pragma once
+
+#include "shoal/launch/group_solver.h"
+#include "shoal/linalg/cholesky/group.h"
+
+namespace shoal::launch {
+
+template <class Spec>
+class GroupCholesky {
+  using Work = Assignment<Spec>;
+  using Solver = GroupSolver<Spec>;
+
+ public:
+  SHOAL_INLINE GroupCholesky(const Arguments& args, const Work& work) : args_(args), work_(work) {}
+
+  SHOAL_INLINE void cholesky() {
+    factor(Spec::kOptions.triangle);
+    work_.flush(Work::matrix_tile(), args_.result);
+  }
+
+  SHOAL_INLINE void cho_solve() { load_and_substitute<cholesky_sweeps(Spec::kOptions.triangle)>(); }
+
+  SHOAL_INLINE void solve_pos() {
+    Solver::prefetch(args_, work_);
+    factor(Triangle::kLower);
+    Solver::template solve<cholesky_sweeps(Triangle::kLower)>(args_, work_, InOrder());
+  }
+
+  SHOAL_INLINE void solve_triangular() { load_and_substitute<triangular_sweeps(Spec::kOptions)>(); }
+
+ private:
+  // Leaves the factor in the matrix's tile.
+  SHOAL_INLINE void factor(Triangle triangle) {
+    group::Cholesky<typename Spec::T, Spec::N, Spec::kLanes> a(work_.load_matrix_tile(args_),
+                                                               Spec::kOptions.source);
+    work_.store_scalar(args_.status, a.factor(Work::matrix_tile()));
+    a.store(Work::matrix_tile(), triangle);
+  }
+
+  template <Sweeps kSweeps>
+  SHOAL_INLINE void load_and_substitute() {
+    Solver::prefetch(args_, work_);
+    work_.load_triangle(args_);
+    Solver::template solve<kSweeps>(args_, work_, InOrder());
+  }
+
+  const Arguments& args_;
+  const Work& work_;
+};
+
+}  // namespace shoal::launch

@@ -1,0 +1,169 @@
+// Runs a function of one item over a batch on a GPU.
+//
+// Threads that each walked their own item in global memory would waste most of every access. So
+// each array reaches the function through a port, which moves it in a way that suits its items.
+#pragma once
+
+#include "shoal/batch.h"
+#include "shoal/scope/group/tile.h"
+
+namespace shoal::op {
+
+template <class Item>
+struct Access {
+  using Value = Item;
+  static constexpr bool kIsResult = true;
+};
+
+template <class Item>
+struct Access<const Item> {
+  using Value = Item;
+  static constexpr bool kIsResult = false;
+};
+
+// The `kItems` consecutive items of the calling thread.
+template <int kItems, int kWavesPerBlock>
+class Share {
+ public:
+  static constexpr int kLength = kItems;
+  static constexpr int kWaves = kWavesPerBlock;
+
+  SHOAL_INLINE explicit Share(Int64 count)
+      : wave_start_(wave::index<kWavesPerBlock>() * wave::kWidth), count_(count) {}
+
+  SHOAL_INLINE Int64 wave_first() const { return wave_start_ * kItems; }
+  SHOAL_INLINE int wave_count() const {
+    const Int64 left = count_ - wave_first();
+    return left < wave::kWidth * kItems ? static_cast<int>(left) : wave::kWidth * kItems;
+  }
+  SHOAL_INLINE Int64 item(int k) const { return thread() * kItems + k; }
+  SHOAL_INLINE bool has(int k) const { return item(k) < count_; }
+  // Given `has(kItems - 1)`, NVRTC counts addresses from that item, and then splits wide stores.
+  SHOAL_INLINE bool is_whole() const { return thread() < count_ / kItems; }
+
+ private:
+  SHOAL_INLINE Int64 thread() const { return wave_start_ + wave::lane(); }
+
+  Int64 wave_start_;
+  Int64 count_;
+};
+
+// For items that are shared, or too large to hold: the function uses global memory.
+template <class Item, class Own>
+class DirectPort {
+ public:
+  SHOAL_INLINE DirectPort(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {}
+  SHOAL_INLINE void receive() {}
+  SHOAL_INLINE Item& operator[](int k) { return batch_[own_.item(k)]; }
+  SHOAL_INLINE void send() {}
+
+ private:
+  Batch<Item> batch_;
+  const Own& own_;
+};
+
+// For items so small that one instruction moves a thread's share.
+template <class Item, class Own>
+class PackedPort {
+  using Run = Chunk<typename Access<Item>::Value, Own::kLength>;
+
+ public:
+  SHOAL_INLINE PackedPort(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {
+    if constexpr (!Access<Item>::kIsResult) {
+      if (own.is_whole()) run_ = *reinterpret_cast<const Run*>(&batch[own.item(0)]);
+    }
+  }
+
+  SHOAL_INLINE void receive() {}
+  SHOAL_INLINE Item& operator[](int k) { return run_.value[k]; }
+
+  SHOAL_INLINE void send() {
+    if constexpr (Access<Item>::kIsResult) {
+      if (own_.is_whole()) *reinterpret_cast<Run*>(&batch_[own_.item(0)]) = run_;
+    }
+  }
+
+ private:
+  Batch<Item> batch_;
+  const Own& own_;
+  Run run_;
+};
+
+// For items of a few hundred bytes, which a wave moves together through shared memory. `kArray`
+// gives each port its own.
+template <class Item, class Own, int kArray>
+class StagedPort {
+  static constexpr int kWords = sizeof(Item) / 4;
+  static_assert(Own::kLength == 1 && sizeof(Item) % 4 == 0);
+
+  struct Stage {
+    group::Tile<int, 1, kWords, 1> tile;
+  };
+  struct Words {
+    int word[kWords];
+  };
+  struct Held {
+    typename Access<Item>::Value item;
+  };
+
+ public:
+  SHOAL_INLINE StagedPort(Batch<Item> batch, const Own& own)
+      : first_(&batch[own.wave_first()]), count_(own.wave_count()) {
+    if constexpr (!Access<Item>::kIsResult) {
+      tile().fetch(reinterpret_cast<const int*>(first_), count_);
+    }
+  }
+
+  // After wave::finish_copies().
+  SHOAL_INLINE void receive() {
+    if constexpr (!Access<Item>::kIsResult) {
+      Words words;
+      tile().read_row(0, words.word);
+      held_ = bit_cast<Held>(words);
+    }
+  }
+
+  SHOAL_INLINE Item& operator[](int /*k*/) { return held_.item; }
+
+  SHOAL_INLINE void send() {
+    if constexpr (Access<Item>::kIsResult) {
+      tile().write_row(0, bit_cast<Words>(held_).word);
+      tile().flush(reinterpret_cast<int*>(first_), count_);
+    }
+  }
+
+ private:
+  static SHOAL_INLINE auto& tile() { return wave::shared_memory<Stage, Own::kWaves>().tile; }
+
+  Item* first_;
+  int count_;
+  Held held_;
+};
+
+// Calls `function` with each of the thread's items of every port. The wave must have an item.
+template <class Own, class Function, class... Ports>
+SHOAL_INLINE void run_share(const Own& own, Function function, Ports&&... ports) {
+  if constexpr (Own::kLength == 1) wave::finish_copies();
+  (ports.receive(), ...);
+  if (own.is_whole()) {
+    SHOAL_UNROLL
+    for (int k = 0; k < Own::kLength; ++k) function(ports[k]...);
+  }
+  (ports.send(), ...);
+}
+
+// Deals with the batch's end, and returns whether the thread is then finished. One that has several
+// items takes those that exist singly. One that may help to stage must stay with its wave.
+template <class Own, class Function, class... Items>
+SHOAL_INLINE bool run_remainder(const Own& own, Function function, Batch<Items>... batches) {
+  if constexpr (Own::kLength == 1) {
+    return own.wave_count() <= 0;
+  } else {
+    if (own.is_whole()) return false;
+    SHOAL_NO_UNROLL
+    for (int k = 0; own.has(k); ++k) function(batches[own.item(k)]...);
+    return true;
+  }
+}
+
+}  // namespace shoal::op

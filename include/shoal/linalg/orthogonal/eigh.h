@@ -1,0 +1,203 @@
+// The Hermitian eigenproblem: reduction to a real tridiagonal matrix (hetd2), then shifted QR
+// (steqr). Where steqr chooses the direction of its sweeps, pivoting puts the large end first.
+#pragma once
+
+#include "shoal/blas/householder.h"
+#include "shoal/core/hermitian.h"
+#include "shoal/linalg/orthogonal/iteration.h"
+#include "shoal/linalg/orthogonal/pivoting.h"
+#include "shoal/linalg/orthogonal/spectrum.h"
+
+namespace shoal::team {
+
+template <class Team, class V>
+SHOAL_INLINE void make_hermitian(Matrix<V> a, int n, Source source) {
+  for_each<Team>(0, n, [&](int i) {
+    SHOAL_UNROLL_SOME
+    for (int j = 0; j < i; ++j) {
+      const V below = hermitian_entry(source, a(i, j), a(j, i));
+      a(i, j) = below;
+      a(j, i) = conj(below);
+    }
+    a(i, i) = V(real_part(a(i, i)));
+  });
+  Team::sync();
+}
+
+// a = H^H a H = a - v w^H - w v^H, where w = tau a v - |tau|^2 (v^H a v) v / 2.
+template <class Team, class V>
+SHOAL_INLINE void reflect_both_sides(Matrix<V> v, V tau, Matrix<V> a, int n, V* w) {
+  using R = RealOf<V>;
+  R curvature(0);
+  for_each_few_rows<Team>(a, n, [&]<int kCount>(int first, Matrix<V> x) {
+    V products[kCount];
+    multiply_rows(x, n, [&](int j) { return v(j, 0); }, products);
+    SHOAL_UNROLL
+    for (int r = 0; r < kCount; ++r) {
+      const int i = first + r * Team::kLanes;
+      curvature = curvature + real_part(conj(v(i, 0)) * products[r]);
+      w[i] = products[r] * tau;
+    }
+  });
+  const R weight = Team::sum(curvature) * squared_modulus(tau) * R(-0.5F);
+  for_each<Team>(0, n, [&](int i) { w[i] = add_scaled(w[i], v(i, 0), weight); });
+  Team::sync();
+
+  for_each_few_rows<Team>(a, n, [&]<int kCount>(int first, Matrix<V> x) {
+    V own_v[kCount];
+    V own_w[kCount];
+    SHOAL_UNROLL
+    for (int r = 0; r < kCount; ++r) {
+      own_v[r] = v(first + r * Team::kLanes, 0);
+      own_w[r] = w[first + r * Team::kLanes];
+    }
+    overwrite<kCount>(x, n, [&](int r, int j) {
+      return subtract_product(subtract_product(x(r, j), own_v[r], conj(w[j])), own_w[r],
+                              conj(v(j, 0)));
+    });
+  });
+  Team::sync();
+}
+
+// Brings to row and column k the largest entry of the column before. If there is none then a new
+// block begins, and it does so with its largest row.
+template <class Team, class V>
+SHOAL_INLINE void pivot_both_sides(Room<V> room, Grading<Team, IndexOf<V>> grading, int k) {
+  using Index = IndexOf<V>;
+  const Matrix<V> a = room.a();
+  const int n = room.job.n;
+  Pivot<Index> pivot{Index(0), Index(0)};
+  if (k > 0)
+    pivot = find_pivot(grading, k, n, [&](int i) { return largest_exponent_field(a(i, k - 1)); });
+  if (k == 0 || Team::any(highest(grading.is_graded - pivot.field) > 0)) {
+    const Index row = find_pivot(grading, k, n, [&](int i) { return row_field(a, i, k, n); }).row;
+    pivot.row = select(pivot.field == Index(0), row, pivot.row);
+  }
+  if (Team::lane() == 0) room.pivots()[k] = pivot.row;
+  exchange_rows<Team>(a, k, pivot.row, room.job.has_vectors || k == 0 ? 0 : k - 1, n);
+  Team::sync();
+  exchange_rows<Team>(a.transposed(), k, pivot.row, k, n);
+  Team::sync();
+}
+
+template <class Team, class V>
+SHOAL_INLINE void tridiagonalise(Room<V> room, Grading<Team, IndexOf<V>> grading) {
+  const Matrix<V> a = room.a();
+  const auto band = room.band();
+  SHOAL_NO_UNROLL
+  for (int k = 0; k < band.n; ++k) {
+    // A 2 x 2 matrix has no reflection to spoil it.
+    if (grading.has_any && k + 1 < band.n && band.n > 2) pivot_both_sides(room, grading, k);
+    if (k == 0) continue;
+    const Reflection<V> h = make_reflector<Team>(a.from(k, k - 1), band.n - k);
+    if (Team::lane() == 0) {
+      room.taus()[k - 1] = h.tau;
+      band.e[k - 1] = h.beta;
+    }
+    // The last reflection is of one entry, and changes only a phase.
+    if (k + 1 < band.n)
+      reflect_both_sides<Team>(a.from(k, k - 1), h.tau, a.from(k, k), band.n - k, room.spare());
+  }
+  for_each<Team>(0, band.n, [&](int i) { band.d[i] = real_part(a(i, i)); });
+  Team::sync();
+}
+
+// 1 if some row of the band is not zero, and yet so small that `plain_floor` is not far below it.
+template <class Team, class R>
+SHOAL_INLINE IndexOf<R> has_tiny_row(Band<R> band) {
+  using Index = IndexOf<R>;
+  Index found(0);
+  for_each<Team>(0, band.n - 1, [&](int i) {
+    const R size = abs(band.e[i]) + smaller(abs(band.d[i]), abs(band.d[i + 1]));
+    found = select(size < R(1) && band.e[i] != R(0), Index(1), found);
+  });
+  return Team::max(found);
+}
+
+// The size up to which an entry between these two of the diagonal counts as zero. It follows the
+// smaller where they are far apart, so that a graded matrix keeps its small values.
+template <class R>
+SHOAL_INLINE R negligible_between(R upper, R lower) {
+  return unit_roundoff<R>() * smaller(upper + lower, R(16) * smaller(upper, lower));
+}
+
+// The eigenvalue of the corner that is nearer to its last entry.
+template <class R, class Corner>
+SHOAL_INLINE R wilkinson_shift(Corner corner) {
+  const R half_gap = (corner.upper - corner.lower) * R(0.5F);
+  const R square = corner.beside * corner.beside;
+  const R radius = sqrt(multiply_add(half_gap, half_gap, square));
+  const R divisor = half_gap + select(half_gap < R(0), -radius, radius);
+  return corner.lower - select(square == R(0), R(0), square / divisor);
+}
+
+// One QR step on the block. Outside it every rotation is the identity.
+//
+// The rotations are those that triangularise T - shift, as in EISPACK's tql2. Found from a bulge
+// instead, they would be rounding errors where the matrix is steeply graded. They are applied to T
+// itself, so no small entry has the shift taken from it and added back.
+template <class Team, class V, class Care>
+SHOAL_INLINE void sweep_tridiagonal(Room<V> room, Unreduced<RealOf<V>> block, Care care, int begin,
+                                    int end) {
+  using R = RealOf<V>;
+  const Band<R> band = room.band();
+  const R shift = block.shift(band, care, [](auto corner) { return wilkinson_shift<R>(corner); });
+  R cosine(1);
+  R sine(0);
+  R d = band.d[begin];
+  R pivot = d - shift;
+  R next_e = band.e[begin];
+  SHOAL_UNROLL_BY((kSweepUnrolling<Team, Care>))
+  for (int i = begin; i < end; ++i) {
+    const R e = select(IndexOf<R>(i) < block.first, R(0), next_e);
+    next_e = band.e[i + 1];  // a step early, since all that follows waits for it
+    const R next_d = band.d[i + 1];
+    const Rotation<R> turn(pivot, e, care);
+    if (i > begin)
+      band.e[i - 1] = select(IndexOf<R>(i) > block.first, sine * turn.length, band.e[i - 1]);
+    if (room.job.has_vectors) turn.record(room.rotations(0), i);
+    const R beside = cosine * e;
+    pivot = turn.second(beside, next_d - shift);
+
+    // What one diagonal entry gains the other loses, which keeps the trace.
+    const R mix = multiply_add(next_d - d, turn.sine, (beside + beside) * turn.cosine);
+    band.d[i] = multiply_add(turn.sine, mix, d);
+    d = subtract_product(next_d, turn.sine, mix);
+    cosine = turn.cosine;
+    sine = turn.sine;
+  }
+  band.d[end] = d;
+  band.e[end - 1] = sine * pivot;
+}
+
+// Leaves the eigenvalues on the band's diagonal and the vectors in `a`, with their order.
+template <class Team, class V>
+SHOAL_INLINE void eigh(Room<V> room) {
+  using R = RealOf<V>;
+  const Matrix<V> a = room.a();
+  const int n = room.job.n;
+  make_hermitian<Team>(a, n, room.job.options.source);
+  const auto fields = normalise<Team>(room);
+  const Grading<Team, IndexOf<V>> grading(fields.largest - fields.least);
+  tridiagonalise(room, grading);
+  if (room.job.has_vectors) {
+    multiply_lower_reflections<Team>(a, room.taus(), a, n);
+    if (grading.has_any && n > 2)
+      undo_exchanges<Team>(a, n, 0, n - 1, [&](int k) { return room.pivots()[k]; });
+  }
+  IndexOf<V> needs_care(0);
+  if (grading.has_any) needs_care = smaller(grading.is_graded, has_tiny_row<Team>(room.band()));
+  iterate<Team>(
+      room, needs_care, [](R upper, R lower, auto) { return negligible_between(upper, lower); },
+      [&](Unreduced<R> block, auto care, int begin, int end) {
+        sweep_tridiagonal<Team>(room, block, care, begin, end);
+      },
+      [&](int begin, int end) { rotate<Team>(a, n, room.rotations(0), begin, end); });
+  if (room.job.has_vectors) {
+    for_each<Team>(
+        0, n, [&](int j) { scale_column(a.from(0, j), n, conj(leading_phase(a.from(0, j), n))); });
+  }
+  sort<Team>(room, [](R value) { return value; });
+}
+
+}  // namespace shoal::team

@@ -1,0 +1,120 @@
+// One matrix's working memory, laid out as job.h measures it.
+#pragma once
+
+#include "shoal/blas/givens.h"
+#include "shoal/linalg/orthogonal/job.h"
+#include "shoal/scope/team/team.h"
+
+namespace shoal::team {
+
+// A real tridiagonal or upper bidiagonal matrix.
+template <class R>
+struct Band {
+  R* d;
+  R* e;
+  int n;
+};
+
+template <class V>
+struct Room {
+  using R = RealOf<V>;
+
+  Job job;
+  V* matrices;
+  V* vectors;
+
+  SHOAL_INLINE Matrix<V> a() const {
+    if (job.is_by_rows()) return {matrices, job.room_columns() | 1, 1};
+    return {matrices, 1, job.rows() | 1};
+  }
+
+  // An SVD's other factor, or a strip of right-hand sides.
+  SHOAL_INLINE Matrix<V> second() const {
+    V* data = matrices + job.first_matrix_size();
+    if (job.is_by_rows()) return {data, job.strip | 1, 1};
+    return {data, 1, job.rank() | 1};
+  }
+
+  SHOAL_INLINE V* taus() const { return vectors; }
+  SHOAL_INLINE V* spare() const { return vectors + job.rank(); }
+
+  // Results are multiplied by one of these two, which are both NaN after a failure. The first
+  // undoes the scaling of the matrix, and the second is 1.
+  SHOAL_INLINE R& scale() const { return reals(0)[-2]; }
+  SHOAL_INLINE R& unit() const { return reals(0)[-1]; }
+
+  SHOAL_INLINE Band<R> band() const { return {reals(0), reals(1), job.rank()}; }
+  SHOAL_INLINE IndexOf<V>* order() const { return reinterpret_cast<IndexOf<V>*>(reals(2)); }
+  // The reduction's pivots are undone before there is an order.
+  SHOAL_INLINE IndexOf<V>* pivots() const { return order(); }
+  SHOAL_INLINE Rotations<R> rotations(int side) const {
+    return {reals(3 + 2 * side), reals(4 + 2 * side)};
+  }
+
+ private:
+  SHOAL_INLINE R* reals(int index) const {
+    return reinterpret_cast<R*>(vectors + job.entry_count()) + 2 + index * job.rank();
+  }
+};
+
+// The exponent field of the largest entry in row i, from column `begin` to `end`.
+template <class V>
+SHOAL_INLINE IndexOf<V> row_field(Matrix<V> a, int i, int begin, int end) {
+  IndexOf<V> field(0);
+  SHOAL_UNROLL_SOME
+  for (int j = begin; j < end; ++j) field = larger(field, largest_exponent_field(a(i, j)));
+  return field;
+}
+
+// An iteration gets a matrix whose largest entry has about this exponent. That leaves most of the
+// format's range to small values, and still the square of the matrix's norm cannot overflow.
+template <class V>
+constexpr int kWorkingExponent = kExponentLimit<V> / 2 - 11;
+
+// A reflection can make an entry larger than the matrix's by twice the root of its rows.
+constexpr int kQrHeadroom = 8;
+
+// The exponent fields of a matrix's largest entry, and of that in the least of one lane's columns.
+template <class Index>
+struct Fields {
+  Index largest;
+  Index least;
+};
+
+// Scales the matrix exactly, and returns its fields from before. One that is not finite becomes
+// zero. QR scales down only as far as it must, or it could lose a small column.
+template <class Team, class V>
+SHOAL_INLINE Fields<IndexOf<V>> normalise(Room<V> room) {
+  using R = RealOf<V>;
+  using Index = IndexOf<V>;
+  const Matrix<V> a = room.a().transposed();
+  const int rows = room.job.rows();
+  const int columns = room.job.columns();
+  const Index not_finite(2 * Format<ScalarOf<V>>::kBias + 1);
+  Fields<Index> fields{Index(0), not_finite};
+  for_each<Team>(0, columns, [&](int j) {
+    const Index field = row_field(a, j, 0, rows);
+    fields = {larger(fields.largest, field), smaller(fields.least, field)};
+  });
+  fields.largest = Team::max(fields.largest);
+
+  const auto is_finite = fields.largest < not_finite;
+  const Index limit(kExponentLimit<V>);
+  const Index size = exponent_from_field<V>(fields.largest);
+  const Index exponent = room.job.iterates()
+                             ? larger(size - Index(kWorkingExponent<V>), -limit)
+                             : larger(smaller(size, Index(0)), size - limit + Index(kQrHeadroom));
+  const R factor = power_of_two<V>(-exponent);
+  for_each<Team>(0, columns, [&](int j) {
+    overwrite<1>(a.from(j, 0), rows,
+                 [&](int, int i) { return select(is_finite, a(j, i) * factor, V(0)); });
+  });
+  if (Team::lane() == 0) {
+    room.unit() = select(is_finite, R(1), not_a_number<R>());
+    room.scale() = room.unit() * power_of_two<V>(exponent);
+  }
+  Team::sync();
+  return fields;
+}
+
+}  // namespace shoal::team

@@ -1,0 +1,66 @@
+// The teams of a GPU. See team.h.
+#pragma once
+
+#include "shoal/scope/group/group.h"
+
+namespace shoal::team {
+
+// Part of a wave, or all of one.
+template <int kLaneCount, int kCount>
+struct WaveTeam {
+  static constexpr int kLanes = kLaneCount;
+  static constexpr int kTogether = kCount;
+  using Lanes = group::Group<kLanes>;
+
+  static SHOAL_INLINE int lane() { return Lanes::lane(); }
+  static SHOAL_INLINE void sync() { wave::sync(); }
+  static SHOAL_INLINE bool any(bool condition) { return wave::any(condition); }
+  static SHOAL_INLINE int max(int index) { return Lanes::max(index); }
+
+  template <class R>
+  static SHOAL_INLINE R sum(R x) {
+    return Lanes::reduce(x, [](R a, R b) { return a + b; });
+  }
+};
+
+template <int kLaneCount, int kCount>
+struct BlockTeam {
+  static constexpr int kLanes = kLaneCount;
+  static constexpr int kTogether = kCount;
+
+  static SHOAL_INLINE int lane() { return block::thread(); }
+  static SHOAL_INLINE void sync() { block::sync(); }
+  static SHOAL_INLINE bool any(bool condition) { return condition; }
+
+  static SHOAL_INLINE int max(int index) {
+    return across_waves(Wave::max(index), [](int a, int b) { return larger(a, b); });
+  }
+
+  template <class R>
+  static SHOAL_INLINE R sum(R x) {
+    return across_waves(Wave::sum(x), [](R a, R b) { return a + b; });
+  }
+
+ private:
+  using Wave = WaveTeam<wave::kWidth, 1>;
+  static constexpr int kWaves = kLanes / wave::kWidth;
+
+  template <class T>
+  struct Partials {
+    T of_wave[kWaves];
+  };
+
+  template <class T, class Combine>
+  static SHOAL_INLINE T across_waves(T value, Combine combine) {
+    T* partials = block::shared_memory<Partials<T>>().of_wave;
+    if (wave::lane() == 0) partials[block::thread() / wave::kWidth] = value;
+    sync();
+    value = partials[0];
+    SHOAL_UNROLL
+    for (int w = 1; w < kWaves; ++w) value = combine(value, partials[w]);
+    sync();
+    return value;
+  }
+};
+
+}  // namespace shoal::team
