@@ -1,4 +1,4 @@
-# Writes `output`, a source file that defines what cpp/gpu/kernel_headers.h declares.
+# Writes `output`, a source file that defines what cpp/runtime/gpu/kernel_headers.h declares.
 function(shoal_embed_headers root output)
   file(GLOB_RECURSE names CONFIGURE_DEPENDS RELATIVE "${root}" "${root}/*.h")
   set(entries "")

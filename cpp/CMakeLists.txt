@@ -7,7 +7,7 @@ target_compile_options(shoal_settings INTERFACE -Wall -Wextra -ffunction-section
 # The CPU kernels, once for each instruction set. They say themselves which operations to fuse.
 function(shoal_add_isa name)
   add_library(shoal_${name} OBJECT
-    linalg/cpu_blocked.cc linalg/cpu_orthogonal.cc linalg/cpu_packed.cc)
+    linalg/cpu/blocked.cc linalg/cpu/orthogonal.cc linalg/cpu/packed.cc)
   target_link_libraries(shoal_${name} PRIVATE shoal_settings)
   target_compile_definitions(shoal_${name} PRIVATE SHOAL_ISA=${name})
   target_compile_options(shoal_${name} PRIVATE -ffp-contract=off -fno-math-errno ${ARGN})
@@ -20,31 +20,31 @@ shoal_embed_headers("${CMAKE_CURRENT_SOURCE_DIR}/../include"
 
 add_library(shoal_core STATIC
   common/shared_library.cc
-  common/staging.cc
-  cpu/isa.cc
-  cpu/pool.cc
-  gpu/cuda_compiler.cc
-  gpu/cuda_driver.cc
-  gpu/disk_cache.cc
-  gpu/driver_calls.cc
-  gpu/exit_gate.cc
-  gpu/graph_memory.cc
-  gpu/hip_compiler.cc
-  gpu/hip_driver.cc
-  gpu/queue.cc
-  gpu/rtc.cc
-  gpu/runtime.cc
   linalg/choices.cc
-  linalg/cpu.cc
-  linalg/gpu.cc
-  linalg/gpu_block_plan.cc
-  linalg/gpu_plan.cc
-  linalg/gpu_source.cc
-  linalg/gpu_team_plan.cc
+  linalg/cpu/run.cc
+  linalg/gpu/block_plan.cc
+  linalg/gpu/plan.cc
+  linalg/gpu/run.cc
+  linalg/gpu/source.cc
+  linalg/gpu/team_plan.cc
   linalg/problem.cc
-  op/parameters.cc
-  op/program.cc
-  op/run.cc
+  runtime/cpu/isa.cc
+  runtime/cpu/pool.cc
+  runtime/gpu/cuda_compiler.cc
+  runtime/gpu/cuda_driver.cc
+  runtime/gpu/disk_cache.cc
+  runtime/gpu/driver_calls.cc
+  runtime/gpu/exit_gate.cc
+  runtime/gpu/graph_memory.cc
+  runtime/gpu/hip_compiler.cc
+  runtime/gpu/hip_driver.cc
+  runtime/gpu/queue.cc
+  runtime/gpu/rtc.cc
+  runtime/gpu/runtime.cc
+  runtime/program/parameters.cc
+  runtime/program/program.cc
+  runtime/program/run.cc
+  runtime/staging.cc
   "${PROJECT_BINARY_DIR}/kernel_headers.cc")
 target_link_libraries(shoal_core PUBLIC shoal_settings ${CMAKE_DL_LIBS})
 

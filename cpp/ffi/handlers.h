@@ -4,8 +4,8 @@
 #include <span>
 #include <utility>
 
-#include "cpu/pool.h"
-#include "gpu/queue.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/gpu/queue.h"
 #include "xla/ffi/api/ffi.h"
 
 namespace shoal::ffi {

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "common/result.h"
-#include "common/staging.h"
 #include "linalg/problem.h"
+#include "runtime/staging.h"
 #include "shoal/launch/arguments.h"
 #include "xla/ffi/api/ffi.h"
 

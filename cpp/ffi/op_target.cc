@@ -4,9 +4,9 @@
 #include <exception>
 #include <memory_resource>
 
-#include "cpu/staged.h"
 #include "ffi/handlers.h"
-#include "op/run.h"
+#include "runtime/cpu/staged.h"
+#include "runtime/program/run.h"
 
 namespace shoal::ffi {
 namespace {

@@ -3,11 +3,11 @@
 #include <exception>
 #include <utility>
 
-#include "cpu/staged.h"
 #include "ffi/handlers.h"
 #include "ffi/linalg_call.h"
-#include "linalg/cpu.h"
-#include "linalg/gpu.h"
+#include "linalg/cpu/run.h"
+#include "linalg/gpu/run.h"
+#include "runtime/cpu/staged.h"
 
 namespace shoal::ffi {
 namespace {

@@ -1,13 +1,13 @@
 #include <bit>
 
 #include "common/shared_library.h"
-#include "gpu/disk_cache.h"
-#include "gpu/exit_gate.h"
-#include "gpu/kernel_headers.h"
-#include "gpu/runtime.h"
-#include "linalg/gpu_plan.h"
+#include "linalg/gpu/plan.h"
 #include "python/bindings.h"
 #include "python/gil.h"
+#include "runtime/gpu/disk_cache.h"
+#include "runtime/gpu/exit_gate.h"
+#include "runtime/gpu/kernel_headers.h"
+#include "runtime/gpu/runtime.h"
 
 namespace shoal::python {
 namespace {

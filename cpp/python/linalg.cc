@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "linalg/gpu.h"
-#include "linalg/gpu_plan.h"
+#include "linalg/gpu/plan.h"
+#include "linalg/gpu/run.h"
 #include "python/bindings.h"
 #include "python/gil.h"
 

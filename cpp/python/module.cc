@@ -1,8 +1,8 @@
 #include <algorithm>
 
-#include "cpu/isa.h"
 #include "ffi/op_target.h"
 #include "python/bindings.h"
+#include "runtime/cpu/isa.h"
 
 namespace shoal::python {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "op/run.h"
 #include "python/bindings.h"
+#include "runtime/program/run.h"
 
 namespace shoal::python {
 namespace {

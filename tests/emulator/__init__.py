@@ -41,7 +41,7 @@ class Emulator(FileBackend):
 
     def launch(self, text, name, grid, arrays, batch=0, columns=1, slices=1):
         """Returns the arrays as a kernel left them. `grid` is (blocks, threads, shared bytes)."""
-        sources = HERE / "main.cc", HERE / "wave.cc", ROOT / "cpp/common/staging.cc"
+        sources = HERE / "main.cc", HERE / "wave.cc", ROOT / "cpp/runtime/staging.cc"
         program = self._build("emulator", *sources, "-O1", "-rdynamic")
         source = self.folder / "kernel.cc"
         source.write_text(text)

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "common/staging.h"
 #include "native/array_files.h"
+#include "runtime/staging.h"
 
 namespace shoal::emulator {
 

@@ -4,7 +4,7 @@
 // processor.
 #include <iostream>
 
-#include "linalg/cpu.h"
+#include "linalg/cpu/run.h"
 #include "native/array_files.h"
 
 // NOLINTNEXTLINE(bugprone-exception-escape): an exception fails the test, with its message.

@@ -15,12 +15,12 @@
 #include <source_location>
 #include <thread>
 
-#include "gpu/disk_cache.h"
-#include "gpu/exit_gate.h"
-#include "gpu/queue.h"
-#include "linalg/cpu.h"
-#include "linalg/gpu.h"
-#include "op/run.h"
+#include "linalg/cpu/run.h"
+#include "linalg/gpu/run.h"
+#include "runtime/gpu/disk_cache.h"
+#include "runtime/gpu/exit_gate.h"
+#include "runtime/gpu/queue.h"
+#include "runtime/program/run.h"
 
 namespace shoal {
 namespace {

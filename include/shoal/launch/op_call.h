@@ -8,7 +8,8 @@ namespace shoal::op {
 // Which items of the batch have the same item of an array.
 enum class Sharing : unsigned char { kNone, kAll, kSome };
 
-// Laid out as cpp/op/parameters.cc writes it. `kRank` is 1 unless some items share an array.
+// Laid out as cpp/runtime/program/parameters.cc writes it. `kRank` is 1 unless some items share an
+// array.
 template <int kArrays, int kRank, class Attributes>
 struct Call {
   Int64 count;

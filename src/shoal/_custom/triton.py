@@ -30,7 +30,7 @@ class _Binding(NamedTuple):
     constants: dict[str, Any]
     aligned: list[str]
     offsets: list[int]
-    """Of those that are not constant, in the bytes of cpp/op/parameters.cc."""
+    """Of those that are not constant, in the bytes of cpp/runtime/program/parameters.cc."""
     options: dict[str, Any]
 
 

@@ -1,0 +1,211 @@
+// Each operation on one matrix at a time, with vectors along its rows.
+#include "linalg/cpu/blocked/cholesky.h"
+#include "linalg/cpu/blocked/column.h"
+#include "linalg/cpu/blocked/lu.h"
+#include "linalg/cpu/blocked/workspace.h"
+#include "linalg/cpu/kernels.h"
+#include "shoal/linalg/lu/thread_pivoting.h"
+
+namespace shoal::cpu::SHOAL_ISA {
+namespace blocked {
+namespace {
+
+using linalg::Operation;
+
+template <class T>
+class Solver {
+  // Right-hand sides that are solved together.
+  static constexpr int kStrip = kMostTileVectors<T> * kFullWidth<T>;
+  static constexpr int kSpareRows = kStrip > kPanelWidth<T> ? kStrip : kPanelWidth<T>;
+  static_assert(linalg::kLargestSize <= Panel<T>::kMostRows);
+
+ public:
+  Solver(const linalg::Problem& problem, const launch::Arguments& args, Range columns)
+      : problem_(problem),
+        args_(args),
+        columns_(columns),
+        m_(problem.rows()),
+        n_(problem.n),
+        workspace_({{m_, n_}, {n_, kStrip}, {kSpareRows, m_}}),
+        a_(workspace_[0]),
+        x_(workspace_[1]),
+        spare_(workspace_[2]) {}
+
+  bool is_ready() const { return workspace_.is_allocated(); }
+
+  [[gnu::flatten]] void run(Int64 index) {
+    index_ = index;
+    switch (problem_.operation) {
+      case Operation::kLuFactor:
+        factor_lu();
+        store_matrix(a_, m_, n_, item<T>(args_.result, m_ * n_), n_);
+        for (int k = 0; k < steps(); ++k) item<int>(args_.result_pivots, steps())[k] = pivots_[k];
+        break;
+      case Operation::kInv:
+        factor_lu();
+        invert();
+        break;
+      case Operation::kDet:
+      case Operation::kSlogdet:
+        factor_lu();
+        store_determinant();
+        break;
+      case Operation::kCholesky:
+        arrange_factor(a_, n_, problem_.options.triangle, factor_cholesky());
+        store_matrix(a_, n_, n_, item<T>(args_.result, n_ * n_), n_);
+        break;
+      default:
+        solve(find_factors());
+    }
+  }
+
+ private:
+  struct Factors {
+    Entries<T> entries;
+    const int* pivots;  // or null
+    Sweeps sweeps;
+    bool are_valid = true;
+  };
+
+  // The current matrix's part of an array.
+  template <class Value, class Array>
+  Value* item(Array* array, Int64 length) const {
+    return static_cast<Value*>(array) + index_ * length;
+  }
+
+  const T* matrix() const { return item<const T>(args_.a, m_ * n_); }
+  Lookahead<T> lookahead() const {
+    return {index_ + 1 < args_.batch ? matrix() + m_ * n_ : nullptr, n_};
+  }
+  int steps() const { return smaller(m_, n_); }
+  bool wants_status() const { return args_.status != nullptr && columns_.begin == 0; }
+
+  void factor_lu() {
+    load_matrix(matrix(), n_, a_, m_, n_);
+    lu_factor(a_, m_, n_, pivots_, spare_, lookahead());
+    if (wants_status()) args_.status[index_] = lu_status(a_, steps());
+  }
+
+  int factor_cholesky() {
+    load_matrix(matrix(), n_, a_, n_, n_);
+    const int status = cholesky(a_, n_, problem_.options.source, lookahead());
+    if (wants_status()) args_.status[index_] = status;
+    return status;
+  }
+
+  void store_determinant() const {
+    const auto product = determinant(a_, pivots_, n_);
+    if (args_.result_real == nullptr) {
+      const Entry<T> value = product.value();
+      scatter(&value, 1, item<T>(args_.result, 1), 0);
+    } else {
+      const auto [sign, log] = sign_and_log(product);
+      scatter(&sign, 1, item<T>(args_.result, 1), 0);
+      scatter(&log, 1, item<RealOf<T>>(args_.result_real, 1), 0);
+    }
+  }
+
+  void invert() const {
+    for (int first = 0; first < n_; first += kStrip) {
+      const int count = smaller(kStrip, n_ - first);
+      fill(x_, n_, count, Vector<T>(0));
+      for (int j = 0; j < count; ++j) x_.store(first + j, j, Entry<T>(1));
+      solve_with_factors(a_.entries(), pivots_, lu_sweeps(Transpose::kNone),
+                         Strip<T>{x_, n_, count});
+      store_matrix(x_, n_, count, item<T>(args_.result, n_ * n_) + first, n_);
+    }
+  }
+
+  // Factors that the caller gave are read where they are.
+  Factors find_factors() {
+    const Options options = problem_.options;
+    const auto given = Entries<T>::of_array(matrix(), n_);
+    switch (problem_.operation) {
+      case Operation::kSolve:
+        factor_lu();
+        return {a_.entries(), pivots_, lu_sweeps(options.transpose)};
+      case Operation::kSolvePos:
+        factor_cholesky();
+        return {a_.entries().transposed(), nullptr, cholesky_sweeps(Triangle::kLower)};
+      case Operation::kLuSolve: {
+        const int* pivots = item<const int>(args_.pivots, n_);
+        bool are_valid = true;
+        for (int k = 0; k < n_; ++k) are_valid &= !thread::is_invalid_pivot(pivots[k], n_);
+        return {given, pivots, lu_sweeps(options.transpose), are_valid};
+      }
+      case Operation::kChoSolve:
+        return {given, nullptr, cholesky_sweeps(options.triangle)};
+      default:
+        return {given, nullptr, triangular_sweeps(options)};
+    }
+  }
+
+  void solve(const Factors& factors) const {
+    const Int64 total = args_.columns;
+    const T* b = item<const T>(args_.b, n_ * total);
+    T* result = item<T>(args_.result, n_ * total);
+    if (total == 1 && n_ >= kFullWidth<T> && factors.are_valid) {
+      // A factorization has fetched the next matrix already.
+      const auto ahead = factors_matrix(problem_.operation) ? Lookahead<T>{} : lookahead();
+      load_matrix(b, n_, spare_, 1, n_);
+      solve_with_factors(factors.entries, factors.pivots, factors.sweeps,
+                         Column<T>{spare_, n_, ahead});
+      store_matrix(spare_, 1, n_, result, n_);
+      return;
+    }
+    const bool are_rows = problem_.options.layout == Layout::kRows && total > 1;
+    for (Int64 first = columns_.begin; first < columns_.end; first += kStrip) {
+      const int count =
+          columns_.end - first < kStrip ? static_cast<int>(columns_.end - first) : kStrip;
+      const bool fills_vectors = count % kFullWidth<T> == 0;
+      if (are_rows && fills_vectors) {
+        load_transposed(b + first * n_, count, n_, x_);
+      } else if (are_rows) {
+        load_matrix(b + first * n_, n_, spare_, count, n_);
+        transpose(spare_, count, n_, x_);
+      } else {
+        load_matrix(b + first, total, x_, n_, count);
+      }
+      if (factors.are_valid) {
+        solve_with_factors(factors.entries, factors.pivots, factors.sweeps,
+                           Strip<T>{x_, n_, count});
+      } else {
+        fill(x_, n_, count, not_a_number<Vector<T>>());
+      }
+      if (are_rows && fills_vectors) {
+        store_transposed(x_, count, n_, result + first * n_);
+      } else if (are_rows) {
+        transpose(x_, n_, count, spare_);
+        store_matrix(spare_, count, n_, result + first * n_, n_);
+      } else {
+        store_matrix(x_, n_, count, result + first, total);
+      }
+    }
+  }
+
+  const linalg::Problem& problem_;
+  const launch::Arguments& args_;
+  Range columns_;
+  int m_;
+  int n_;
+  Workspace<T, 3> workspace_;
+  Rows<T> a_;
+  Rows<T> x_;
+  Rows<T> spare_;
+  Int64 index_ = 0;
+  int pivots_[linalg::kLargestSize];
+};
+
+}  // namespace
+}  // namespace blocked
+
+bool run_blocked(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
+  return with_type(problem.type, [&]<class T>() {
+    blocked::Solver<T> solver(problem, args, share.columns);
+    if (!solver.is_ready()) return false;
+    for (Int64 i = share.matrices.begin; i < share.matrices.end; ++i) solver.run(i);
+    return true;
+  });
+}
+
+}  // namespace shoal::cpu::SHOAL_ISA

@@ -1,0 +1,132 @@
+// QR, the Hermitian eigenproblem and the SVD, with a different matrix in each lane.
+#include <new>
+
+#include "linalg/cpu/kernels.h"
+#include "runtime/cpu/transpose.h"
+#include "shoal/launch/orthogonal.h"
+
+namespace shoal::cpu::SHOAL_ISA {
+namespace {
+
+using launch::Window;
+using linalg::Operation;
+
+// Moves up to a vector's worth of matrices. Spare lanes hold zeros, which need no iteration.
+template <class T>
+class PackPorter {
+  static constexpr int kW = kFullWidth<T>;
+  static constexpr int kBufferLength = 64;
+
+ public:
+  using Stored = T;
+  using Value = Packed<T, kW>;
+  using Team = team::Solo<std::is_floating_point_v<T> ? 4 : 2>;
+
+  PackPorter(team::Room<Value> room, Int64 first, int count)
+      : room_(room), first_(first), count_(count) {}
+
+  team::Room<Value> room() const { return room_; }
+
+  template <class Target>
+  [[gnu::flatten, gnu::noinline]] void load(const T* array, Window window, Target target) const {
+    const team::Room<Value> room = room_;
+    Value buffer[kBufferLength];
+    for_each_run(window, [&](Int64 offset, int length, auto for_each_entry) {
+      gather_some(array + offset, window.rows * window.row_length, length, count_, buffer);
+      for_each_entry([&](int k, int i, int j) { target(room, i, j) = buffer[k]; });
+    });
+  }
+
+  template <class Entry, class Source>
+  [[gnu::flatten, gnu::noinline]] void store(Entry* array, Window window, Source source) const {
+    const team::Room<Value> room = room_;
+    Packed<Entry, kW> buffer[kBufferLength];
+    for_each_run(window, [&](Int64 offset, int length, auto for_each_entry) {
+      for_each_entry([&](int k, int i, int j) { buffer[k] = source(room, i, j); });
+      scatter_some(buffer, length, count_, array + offset, window.rows * window.row_length);
+    });
+  }
+
+ private:
+  // Cuts the window into runs that are contiguous, and fit in a buffer.
+  template <class Visit>
+  void for_each_run(Window window, Visit visit) const {
+    const bool is_contiguous = window.row_length == window.columns;
+    for (int i = 0, j = 0; i < window.rows;) {
+      const int left = (is_contiguous ? window.rows - i : 1) * window.columns - j;
+      const int length = left < kBufferLength ? left : kBufferLength;
+      const Int64 offset = (first_ * window.rows + i) * window.row_length + window.first_column + j;
+      visit(offset, length, [&](auto visit_entry) {
+        for (int k = 0; k < length; ++k) {
+          visit_entry(k, i, j);
+          if (++j < window.columns) continue;
+          j = 0;
+          ++i;
+        }
+      });
+    }
+  }
+
+  team::Room<Value> room_;
+  Int64 first_;
+  int count_;
+};
+
+template <class T, class Work>
+[[gnu::flatten, gnu::noinline]] void for_each_pack(const launch::Arguments& args,
+                                                   team::Room<Packed<T, kFullWidth<T>>> room,
+                                                   Range matrices, Work work) {
+  for (Int64 first = matrices.begin; first < matrices.end; first += kFullWidth<T>) {
+    const Int64 left = matrices.end - first;
+    const PackPorter<T> porter(room, first,
+                               left < kFullWidth<T> ? static_cast<int>(left) : kFullWidth<T>);
+    work(launch::Orthogonal(args, porter));
+  }
+}
+
+template <class T>
+[[gnu::flatten]] bool run_type(const linalg::Problem& problem, const launch::Arguments& args,
+                               Share share) {
+  using V = Packed<T, kFullWidth<T>>;
+  team::Job job = job_of(problem);
+  if (share.columns.end - share.columns.begin < job.strip)
+    job.strip = static_cast<int>(share.columns.end - share.columns.begin);
+  V* memory = new (std::nothrow) V[job.room_size(!std::is_floating_point_v<T>, 1)];
+  if (memory == nullptr) return false;
+
+  const auto run = [&](auto work) {
+    for_each_pack<T>(args, {job, memory, memory + job.matrix_size()}, share.matrices, work);
+  };
+  switch (problem.operation) {
+    case Operation::kQr:
+      run([](const auto& kernel) { kernel.qr(); });
+      break;
+    case Operation::kQrTriangle:
+      run([](const auto& kernel) { kernel.qr_triangle(); });
+      break;
+    case Operation::kQrReflectors:
+      run([](const auto& kernel) { kernel.qr_reflectors(); });
+      break;
+    case Operation::kApplyReflectors:
+      run([&](const auto& kernel) {
+        kernel.apply_reflectors(share.columns.begin, share.columns.end);
+      });
+      break;
+    case Operation::kEigh:
+    case Operation::kEigvalsh:
+      run([](const auto& kernel) { kernel.eigh(); });
+      break;
+    default:
+      run([](const auto& kernel) { kernel.svd(); });
+  }
+  delete[] memory;
+  return true;
+}
+
+}  // namespace
+
+bool run_orthogonal(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
+  return with_type(problem.type, [&]<class T>() { return run_type<T>(problem, args, share); });
+}
+
+}  // namespace shoal::cpu::SHOAL_ISA

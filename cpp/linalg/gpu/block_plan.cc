@@ -1,0 +1,146 @@
+#include "linalg/gpu/block_plan.h"
+
+#include <algorithm>
+
+#include "common/arithmetic.h"
+#include "linalg/gpu/source.h"
+#include "shoal/scope/block/footprint.h"
+
+namespace shoal::linalg {
+namespace {
+
+// Up to this many right-hand sides take a wave each, which costs less than a thread each.
+constexpr int kFewColumns = 4;
+
+// Beside the matrix and the vectors, a block keeps its pivots and its candidates for them.
+constexpr int kBookkeepingBytes = 7 * 1024;
+
+constexpr int kMostThreads = 256;
+
+constexpr int kNarrowestSharedStrip = 16;
+
+int copy_bytes(const Problem& problem) {
+  const int entry = info(problem.type).bytes;
+  return info(problem.operation).family == "cholesky"
+             ? block::triangle_bytes(problem.n, entry)
+             : block::matrix_bytes(problem.rows(), problem.n, entry);
+}
+
+bool solves_by_waves(const Problem& problem, const gpu::Device& device) {
+  // A wave ends sooner than a thread, and with the factors given it needs no other.
+  const bool leaves_device_idle =
+      !factors_matrix(problem.operation) &&
+      problem.batch * problem.columns <= Int64{device.multiprocessors} * kWavesToFill;
+  return info(problem.operation).has_columns() &&
+         (problem.columns <= kFewColumns || leaves_device_idle);
+}
+
+int threads_to_cover(Int64 count, const gpu::Device& device) {
+  return static_cast<int>(divide_up(std::min<Int64>(count, kMostThreads), device.wave_width)) *
+         device.wave_width;
+}
+
+int spare_shared_bytes(const Problem& problem, int shared_bytes, int vectors) {
+  return shared_bytes - kBookkeepingBytes - vectors * problem.n * info(problem.type).bytes;
+}
+
+// What a block keeps in shared memory.
+struct Holding {
+  bool is_on_chip = false;
+  int strip = 0;  // see launch::BlockSpecialisation
+  int bytes = 0;
+  int residents = 1;  // the blocks that a multiprocessor is meant to hold
+};
+
+// The widest equal strips that leave room for so many blocks, or none if not even a panel does.
+Holding fit_strips(const Problem& problem, const gpu::Device& device, int panel, int solving_waves,
+                   int residents) {
+  const int room = spare_shared_bytes(problem, device.shared_bytes / residents, solving_waves);
+  const Int64 panels = divide_up(problem.n, panel);
+  for (int strips = 1; strips <= panels; ++strips) {
+    const int width = static_cast<int>(divide_up(panels, strips)) * panel;
+    const int bytes = block::strip_bytes(problem.rows(), width, panel, info(problem.type).bytes);
+    if (bytes <= room) return {.strip = width, .bytes = bytes, .residents = residents};
+  }
+  return {};
+}
+
+// A second block works while the first waits at a barrier, which is worth narrower strips.
+Holding choose_strips(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                      int solving_waves) {
+  if (problem.batch > device.multiprocessors && 2 * tuning.lanes <= kThreadsWithAmpleRegisters) {
+    const Holding halves = fit_strips(problem, device, tuning.panel, solving_waves, 2);
+    if (halves.strip >= kNarrowestSharedStrip) return halves;
+  }
+  return fit_strips(problem, device, tuning.panel, solving_waves, 1);
+}
+
+Holding choose_holding(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                       int solving_waves) {
+  const OperationInfo& operation = info(problem.operation);
+  Holding holding;
+  if (factors_matrix(problem.operation)) {
+    if (block_workspace_bytes(problem, device.shared_bytes) == 0)
+      return {.is_on_chip = true, .bytes = copy_bytes(problem)};
+    holding = choose_strips(problem, device, tuning, solving_waves);
+  }
+  // Threads that take a column each share a band of the factors, once the strips are done with.
+  if (problem.operation == Operation::kInv || (operation.has_columns() && solving_waves == 0)) {
+    holding.bytes = std::max(holding.bytes,
+                             block::band_bytes(problem.n, tuning.panel, info(problem.type).bytes));
+  }
+  return holding;
+}
+
+gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                                  Holding holding, int solving_waves) {
+  // clang-format off
+  return kernel_source(problem, "block", device, {tuning.lanes, holding.bytes}, concatenate(
+      "  using Spec = launch::BlockSpecialisation<", info(problem.type).spelling, ", ", problem.rows(), ", ",
+      problem.n, ", ", spell(problem.options), ", ", tuning.lanes, ", ", tuning.panel, ", ",
+      holding.is_on_chip ? "true" : "false", ", ", holding.strip, ", ", solving_waves, ">;\n"
+      "  launch::BlockTask<Spec>::for_each(args, [](const auto& task) {\n"
+      "    ", kernel_class(problem, "block"), "<Spec>(task).", info(problem.operation).name, "();\n"
+      "  });\n"));
+  // clang-format on
+}
+
+}  // namespace
+
+int block_workspace_bytes(const Problem& problem, int shared_bytes) {
+  const bool fits = copy_bytes(problem) <= spare_shared_bytes(problem, shared_bytes, kFewColumns);
+  return fits || !factors_matrix(problem.operation) ? 0 : copy_bytes(problem);
+}
+
+Tuning choose_block_tuning(const Problem& problem, const gpu::Device& device) {
+  Tuning tuning = measured_tuning(problem);
+  if (!factors_matrix(problem.operation) && problem.columns > 1) {
+    tuning.lanes = solves_by_waves(problem, device) ? 1 : threads_to_cover(problem.columns, device);
+  } else if (problem.columns > kFewColumns) {
+    tuning.lanes = std::max(tuning.lanes, threads_to_cover(problem.columns, device));
+  }
+  tuning.lanes = static_cast<int>(divide_up(tuning.lanes, device.wave_width)) * device.wave_width;
+  return tuning;
+}
+
+Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& device, Tuning tuning) {
+  const int waves = tuning.lanes / device.wave_width;
+  const auto solving_waves = static_cast<int>(
+      solves_by_waves(problem, device) ? std::min<Int64>(waves, problem.columns) : 0);
+  const Holding holding = choose_holding(problem, device, tuning, solving_waves);
+  const Result<Int64> most_blocks = count_most_blocks(problem, device, holding.residents);
+  if (!most_blocks) return most_blocks.error();
+
+  // Few matrices with many right-hand sides: several blocks take each, and split its columns.
+  const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2 / waves;
+  const Int64 slices = std::clamp<Int64>(
+      std::min(wanted, *most_blocks) / problem.batch, 1,
+      divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
+
+  return GpuPlan{
+      .source = generate_source(problem, device, tuning, holding, solving_waves),
+      .grid = {.blocks = std::min(problem.batch * slices, *most_blocks), .threads = tuning.lanes},
+      .slices = slices};
+}
+
+}  // namespace shoal::linalg

@@ -1,0 +1,148 @@
+#include "linalg/gpu/plan.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "common/arithmetic.h"
+#include "linalg/gpu/block_plan.h"
+#include "linalg/gpu/source.h"
+#include "linalg/gpu/team_plan.h"
+#include "shoal/core/chunk.h"
+
+namespace shoal::linalg {
+namespace {
+
+constexpr int kMostLanes = 32;
+constexpr int kMostWavesPerBlock = 4;
+
+// A thread keeps the right-hand sides in its registers too, if they are few.
+constexpr int kMostThreadColumns = 8;
+constexpr int kMostThreadBytes = 512;
+
+// Enough for the largest matrix on each of 132 multiprocessors.
+constexpr Int64 kMostWorkspaceBytes = Int64{136} << 20;
+constexpr Int64 kMostWorkspaceMatrices = 528;
+// With more right-hand sides than this, several blocks may each work on a copy of one matrix.
+constexpr int kColumnsPerCopy = 256;
+// HIP counts the threads of a grid in 32 bits.
+constexpr Int64 kMostBlocks = Int64{1} << 22;
+
+int workspace_bytes_per_block(const Problem& problem, int shared_bytes) {
+  if (is_orthogonal(problem.operation)) return team_workspace_bytes(problem, shared_bytes);
+  return problem.is_small() ? 0 : block_workspace_bytes(problem, shared_bytes);
+}
+
+int lanes_to_cover(Int64 count) {
+  return static_cast<int>(std::bit_ceil(static_cast<unsigned>(std::min<Int64>(count, kMostLanes))));
+}
+
+bool fits_one_thread(const Problem& problem) {
+  return problem.columns <= kMostThreadColumns &&
+         problem.n * (problem.n + problem.columns) * info(problem.type).bytes <= kMostThreadBytes;
+}
+
+// An upper bound, which follows the padding of group::Tile.
+Int64 shared_bytes_per_wave(const Problem& problem, const gpu::Device& device, int lanes) {
+  constexpr int kBankCycle = 128;
+  const bool shares_cycle = lanes > 1 && lanes < kBankCycle / kChunkBytes;
+  const auto tile = [&](Int64 rows, Int64 row_bytes) {
+    const Int64 padding = rows * kChunkBytes + (shares_cycle ? kBankCycle - kChunkBytes : 0);
+    const Int64 matrix = rows * row_bytes + (row_bytes % kChunkBytes == 0 ? padding : 0);
+    return matrix * (device.wave_width / lanes) + kChunkBytes;
+  };
+  const Int64 n = problem.n;
+  const Int64 vector = n * info(problem.type).bytes;
+  const Int64 indices = tile(1, n * 4);
+  if (problem.operation == Operation::kPivotsToPermutation) return 2 * indices;
+  if (lanes == 1) return tile(1, n * vector) + tile(1, problem.columns * vector) + indices;
+  return tile(n, vector) + tile(1, vector) + indices;
+}
+
+Int64 matrix_waves(const Problem& problem, const gpu::Device& device, int lanes) {
+  return divide_up(problem.batch, device.wave_width / lanes);
+}
+
+gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                                  int waves) {
+  const bool by_thread = tuning.lanes == 1;
+  const Int64 columns = by_thread || problem.columns == 1 ? problem.columns : 0;
+  const std::string_view tier = by_thread ? "thread" : "group";
+  // clang-format off
+  return kernel_source(problem, tier, device, {waves * device.wave_width}, concatenate(
+      "  using Spec = launch::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
+      columns, ", ", spell(problem.options), ", ", tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
+      "  const launch::Assignment<Spec> work(args);\n"
+      "  if (work.is_empty()) return;\n"
+      "  ", kernel_class(problem, tier), "<Spec>(args, work).", info(problem.operation).name, "();\n"));
+  // clang-format on
+}
+
+}  // namespace
+
+Int64 workspace_bytes(const Problem& problem, int shared_bytes) {
+  const Int64 bytes = workspace_bytes_per_block(problem, shared_bytes);
+  if (bytes == 0) return 0;
+  const Int64 copies = problem.batch * divide_up(problem.columns, kColumnsPerCopy);
+  return bytes * std::min({copies, kMostWorkspaceMatrices, kMostWorkspaceBytes / bytes});
+}
+
+Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device, int residents) {
+  const Int64 bytes = workspace_bytes_per_block(problem, device.shared_bytes);
+  if (bytes == 0) return kMostBlocks;
+  if (problem.workspace_bytes < bytes) {
+    return error("needs a workspace of ", bytes, " bytes or more on this device, got ",
+                 problem.workspace_bytes);
+  }
+  // Blocks get equal shares of the batch, so a few beyond a full device would double the time.
+  const Int64 blocks = problem.workspace_bytes / bytes;
+  const Int64 full = std::max(device.multiprocessors * residents, 1);
+  return blocks < problem.batch && blocks > full ? blocks / full * full : blocks;
+}
+
+Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
+  if (is_orthogonal(problem.operation)) return choose_team_tuning(problem, device);
+  if (!problem.is_small()) return choose_block_tuning(problem, device);
+  if (problem.operation == Operation::kPivotsToPermutation) return {};
+  Tuning tuning = measured_tuning(problem);
+  if (problem.columns > 1 && (tuning.lanes > 1 || !fits_one_thread(problem))) {
+    tuning.lanes = std::max(tuning.lanes, lanes_to_cover(problem.columns));
+    // Substitution is unrolled by panels too, and more than this many are slow to compile.
+    tuning.panel = std::max(tuning.panel, static_cast<int>(divide_up(problem.n, 8)));
+  }
+  // The table is for batches that fill the device. A smaller one ends sooner on more lanes.
+  const auto leaves_device_idle = [&] {
+    return tuning.lanes > 1 &&
+           matrix_waves(problem, device, tuning.lanes) < device.multiprocessors * 4LL;
+  };
+  while (tuning.lanes < lanes_to_cover(problem.n) &&
+         (leaves_device_idle() ||
+          shared_bytes_per_wave(problem, device, tuning.lanes) > gpu::kLeastSharedBytes)) {
+    tuning.lanes *= 2;
+  }
+  return tuning;
+}
+
+Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, Tuning tuning) {
+  if (is_orthogonal(problem.operation)) return plan_for_teams(problem, device, tuning);
+  if (!problem.is_small()) return plan_for_blocks(problem, device, tuning);
+  const Int64 room = gpu::kLeastSharedBytes / shared_bytes_per_wave(problem, device, tuning.lanes);
+  if (room == 0) {
+    return error("size ", problem.n, " on ", tuning.lanes, " lanes does not fit in shared memory");
+  }
+  const auto waves = static_cast<int>(
+      std::bit_floor(static_cast<unsigned>(std::min<Int64>(room, kMostWavesPerBlock))));
+
+  // Few matrices with many right-hand sides: several waves factor each, and split its columns.
+  const Int64 tiles = matrix_waves(problem, device, tuning.lanes);
+  Int64 slices = 1;
+  if (tuning.lanes > 1) {
+    const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2 / tiles;
+    slices = std::clamp<Int64>(wanted, 1, divide_up(problem.columns, tuning.lanes));
+  }
+  const int threads = waves * device.wave_width;
+  return GpuPlan{.source = generate_source(problem, device, tuning, waves),
+                 .grid = {.blocks = divide_up(tiles * slices, waves), .threads = threads},
+                 .slices = slices};
+}
+
+}  // namespace shoal::linalg

@@ -1,0 +1,15 @@
+// Plans for QR, the Hermitian eigenproblem and the SVD, which take a team of lanes for each matrix.
+#pragma once
+
+#include "linalg/gpu/plan.h"
+
+namespace shoal::linalg {
+
+// What a block keeps in the workspace, or 0 if the matrix fits in `shared_bytes`.
+int team_workspace_bytes(const Problem& problem, int shared_bytes);
+
+Tuning choose_team_tuning(const Problem& problem, const gpu::Device& device);
+
+Result<GpuPlan> plan_for_teams(const Problem& problem, const gpu::Device& device, Tuning tuning);
+
+}  // namespace shoal::linalg

@@ -1,0 +1,48 @@
+#include "runtime/cpu/isa.h"
+
+#include <algorithm>
+#include <array>
+
+#include "common/environment.h"
+
+namespace shoal::cpu {
+namespace {
+
+constexpr std::array<std::string_view, 3> kNames = {"baseline", "avx2", "avx512"};
+
+Result<Isa> choose_isa() {
+  const Isa best = supported_isas().back();
+  const std::string limit = environment_variable("SHOAL_CPU_ISA");
+  if (limit.empty()) return best;
+  const auto* found = std::ranges::find(kNames, limit);
+  if (found == kNames.end()) {
+    return error("SHOAL_CPU_ISA is \"", limit, "\"; it must be baseline, avx2 or avx512");
+  }
+  return std::min(best, static_cast<Isa>(found - kNames.begin()));
+}
+
+}  // namespace
+
+std::string_view name(Isa isa) { return kNames[static_cast<std::size_t>(isa)]; }
+
+std::vector<Isa> supported_isas() {
+  std::vector<Isa> isas = {Isa::kBaseline};
+#ifdef __x86_64__
+  // These must match the flags in CMakeLists.txt.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+    isas.push_back(Isa::kAvx2);
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+        __builtin_cpu_supports("avx512vl")) {
+      isas.push_back(Isa::kAvx512);
+    }
+  }
+#endif
+  return isas;
+}
+
+const Result<Isa>& active_isa() {
+  static const auto* const chosen = new Result(choose_isa());
+  return *chosen;
+}
+
+}  // namespace shoal::cpu

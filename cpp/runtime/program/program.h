@@ -1,0 +1,44 @@
+// A user's kernel, compiled for one choice of types and sizes.
+#pragma once
+
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "common/memo.h"
+#include "runtime/gpu/runtime.h"
+#include "shoal/core/config.h"
+
+namespace shoal::op {
+
+struct CpuCode {
+  // Runs the items in [begin, end). Returns null, or the text of an exception.
+  const char* (*run)(const void* call, Int64 begin, Int64 end);
+};
+
+struct GpuCode {
+  std::map<std::string, std::string> binaries;  // by architecture
+  std::string entry;
+  // Where each of the kernel's parameters starts in the call's bytes.
+  std::vector<std::size_t> parameter_offsets;
+  gpu::Grid grid;
+  // The grid is repeated along x for each so many items. 0 stands for the whole batch.
+  Int64 items_per_grid;
+  unsigned shared_bytes;
+};
+
+struct Program {
+  std::string name;               // of the operation
+  std::vector<Int64> item_bytes;  // of the operands, then the results
+  std::size_t batch_rank;
+  bool needs_strides;  // whether an operand is shared by some items and not by all
+  std::variant<CpuCode, GpuCode> code;
+};
+
+// A program stays until the process ends, since any executable may still name it.
+void add_program(Int64 key, Program program);
+
+Result<Program*> find_program(Int64 key);
+
+}  // namespace shoal::op
