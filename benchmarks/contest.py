@@ -21,8 +21,8 @@ from tqdm import tqdm
 from _shoal_jax_plugin import _native
 from _shoal_jax_plugin._native import Winner
 from shoal import linalg
-from shoal._bench.command import describe_device
-from shoal._bench.workloads import FUNCTIONS, JAX
+from shoal._cli.bench.command import describe_device
+from shoal._cli.bench.workloads import FUNCTIONS, JAX
 from shoal.linalg._arguments import DTYPES
 
 # `det` follows `slogdet`.

@@ -14,7 +14,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from shoal._bench.timing import Contender, time_in_turn
+from shoal._cli.bench.timing import Contender, time_in_turn
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 sys.path += [str(EXAMPLES), str(EXAMPLES / "scale")]

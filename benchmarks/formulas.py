@@ -15,10 +15,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from shoal import linalg
-from shoal._bench.command import describe_device
-from shoal._bench.measure import agree
-from shoal._bench.timing import Contender, time_in_turn
-from shoal._bench.workloads import FUNCTIONS
+from shoal._cli.bench.command import describe_device
+from shoal._cli.bench.measure import agree
+from shoal._cli.bench.timing import Contender, time_in_turn
+from shoal._cli.bench.workloads import FUNCTIONS
 
 SIZES = (2, 3, 4)
 Rows = Sequence[Sequence[jax.Array]]

@@ -22,9 +22,9 @@ import numpy as np
 
 import shoal
 from _shoal_jax_plugin import _native
-from shoal._bench.measure import Bench
-from shoal._bench.timing import Contender, time_in_turn
-from shoal._bench.workloads import FUNCTIONS
+from shoal._cli.bench.measure import Bench
+from shoal._cli.bench.timing import Contender, time_in_turn
+from shoal._cli.bench.workloads import FUNCTIONS
 
 GROWING = [("solve", 8), ("cholesky", 32), ("solve", 64), ("inv", 256), ("qr", 16), ("svd", 8)]
 FACTORS = (1, 2, 5, 10)

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 from shoal import _cli, explain, linalg
-from shoal._bench import measure
-from shoal._bench.patterns import PATTERNS
-from shoal._bench.workloads import WORKLOADS
+from shoal._cli.bench import measure
+from shoal._cli.bench.patterns import PATTERNS
+from shoal._cli.bench.workloads import WORKLOADS
 from support.processes import ROOT
 
 SMALL = ["bench", "--sizes", "4", "--batches", "20", "--repeats", "1"]

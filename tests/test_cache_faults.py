@@ -92,7 +92,7 @@ def test_read_only_cache_is_still_read(cache):
     cache.write("key", b"value")
     cache.folder.chmod(0o500)
     code = """
-        from shoal._cache import describe
+        from shoal._cli.cache import describe
         use_cpu_kernel()
         use_gpu_kernel("kernel")
         assert _native.DiskCache.from_environment().read("key") == b"value"

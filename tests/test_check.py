@@ -10,8 +10,8 @@ import pytest
 
 import shoal
 from shoal import kernels
-from shoal._custom.checks import results
-from shoal._custom.checks.trial import Trial
+from shoal._op.checks import results
+from shoal._op.checks.trial import Trial
 from support.ops import MATVEC, make_matvec, matvec_backward, matvec_in_numpy, matvec_jvp, normal
 
 OPERANDS = normal((6, 3, 4), (6, 4))

@@ -7,7 +7,7 @@ import pytest
 
 from _shoal_jax_plugin import _native
 from shoal import _cli, _compat, linalg
-from shoal._doctor import checks, known_answers
+from shoal._cli.doctor import checks, known_answers
 from support.fake_plugin import FakePlugin
 from support.plans import OPERATIONS
 from support.processes import run_python
@@ -18,7 +18,9 @@ def diagnose(monkeypatch, capsys):
     """Runs one section, and returns the status and the text."""
 
     def run(section):
-        monkeypatch.setattr("shoal._doctor.command.SECTIONS", {section: checks.SECTIONS[section]})
+        monkeypatch.setattr(
+            "shoal._cli.doctor.command.SECTIONS", {section: checks.SECTIONS[section]}
+        )
         return _cli.main(["doctor"]), " ".join(capsys.readouterr().out.split())
 
     return run

@@ -6,7 +6,7 @@ import jax
 import pytest
 
 import shoal
-from shoal._bench.programs import PROGRAMS
+from shoal._cli.bench.programs import PROGRAMS
 from support.functions import assert_close, gradient, kernels_in
 from support.matrices import normal, positive_definite
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import shoal
 from shoal import kernels
-from shoal._ops import Signature
+from shoal._primitive import Signature
 from support.ops import SCALE, make_matvec, normal
 
 

@@ -10,7 +10,7 @@ import shoal
 from _shoal_jax_plugin import _native
 from emulator import Emulator
 from shoal import kernels
-from shoal._custom import wrapper
+from shoal._codegen import wrapper
 from support.ops import MATVEC, SCALE, instance_of, make_matvec, matvec_in_numpy, normal
 from support.processes import ROOT, compile_cpp, run_python
 from support.vendors import ROCM_VARIABLES, needs_vendors
@@ -70,7 +70,7 @@ def test_kernels_compile(architecture):
         import sys, jax, numpy as np, shoal
         sys.path += [{str(ROOT / "examples")!r}, {str(ROOT / "examples/scale")!r}]
         import newton, rms_norm, with_raw
-        from shoal._custom.checks import results, trial
+        from shoal._op.checks import results, trial
         from support.ops import SCALE, normal
         jax.config.update("jax_enable_x64", True)
         cases = [

@@ -5,9 +5,9 @@ from shoal import _compat, kernels, linalg, plugin
 from shoal._accelerate import switch as _switch
 from shoal._accelerate.explanation import explain
 from shoal._accelerate.switch import accelerate, accelerated
-from shoal._custom.checks import check
-from shoal._custom.op import Op
 from shoal._installation import cmake_dir, include_dir
+from shoal._op.checks import check
+from shoal._op.op import Op
 
 __all__ = [
     "Op",

@@ -36,7 +36,7 @@ def lowering(how):
         return
     with (
         mock.patch("jax.ffi.ffi_lowering", altered),
-        mock.patch("shoal._ops.custom_call._barrier", lambda array: array),
+        mock.patch("shoal._primitive.custom_call._barrier", lambda array: array),
     ):
         yield
 

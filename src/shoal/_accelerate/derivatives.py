@@ -13,7 +13,7 @@ from jax import Array
 from jax.interpreters import ad
 from jax.lax.linalg import eigh_p, qr_p, svd_p
 
-from shoal._ops.routing import standing_in
+from shoal._primitive.routing import standing_in
 from shoal.linalg import _orthogonal_derivatives as rules
 from shoal.linalg._arguments import DTYPES
 from shoal.linalg._matrices import Source, hermitian

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 
 from shoal._accelerate import switch
-from shoal._ops import routing
+from shoal._primitive import routing
 
 
 class Explanation(tuple[routing.Call, ...]):

@@ -19,7 +19,7 @@ from shoal import _compat
 from shoal._accelerate import coverage, derivatives, interpreters
 from shoal._accelerate.coverage import DeclinedError, require
 from shoal._accelerate.redirect import can_redirect, redirect
-from shoal._ops.routing import standing_in
+from shoal._primitive.routing import standing_in
 from shoal.linalg import _arguments as check
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops

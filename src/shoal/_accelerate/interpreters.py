@@ -13,8 +13,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from shoal import _compat
-from shoal._ops import Operation, checks
-from shoal._ops.primitive import Arrays, broadcast_batch
+from shoal._primitive import Operation, checks
+from shoal._primitive.primitive import Arrays, broadcast_batch
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg import _orthogonal_operations as orthogonal_ops

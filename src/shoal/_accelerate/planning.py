@@ -17,8 +17,8 @@ from shoal import _compat
 from shoal._accelerate import rows, splitting
 from shoal._accelerate.redirect import can_redirect, redirect
 from shoal._accelerate.uses import group_by_matrix
-from shoal._ops import routing
-from shoal._ops.primitive import Arrays, lower_function
+from shoal._primitive import routing
+from shoal._primitive.primitive import Arrays, lower_function
 
 # The calls that are not to be lowered as they are, by `_key`.
 _Plan = dict[Hashable, Callable[..., Arrays]]

@@ -12,8 +12,8 @@ from jax.interpreters import mlir
 from _shoal_jax_plugin.targets import PLATFORMS
 from shoal import _compat
 from shoal._installation import GPU_RUNTIMES
-from shoal._ops import Operation, routing
-from shoal._ops.signature import Shape
+from shoal._primitive import Operation, routing
+from shoal._primitive.signature import Shape
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg import _orthogonal_operations as orthogonal_ops

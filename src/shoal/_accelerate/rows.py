@@ -13,7 +13,7 @@ from jax.extend.core import Primitive
 
 from shoal._accelerate.splitting import cholesky_factor, lu_factors
 from shoal._accelerate.uses import Use
-from shoal._ops.primitive import Arrays
+from shoal._primitive.primitive import Arrays
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg._cholesky_fallbacks import cholesky_sweeps

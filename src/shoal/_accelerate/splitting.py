@@ -14,8 +14,8 @@ from jax import Array, lax
 
 from _shoal_jax_plugin import _native
 from shoal._accelerate.uses import Use
-from shoal._ops import Operation
-from shoal._ops.primitive import Arrays
+from shoal._primitive import Operation
+from shoal._primitive.primitive import Arrays
 from shoal.linalg import _cholesky_operations as cholesky_ops
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg import _orthogonal_operations as orthogonal_ops

@@ -1,6 +1,6 @@
 """Batched linear algebra with the arguments and results of JAX's functions of the same names."""
 
-from shoal._ops import checks as _checks
+from shoal._primitive import checks as _checks
 from shoal.linalg import _cholesky_derivatives, _lu_derivatives, _orthogonal_derivatives
 from shoal.linalg._cholesky import cho_factor, cho_solve, cholesky, solve_triangular
 from shoal.linalg._hermitian_function import hermitian_function

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from shoal._ops import Operation, Signature
+from shoal._primitive import Operation, Signature
 from shoal.linalg import _lu_operations as ops
 from shoal.linalg._matrices import (
     divided,

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from shoal._ops import Operation, Signature
-from shoal._ops.sharding import unbroadcast
+from shoal._primitive import Operation, Signature
+from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._lu_fallbacks import checked_pivots, take_rows
 from shoal.linalg._lu_operations import pivots_to_permutation
 from shoal.linalg._matrices import indices_like

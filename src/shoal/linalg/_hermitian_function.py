@@ -19,8 +19,8 @@ from jax import Array
 from jax.interpreters import ad
 from jax.typing import ArrayLike
 
-from shoal._ops import Operation, Signature
-from shoal._ops.sharding import unbroadcast
+from shoal._primitive import Operation, Signature
+from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg import _orthogonal_operations as ops
 from shoal.linalg._divided_differences import divided_differences

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from shoal._ops import Operation, Signature
+from shoal._primitive import Operation, Signature
 from shoal.linalg._matrices import Source, hermitian
 
 # From here XLA transposes in tiles, which it does fuse.

@@ -12,7 +12,7 @@ import numpy as np
 
 from _shoal_jax_plugin import _native
 from shoal._installation import GPU_RUNTIMES, local_gpus, local_ordinals
-from shoal._ops import Kernel, Operation, Signature, Workload
+from shoal._primitive import Kernel, Operation, Signature, Workload
 from shoal.linalg._matrices import extents
 
 # As the native library takes it: operation, type, shape, batch and right-hand sides.

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from shoal._ops.routing import is_standing_in
+from shoal._primitive.routing import is_standing_in
 from shoal.linalg._eigenpairs import find_eigenpairs
 from shoal.linalg._matrices import (
     adjoint,

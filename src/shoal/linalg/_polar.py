@@ -16,8 +16,8 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from shoal._ops import Formula, Operation, Signature
-from shoal._ops.sharding import unbroadcast
+from shoal._primitive import Formula, Operation, Signature
+from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg import _lu_operations as lu_ops
 from shoal.linalg import _orthogonal_operations as ops

@@ -15,9 +15,9 @@ import numpy as np
 from jax import lax
 from jax.interpreters import ad
 
-from shoal._ops import Formula, Signature
-from shoal._ops.primitive import broadcast_batch
-from shoal._ops.sharding import unbroadcast
+from shoal._primitive import Formula, Signature
+from shoal._primitive.primitive import broadcast_batch
+from shoal._primitive.sharding import unbroadcast
 
 _LARGEST_SMALL_SIZE = 32
 

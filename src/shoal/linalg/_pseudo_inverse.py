@@ -13,8 +13,8 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from shoal._ops import Operation, Signature
-from shoal._ops.sharding import unbroadcast
+from shoal._primitive import Operation, Signature
+from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._matrices import adjoint, divided, reciprocal_or_zero, scale_of
 from shoal.linalg._product import product
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents, residual

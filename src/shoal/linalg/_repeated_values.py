@@ -15,8 +15,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from shoal._ops import Operation, Signature
-from shoal._ops.sharding import unbroadcast
+from shoal._primitive import Operation, Signature
+from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 

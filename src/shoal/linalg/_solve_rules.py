@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax.interpreters import ad
 
 from _shoal_jax_plugin import _native
-from shoal._ops import Operation
-from shoal._ops.sharding import unbroadcast
+from shoal._primitive import Operation
+from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._matrices import transposed
 from shoal.linalg._operations import has_kernel
 from shoal.linalg._product import product

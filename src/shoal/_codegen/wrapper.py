@@ -1,0 +1,68 @@
+"""The part of the C++ around a user's function that every form shares."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from shoal._codegen.attributes import encode
+from shoal._codegen.dtypes import SPELLINGS
+from shoal._codegen.instance import ArrayType, Instance
+from shoal._codegen.source import header_name
+
+USERS_SOURCE = f'#include "{header_name(0)}"'
+# So that functions need no `__device__`, which NVRTC has an option for.
+USERS_SOURCE_ON_GPU = f"""#ifdef __HIP__
+#pragma clang force_cuda_host_device begin
+#endif
+{USERS_SOURCE}
+#ifdef __HIP__
+#pragma clang force_cuda_host_device end
+#endif"""
+
+
+def item_type(array: ArrayType) -> str:
+    extents = "".join(f"[{size}]" for size in array.core)
+    return f"{'' if array.is_result else 'const '}{SPELLINGS[array.dtype.name].cpp}{extents}"
+
+
+def attribute_type(value: np.generic | str) -> str:
+    return "const char*" if isinstance(value, str) else SPELLINGS[value.dtype.name].cpp
+
+
+def preamble(instance: Instance) -> str:
+    """Defines `ShoalCall`. Attributes are laid out here, and their values come with each call."""
+    for array in instance.arrays:
+        if 0 in array.core:
+            raise ValueError(
+                f"{instance.name}: C++ has no empty arrays, got an item of shape {array.core}"
+            )
+    fields = [
+        f"char value{i}[{len(encode(x))}];"
+        if isinstance(x, str)
+        else f"{attribute_type(x)} value{i};"
+        for i, x in enumerate(instance.native_attributes.values())
+    ]
+    members = " ".join(f"alignas(8) {field}" for field in fields)
+    rank = len(instance.batch) if instance.needs_strides else 1
+    return f"""#include "shoal/launch/op_call.h"
+#include "shoal/core/prelude.h"
+struct ShoalAttributes {{ {members} shoal::Int64 end; }};
+using ShoalCall = shoal::op::Call<{len(instance.arrays)}, {rank}, ShoalAttributes>;
+"""
+
+
+def batch(instance: Instance, index: int) -> str:
+    """A `shoal::Batch`, from the `ShoalCall` named `shoal_call`."""
+    array = instance.arrays[index]
+    sharing = f"shoal::op::Sharing::{array.sharing.value}"
+    return f"shoal_call.batch<{item_type(array)}, {sharing}>({index})"
+
+
+def invocation(instance: Instance, function: str, arrays: Sequence[str]) -> str:
+    attributes = [f"shoal_call.attributes.value{i}" for i in range(len(instance.attributes))]
+    return f"::{function}({', '.join([*arrays, *attributes])});"
+
+
+def entry_name(instance: Instance) -> str:
+    """Profilers show it."""
+    return f"shoal_op_{instance.name}"

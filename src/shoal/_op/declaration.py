@@ -1,0 +1,140 @@
+"""What an operation takes and returns, and the checks of a call against that."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from shoal._codegen.attributes import Attributes
+from shoal._codegen.dtypes import DType, as_dtype, is_inexact, keeps_kind, real_part_of
+from shoal._codegen.source import require_identifier
+from shoal._primitive.signature import Shape, Signature
+
+_REAL = "real"
+
+
+class Declaration:
+    def __init__(
+        self, name: str, signature: str, dtypes: Sequence[Any], attributes: Mapping[str, Any]
+    ) -> None:
+        self.name = require_identifier("an operation's name", name)
+        if not isinstance(signature, str):
+            raise TypeError(f"{name}: the signature must be a string, got {signature!r}")
+        self.text = signature
+        self.attributes = Attributes(name, attributes)
+        try:
+            self.signature = Signature.parse(signature)
+            self.dtypes = list(
+                map(as_dtype, dtypes if isinstance(dtypes, list | tuple) else [dtypes])
+            )
+            self._check_signature()
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+
+    def generic_dtype(self, dtypes: Sequence[DType]) -> DType | None:
+        """T, from the types of operands that have been prepared."""
+        pairs = zip(dtypes, self.signature.types, strict=False)
+        return next((dtype for dtype, word in pairs if word is None), None)
+
+    def array_dtypes(self, generic: DType | None) -> list[DType]:
+        """Those of the operands, then of the results."""
+
+        def resolve(word: str | None) -> DType:
+            if generic is not None and word in (None, _REAL):
+                return real_part_of(generic) if word else generic
+            return as_dtype(word)
+
+        return list(map(resolve, self.signature.types))
+
+    def result_dtypes(self, *dtypes: DType, **_: object) -> list[DType]:
+        return self.array_dtypes(self.generic_dtype(dtypes))[len(dtypes) :]
+
+    def sizes(self, shapes: Sequence[Shape], attributes: Mapping[str, Any]) -> dict[str, Any]:
+        """Of every named dimension."""
+        names = {x for core in self.signature.results for x in core if isinstance(x, str)}
+        given = {name: int(attributes[name]) for name in sorted(names & attributes.keys())}
+        return given | self.signature.sizes(shapes)
+
+    def require_arrays(self, operands: Sequence[object]) -> None:
+        if len(operands) != len(self.signature.operands):
+            raise TypeError(
+                f"{self.name} takes {len(self.signature.operands)} operands, as in {self.text}, "
+                f"got {len(operands)}. Attributes go by keyword."
+            )
+        for operand in operands:
+            if not isinstance(operand, jax.Array | np.ndarray | np.generic | int | float | complex):
+                raise TypeError(
+                    f"{self.name} needs arrays, got {type(operand).__name__}. "
+                    "Convert it with jnp.asarray."
+                )
+
+    def prepare(self, operands: Sequence[Any], attributes: Mapping[str, Any]) -> list[jax.Array]:
+        """Checks the shapes, and converts the types."""
+        arrays = list(map(jnp.asarray, operands))
+        self._check_shapes([x.shape for x in arrays], attributes)
+        dtypes = self.array_dtypes(self._choose_generic_dtype(arrays))
+        for dtype in dtypes:
+            if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+                raise TypeError(f"{self.name} uses {dtype}, which needs jax_enable_x64")
+        typed = zip(arrays, self.signature.types, dtypes, strict=False)
+        for index, (x, word, dtype) in enumerate(typed):
+            is_exact = keeps_kind(x.dtype, dtype) if x.weak_type else np.can_cast(x.dtype, dtype)
+            if word is not None and not is_exact:
+                raise TypeError(f"{self.name} needs {dtype} for operand {index}, got {x.dtype}")
+        return [x.astype(dtype) for x, dtype in zip(arrays, dtypes, strict=False)]
+
+    def _check_signature(self) -> None:
+        signature = self.signature
+        if not self.dtypes:
+            raise ValueError("dtypes needs at least one type")
+        for word in set(signature.types) - {None, _REAL}:
+            as_dtype(word)
+        if None not in signature.types[: len(signature.operands)] and {None, _REAL} & {
+            *signature.types
+        }:
+            raise ValueError(f"{self.text} has no operand of the generic type, which it uses")
+        known = {x for core in signature.operands for x in core}
+        for name in [x for core in signature.results for x in core if isinstance(x, str)]:
+            if name not in known and self.attributes.types.get(name) is not int:
+                raise ValueError(
+                    f"no operand of {self.text} has the dimension {name}. "
+                    f'Give its size as an attribute: attributes={{"{name}": int}}.'
+                )
+
+    def _choose_generic_dtype(self, arrays: Sequence[jax.Array]) -> DType | None:
+        generic = [x for x, word in zip(arrays, self.signature.types, strict=False) if word is None]
+        if not generic:
+            return None
+        found = dtype = jnp.result_type(*generic)
+        if all(x.weak_type for x in generic) and dtype not in self.dtypes:
+            dtype = next((x for x in self.dtypes if keeps_kind(found, x)), found)
+        elif not is_inexact(dtype) and dtype not in self.dtypes:
+            dtype = np.dtype(np.float64 if dtype.itemsize == 8 else np.float32)
+        if dtype not in self.dtypes:
+            names = ", ".join(each.name for each in self.dtypes)
+            raise TypeError(f"{self.name} is declared for {names}, got {found}")
+        return dtype
+
+    def _check_shapes(self, shapes: Sequence[Shape], attributes: Mapping[str, Any]) -> None:
+        def mismatch(reason: str) -> ValueError:
+            listed = " and ".join(map(str, shapes))
+            return ValueError(f"{self.name} needs {self.text}, got shapes {listed}: {reason}")
+
+        sizes: dict[str | int, Any] = {}
+        for index, (shape, core) in enumerate(zip(shapes, self.signature.operands, strict=True)):
+            if len(shape) < len(core):
+                raise mismatch(f"operand {index} has too few dimensions")
+            for name, size in zip(core, shape[len(shape) - len(core) :], strict=True):
+                if isinstance(name, int) and size != name:
+                    raise mismatch(f"operand {index} has {size} in place of {name}")
+                if sizes.setdefault(name, size) != size:
+                    raise mismatch(f"{name} is both {sizes[name]} and {size}")
+        try:
+            jnp.broadcast_shapes(*self.signature.batches(shapes))
+        except ValueError:
+            raise mismatch("the batch dimensions do not broadcast") from None
+        for name, size in self.sizes(shapes, attributes).items():
+            if name not in sizes and size < 0:
+                raise ValueError(f"{self.name}: the attribute {name} is a size, got {size}")

@@ -1,0 +1,121 @@
+"""The public face of a user's operation."""
+
+import operator
+import os
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+import jax
+
+from shoal._codegen.attributes import Values
+from shoal._codegen.source import PathLike
+from shoal._op.declaration import Declaration
+from shoal._op.derivatives import Rule, Rules, differentiate
+from shoal._op.primitive import KernelPrimitive
+from shoal.kernels._cpp import Cpp
+from shoal.kernels._kernel import Kernel
+
+
+class Op:
+    """A JAX operation that runs a kernel on each item of a batch.
+
+    Call it with the operands, and the attributes by keyword. It returns an array, or a tuple of
+    them. Batch dimensions come first, and broadcast.
+
+    Args:
+        name: A C++ identifier. It is the default name of the kernels' functions.
+        signature: The dimensions of one item of each array, such as "(n,n),(n)->(n)". An array has
+            the generic type, unless another stands before it, as in "int32(n)" or "real()".
+        kernels: From `shoal.kernels`. Source code or a `Path` stands for `Cpp`. Each platform uses
+            the first that runs on it, or else a `NumPy` function.
+        dtypes: What the generic type may be.
+        attributes: By name, the type or the default of each.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        *kernels: Kernel | str | PathLike,
+        dtypes: Sequence[Any] = ("float32", "float64"),
+        attributes: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._declaration = Declaration(name, signature, dtypes, attributes or {})
+        forms = [Cpp(x) if isinstance(x, str | os.PathLike) else x for x in kernels]
+        if not forms or not all(isinstance(x, Kernel) for x in forms):
+            raise TypeError(
+                f"{name} needs kernels: C++ source, a Path, or those of shoal.kernels. "
+                f"It got {', '.join(type(x).__name__ for x in kernels) or 'none'}."
+            )
+        self._primitive = KernelPrimitive(self._declaration, forms)
+        self._primitive.define_jvp(self._refuse_derivative)
+        self._rules: Rules | None = None
+        self.__name__ = name
+        self._apply_compiled = jax.jit(self._apply, static_argnums=(0, 1))
+
+    def __repr__(self) -> str:
+        return f"<shoal.Op {self.__name__} {self._declaration.text}>"
+
+    def __call__(self, /, *operands: Any, **attributes: Any) -> Any:
+        self._declaration.require_arrays(operands)
+        values = self._declaration.attributes.bind(attributes)
+        # An eager call takes jit's fast path. A traced one stays out of jit's caches, which would
+        # keep derivative rules that have since been replaced.
+        is_traced = any(isinstance(x, jax.core.Tracer) for x in operands)
+        apply: Callable[..., Any] = self._apply if is_traced else self._apply_compiled
+        return apply(values, self._revision(), *operands)
+
+    def define_derivatives(
+        self,
+        *,
+        jvp: Rule | None = None,
+        backward: Rule | None = None,
+        forward: Rule | None = None,
+        keep: Sequence[int] | None = None,
+    ) -> None:
+        """Makes the operation differentiable. A rule is an `Op`, or a JAX function of one item.
+
+        Rules take the attributes by keyword. Only floating-point arrays have tangents and
+        cotangents. If just one direction is given, in JAX, the other is its transpose.
+
+        Args:
+            jvp: From what was saved and the operands' tangents, the results' tangents.
+            backward: From what was saved and the results' cotangents, the operands' cotangents.
+            forward: Runs in place of the operation, and returns residuals after its results.
+            keep: The operands that are saved, by position; by default all. The residuals follow.
+        """
+        name, count = self.__name__, len(self._declaration.signature.operands)
+        if jvp is None and backward is None:
+            raise TypeError(f"{name}.define_derivatives needs jvp, backward or both")
+        kept = range(count) if keep is None else list(map(operator.index, keep))
+        if not all(0 <= index < count for index in kept):
+            raise ValueError(f"{name} has operands 0 to {count - 1}, got keep={keep}")
+        rules = map(self._as_rule, (forward, jvp, backward))
+        self._rules = Rules(name, *rules, kept)  # type: ignore[call-arg, arg-type]
+        self._primitive.define_jvp(partial(differentiate, self._primitive, self._rules))
+
+    def _revision(self) -> Hashable:
+        return tuple(kernel._revision() for kernel in self._primitive.kernels)
+
+    def _apply(self, values: Values, revision: Hashable, *operands: Any) -> Any:
+        arrays = self._declaration.prepare(operands, values)
+        results = self._primitive(*arrays, attributes=values, revision=revision)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def _as_rule(self, rule: Rule | None) -> Rule | None:
+        if rule is not None and not callable(rule):
+            raise TypeError(f"a rule of {self.__name__} must be an Op or a function, got {rule!r}")
+        if not isinstance(rule, Op):
+            return rule
+        declared = rule._declaration.attributes.types
+        return lambda *arrays, **values: rule(
+            *arrays, **{name: x for name, x in values.items() if name in declared}
+        )
+
+    def _refuse_derivative(self, *_: object, **__: object) -> NoReturn:
+        name = self.__name__
+        raise NotImplementedError(
+            f"{name} has no derivative. Call {name}.define_derivatives with backward=... for "
+            "reverse mode, jvp=... for forward mode, or both."
+        )

@@ -1,0 +1,57 @@
+"""What `checkify` finds in an operation.
+
+JAX has no public way to add a rule. Where one of these names has moved, it finds nothing.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+
+from shoal import _compat
+from shoal._primitive.operation import Operation
+from shoal._primitive.primitive import Arrays
+
+_NAMES = [
+    f"jax._src.checkify:{name}"
+    for name in ("error_checks", "nan_error_check", "checkify_jaxpr", "user_checks")
+]
+_FOUND = [_compat.find(name) for name in _NAMES]
+_rules, _check_for_nan, _check_program, _USER_CHECKS = _FOUND
+
+HOLDING = {name: found is not None for name, found in zip(_NAMES, _FOUND, strict=True)}
+"""Whether each name is as expected."""
+
+
+def define_checks() -> None:
+    for operation in Operation.instances():
+        define_check(operation)
+
+
+def define_check(operation: Operation, in_jax: Callable[..., Arrays] | None = None) -> None:
+    """A NaN among the results is an error, unless the caller has asked for the status.
+
+    A kernel that stands in for JAX's solver must have that solver's errors and no others. `in_jax`
+    is the solver, for the operation's arguments. Without it, JAX's has no errors.
+    """
+    if all(HOLDING.values()):
+        _rules[operation.primitive] = partial(_check, operation, in_jax)
+
+
+def _check(
+    operation: Operation,
+    in_jax: Callable[..., Arrays] | None,
+    *arguments: Any,
+    stands_in: bool,
+    **params: Any,
+) -> Any:
+    count = len(operation.signature.operands)
+    # Rules take a context first from JAX 0.11.
+    (*context, error, enabled), operands = arguments[:-count], arguments[-count:]
+    if stands_in and in_jax and enabled - _USER_CHECKS:
+        program = jax.make_jaxpr(partial(in_jax, **params))(*operands)
+        return _check_program(*context, program, enabled, error, *operands)
+    if params.get("status") or (stands_in and operation.kernel):
+        return error, operation(*operands, stands_in=stands_in, **params)
+    return _check_for_nan(operation.primitive, *arguments, stands_in=stands_in, **params)
