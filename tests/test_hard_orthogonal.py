@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from shoal import linalg
-from shoal.linalg import _eigenpairs, _orthogonal_fallbacks, _reflectors
+from shoal.linalg import _eigenpairs, _eigh, _qr, _reflectors
 from support import orthogonal
 from support.backends import DefaultDevice
 from support.functions import assert_close
@@ -82,12 +82,12 @@ def test_bad_reflectors_from_jax_are_mended(shape, dtype, monkeypatch):
         return _reflectors.mended(a, (turned.mT, taus.at[:, 0].add(faults)))
 
     def qr(a, full):
-        return map(np.asarray, jax.jit(lambda a: _orthogonal_fallbacks.qr(a, full=full))(a))
+        return map(np.asarray, jax.jit(lambda a: _qr.qr_p.fallback(a, full=full))(a))
 
     a = orthogonal.families(shape, dtype, copies=3)
     faults = np.resize([0, np.nan, 500 * np.finfo(dtype).eps], len(a)).astype(dtype)
     expected = [x[:3] for x in qr(a, True)]
-    monkeypatch.setattr(_orthogonal_fallbacks, "find_reflectors", spoiled)
+    monkeypatch.setattr(_qr, "find_reflectors", spoiled)
     orthogonal.check_qr(SimpleNamespace(qr=qr), a, full=True)
     assert_close([x[:3] for x in qr(a, True)], expected, 100 * np.finfo(dtype).eps)
 
@@ -100,13 +100,11 @@ def test_bad_eigenpairs_from_jax_are_mended(n, dtype, monkeypatch):
         return _eigenpairs.mended(a, (w + faults[:, :1].real, v + faults[:, 1:, None]))
 
     def eigh(a, source):
-        return [
-            *map(np.asarray, jax.jit(lambda a: _orthogonal_fallbacks.eigh(a, source=source))(a))
-        ]
+        return [*map(np.asarray, jax.jit(lambda a: _eigh.eigh_p.fallback(a, source=source))(a))]
 
     a, error = orthogonal.families((n, n), dtype, copies=4), 30 * n**2 * np.finfo(dtype).eps
     faults = np.resize([[0, 0], [np.nan, 0], [error, 0], [0, error]], (len(a), 2)).astype(dtype)
-    monkeypatch.setattr(_orthogonal_fallbacks, "find_eigenpairs", spoiled)
+    monkeypatch.setattr(_eigh, "find_eigenpairs", spoiled)
     orthogonal.check_eigh(SimpleNamespace(eigh=eigh, eigvalsh=lambda *x: eigh(*x)[0]), a)
 
     monkeypatch.setattr(_eigenpairs, "_decompose_mixed", lambda a: (a[:, 0].real + 9, a))

@@ -17,7 +17,9 @@ import pytest
 import shoal
 from _shoal_jax_plugin import _native
 from shoal import _cli, linalg
-from shoal.linalg import _lu_operations, _orthogonal_operations
+from shoal.linalg._adjugate import adjugate_p
+from shoal.linalg._pivots import pivots_to_permutation_p
+from shoal.linalg._qr import apply_reflectors_p, qr_reflectors_p
 from support.functions import assert_close
 from support.matrices import positive_definite
 from support.processes import ROOT
@@ -107,19 +109,19 @@ def test_nothing_else_looks_public(module):
 def call_every_target(a, b):
     """The stored programs are exports of this, so it must keep its meaning."""
     lu, pivots, status = linalg.lu_factor(a, return_info=True)
-    reflectors = _orthogonal_operations.qr_reflectors(b)
+    reflectors = qr_reflectors_p(b)
     small = a[:, :3, :3]
     return [
         *(lu, pivots, status, linalg.inv(a), linalg.det(small), *linalg.slogdet(a)),
         *(linalg.lu_solve((lu, pivots), b, trans) for trans in range(3)),
         *(linalg.solve(a, b), linalg.solve(a, b, assume_a="pos")),
-        *_lu_operations.adjugate(small),
-        *_lu_operations.pivots_to_permutation(pivots),
+        *adjugate_p(small),
+        *pivots_to_permutation_p(pivots),
         *(linalg.cholesky(a), linalg.cholesky(a, upper=True, symmetrize_input=False)),
         *(linalg.cho_solve((a, lower), b) for lower in (False, True)),
         *(linalg.solve_triangular(a, b, trans, trans == 1, trans == 2) for trans in range(3)),
         *(*linalg.qr(b), *linalg.qr(b, "complete"), linalg.qr(a, "r"), *reflectors),
-        *_orthogonal_operations.apply_reflectors(*reflectors, b, adjoint=True),
+        *apply_reflectors_p(*reflectors, b, adjoint=True),
         *(*linalg.eigh(a), linalg.eigvalsh(a, "U", symmetrize_input=False)),
         *(*linalg.svd(b), *linalg.svd(b, False), linalg.svdvals(a)),
     ]

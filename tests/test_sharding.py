@@ -10,7 +10,7 @@ from jax.sharding import AxisType
 from jax.sharding import PartitionSpec as P
 
 from shoal import linalg
-from shoal.linalg import _lu_operations
+from shoal.linalg._inverse import inv_p
 from support.functions import assert_close, both_routes, every_function, every_solver, gradient
 from support.matrices import well_conditioned
 from support.meshes import assert_sharded, both_axis_types, make_mesh, place, run_without_gathering
@@ -107,8 +107,8 @@ def test_shard_map_with_one_varying_operand(n):
 @both_axis_types
 def test_workspace_is_split_with_the_batch(axis_type, monkeypatch):
     """A CPU's kernels ignore the workspace that they get here."""
-    kernel = replace(_lu_operations.inv.kernel, workspace_bytes=lambda *_: 1000)
-    monkeypatch.setattr(_lu_operations.inv, "kernel", kernel)
+    kernel = replace(inv_p.kernel, workspace_bytes=lambda *_: 1000)
+    monkeypatch.setattr(inv_p, "kernel", kernel)
     mesh, a = make_mesh(axis_type), well_conditioned((8, 37, 37), "float64")
     with jax.set_mesh(mesh):
         placed = place(mesh, [a], "x")

@@ -191,6 +191,6 @@ def test_a_fault_in_a_substitute_is_not_hidden(monkeypatch):
     def fail(*_, **__):
         raise ValueError("a fault")
 
-    monkeypatch.setattr(functions.lu_ops, "inv", fail)
+    monkeypatch.setattr(functions, "inv_p", fail)
     with shoal.accelerated(), pytest.raises(ValueError, match="a fault"):
         jax.eval_shape(jnp.linalg.inv, np.ones((7, 11, 11)))

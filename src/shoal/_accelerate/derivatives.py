@@ -14,11 +14,12 @@ from jax.interpreters import ad
 from jax.lax.linalg import eigh_p, qr_p, svd_p
 
 from shoal._primitive.routing import standing_in
-from shoal.linalg import _orthogonal_derivatives as rules
 from shoal.linalg._arguments import DTYPES
+from shoal.linalg._eigh import eigh_tangents
 from shoal.linalg._matrices import Source, hermitian
 from shoal.linalg._operations import has_kernel
 from shoal.linalg._solve_rules import Arrays, Tangents
+from shoal.linalg._svd import singular_value_tangents, svd_tangents
 
 _Rule = Callable[..., Any]
 
@@ -48,7 +49,7 @@ def _eigh_jvp(jaxs: _Rule, primals: Arrays, tangents: Tangents, **params: Any) -
     if not (_is_covered(a, params) and params["sort_eigenvalues"]):
         return jaxs(primals, tangents, **params)
     v, w = eigh_p.bind(hermitian(a, Source.MEAN), **params)  # as in JAX's rule
-    return [v, w], rules.eigh_tangents([w, v], d_a, None)[::-1]
+    return [v, w], eigh_tangents([w, v], d_a, None)[::-1]
 
 
 def _svd_jvp(jaxs: _Rule, primals: Arrays, tangents: Tangents, **params: Any) -> Any:
@@ -59,8 +60,8 @@ def _svd_jvp(jaxs: _Rule, primals: Arrays, tangents: Tangents, **params: Any) ->
         return jaxs(primals, tangents, **params)
     s, u, vh = svd_p.bind(a, **params | {"full_matrices": False, "compute_uv": True})
     if not has_vectors:
-        return [s], [rules.singular_value_tangents([u, s, vh], d_a)]
-    d_u, d_s, d_vh = rules.svd_tangents([u, s, vh], d_a, _own_components)
+        return [s], [singular_value_tangents([u, s, vh], d_a)]
+    d_u, d_s, d_vh = svd_tangents([u, s, vh], d_a, _own_components)
     return [s, u, vh], [d_s, d_u, d_vh]
 
 

@@ -21,15 +21,17 @@ from shoal._accelerate.coverage import DeclinedError, require
 from shoal._accelerate.redirect import can_redirect, redirect
 from shoal._primitive.routing import standing_in
 from shoal.linalg import _arguments as check
-from shoal.linalg import _cholesky_operations as cholesky_ops
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg import _orthogonal_operations as orthogonal_ops
-from shoal.linalg._cholesky import source_of
+from shoal.linalg._cholesky import cho_solve_p, cholesky_p, solve_pos_p, source_of
+from shoal.linalg._determinant import det_p, slogdet_p
+from shoal.linalg._eigh import eigh_p, eigvalsh_p
+from shoal.linalg._inverse import inv_p
 from shoal.linalg._lstsq import as_in_numpy, least_squares
-from shoal.linalg._lu import solve_with_factors
+from shoal.linalg._lu import lu_factor_p, solve_p, solve_with_factors
 from shoal.linalg._matrices import Source
 from shoal.linalg._operations import has_kernel
 from shoal.linalg._polar import polar_factors
+from shoal.linalg._qr import qr_triangle_p
+from shoal.linalg._triangular import solve_triangular_p
 
 # From JAX 0.12 the public `qr` warns in its caller's name, which a frame of Shoal's would take.
 _QR_BODY = "jax._src.numpy.linalg:_qr"
@@ -73,28 +75,28 @@ def _choose(
 
 
 def _solve(a: Any, b: Any) -> Array:
-    solver = partial(lu_ops.solve, trans=0, status=False)
+    solver = partial(solve_p, trans=0, status=False)
     return check.solve_by("solve", solver, *coverage.system(a, b))[0]
 
 
 def _inv(a: Any) -> Array:
-    return lu_ops.inv(coverage.square(a), status=False)[0]
+    return inv_p(coverage.square(a), status=False)[0]
 
 
 def _det(a: Any) -> Array:
     a = coverage.square(a)
     require(a.shape[-1] > 3)  # XLA fuses JAX's closed forms with their neighbours.
-    return lu_ops.det(a)[0]
+    return det_p(a)[0]
 
 
 def _slogdet(a: Any, method: str | None) -> _compat.SlogdetResult:
     a = coverage.square(a)
     require(method in (None, "lu") and a.shape[-1] > 2)  # as for det
-    return _compat.SlogdetResult(*lu_ops.slogdet(a))
+    return _compat.SlogdetResult(*slogdet_p(a))
 
 
 def _lu_factor(a: Any, overwrite_a: bool, check_finite: bool) -> tuple[Array, ...]:
-    return tuple(lu_ops.lu_factor(coverage.square(a), status=False))
+    return tuple(lu_factor_p(coverage.square(a), status=False))
 
 
 def _lu_solve(lu_and_piv: Any, b: Any, trans: int, overwrite_b: bool, check_finite: bool) -> Array:
@@ -107,7 +109,7 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: int, overwrite_b: bool, check_fini
 
 
 def _factor(a: Any, source: Source, upper: bool) -> Array:
-    return cholesky_ops.cholesky(
+    return cholesky_p(
         coverage.square(a),
         source=int(source),
         upper=bool(upper),
@@ -125,7 +127,7 @@ def _scipy_cholesky(a: Any, lower: bool) -> Array:
 
 
 def _cho_solve(c: Any, b: Any, lower: bool) -> Array:
-    solver = partial(cholesky_ops.cho_solve, upper=not lower)
+    solver = partial(cho_solve_p, upper=not lower)
     return check.solve_by("cho_solve", solver, *coverage.scipy_system(c, b))[0]
 
 
@@ -134,7 +136,7 @@ def _scipy_solve(a: Any, b: Any, assume_a: str, lower: bool) -> Array:
     a, b = coverage.arrays(a, b)
     require(b.ndim <= a.ndim and b.shape[: a.ndim - 1] == a.shape[:-1])
     a, columns = coverage.system(a, b if b.ndim == a.ndim else b[..., None])
-    solver = partial(cholesky_ops.solve_pos, source=int(source_of(not lower)), status=False)
+    solver = partial(solve_pos_p, source=int(source_of(not lower)), status=False)
     (x,) = solver(a, columns)
     return x if b.ndim == a.ndim else x[..., 0]
 
@@ -142,7 +144,7 @@ def _scipy_solve(a: Any, b: Any, assume_a: str, lower: bool) -> Array:
 def _solve_triangular(a: Any, b: Any, trans: Any, lower: bool, unit_diagonal: bool) -> Array:
     require(isinstance(trans, int | np.integer | str) and trans in (0, 1, 2, "N", "T", "C"))
     solver = partial(
-        cholesky_ops.solve_triangular,
+        solve_triangular_p,
         upper=not lower,
         trans=check.as_trans("solve_triangular", trans),
         unit_diagonal=bool(unit_diagonal),
@@ -153,17 +155,17 @@ def _solve_triangular(a: Any, b: Any, trans: Any, lower: bool, unit_diagonal: bo
 
 def _qr(a: Any, mode: str) -> Array:
     require(mode == "r")  # JAX's primitive, which serves the other modes, would make Q too.
-    return orthogonal_ops.qr_triangle(coverage.matrices(a))[0]
+    return qr_triangle_p(coverage.matrices(a))[0]
 
 
 def _eigh(a: Any, UPLO: str | None, symmetrize_input: bool) -> _compat.EighResult:
     require(UPLO in (None, "L", "U") and symmetrize_input)
-    return _compat.EighResult(*orthogonal_ops.eigh(coverage.square(a), source=int(Source.MEAN)))
+    return _compat.EighResult(*eigh_p(coverage.square(a), source=int(Source.MEAN)))
 
 
 def _eigvalsh(a: Any, UPLO: str | None, symmetrize_input: bool) -> Array:
     require(UPLO in (None, "L", "U") and symmetrize_input)
-    return orthogonal_ops.eigvalsh(coverage.square(a), source=int(Source.MEAN))[0]
+    return eigvalsh_p(coverage.square(a), source=int(Source.MEAN))[0]
 
 
 def _polar(a: Any, side: str, method: str, eps: Any, max_iterations: Any) -> tuple[Array, Array]:

@@ -15,9 +15,11 @@ from jax import Array
 from shoal import _compat
 from shoal._primitive import Operation, checks
 from shoal._primitive.primitive import Arrays, broadcast_batch
-from shoal.linalg import _cholesky_operations as cholesky_ops
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg import _orthogonal_operations as orthogonal_ops
+from shoal.linalg._cholesky import cholesky_p, solve_pos_p
+from shoal.linalg._determinant import det_p, slogdet_p
+from shoal.linalg._eigh import eigh_p, eigvalsh_p
+from shoal.linalg._inverse import inv_p
+from shoal.linalg._lu import solve_p
 from shoal.linalg._matrices import Source, adjoint, oriented
 
 _JET_RULES = "jax.experimental.jet:jet_rules"
@@ -91,14 +93,14 @@ def _solve_pos(original: Any, a: Array, b: Array, *, source: int, **_: object) -
 # The functions in which `checkify` can find an error, and how each does an operation's work.
 _CHECKED: dict[str, tuple[Operation, Callable[..., Arrays]]] = {
     "jax.numpy.linalg:solve": (
-        lu_ops.solve,
+        solve_p,
         lambda f, a, b, trans, **_: [f(oriented(a, trans), b)],
     ),
-    "jax.numpy.linalg:inv": (lu_ops.inv, lambda f, a, **_: [f(a)]),
-    "jax.numpy.linalg:det": (lu_ops.det, lambda f, a: [f(a)]),
-    "jax.numpy.linalg:slogdet": (lu_ops.slogdet, lambda f, a: f(a)),
-    "jax.numpy.linalg:cholesky": (cholesky_ops.cholesky, _cholesky),
-    "jax.numpy.linalg:eigh": (orthogonal_ops.eigh, lambda f, a, **_: f(a)),
-    "jax.numpy.linalg:eigvalsh": (orthogonal_ops.eigvalsh, lambda f, a, **_: [f(a)]),
-    _compat.SCIPY_SOLVE: (cholesky_ops.solve_pos, _solve_pos),
+    "jax.numpy.linalg:inv": (inv_p, lambda f, a, **_: [f(a)]),
+    "jax.numpy.linalg:det": (det_p, lambda f, a: [f(a)]),
+    "jax.numpy.linalg:slogdet": (slogdet_p, lambda f, a: f(a)),
+    "jax.numpy.linalg:cholesky": (cholesky_p, _cholesky),
+    "jax.numpy.linalg:eigh": (eigh_p, lambda f, a, **_: f(a)),
+    "jax.numpy.linalg:eigvalsh": (eigvalsh_p, lambda f, a, **_: [f(a)]),
+    _compat.SCIPY_SOLVE: (solve_pos_p, _solve_pos),
 }

@@ -14,11 +14,15 @@ from shoal import _compat
 from shoal._installation import GPU_RUNTIMES
 from shoal._primitive import Operation, routing
 from shoal._primitive.signature import Shape
-from shoal.linalg import _cholesky_operations as cholesky_ops
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg import _orthogonal_operations as orthogonal_ops
 from shoal.linalg._arguments import DTYPES
-from shoal.linalg._matrices import Source, Trans, adjoint, extend_pivots, transposed
+from shoal.linalg._cholesky import cholesky_p
+from shoal.linalg._eigh import eigh_p
+from shoal.linalg._lu import lu_factor_p
+from shoal.linalg._matrices import Source, Trans, adjoint, transposed
+from shoal.linalg._pivots import extend_pivots, pivots_to_permutation_p
+from shoal.linalg._qr import apply_reflectors_p, qr_p, qr_reflectors_p
+from shoal.linalg._svd import svd_p, svdvals_p
+from shoal.linalg._triangular import solve_triangular_p
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,12 @@ class _Translation:
 
 
 def _lu(a: Array) -> list[Array]:
-    lu, pivots = lu_ops.lu_factor(a, status=False)
+    lu, pivots = lu_factor_p(a, status=False)
     return [lu, pivots, *_permutation(pivots, permutation_size=a.shape[-2])]
 
 
 def _permutation(pivots: Array, *, permutation_size: int) -> Sequence[Array]:
-    return lu_ops.pivots_to_permutation(extend_pivots(pivots, permutation_size))
+    return pivots_to_permutation_p(extend_pivots(pivots, permutation_size))
 
 
 def _triangular_solve(
@@ -53,7 +57,7 @@ def _triangular_solve(
 ) -> Sequence[Array]:
     plain = Trans.CONJUGATE if conjugate_a else Trans.NONE
     # x op(a) = b is op(a)^T x^T = b^T.
-    (x,) = cholesky_ops.solve_triangular(
+    (x,) = solve_triangular_p(
         a,
         b if left_side else b.mT,
         upper=not lower,
@@ -65,12 +69,12 @@ def _triangular_solve(
 
 
 def _qr(a: Array, *, full_matrices: bool, **_: object) -> Sequence[Array]:
-    return orthogonal_ops.qr(a, full=bool(full_matrices))
+    return qr_p(a, full=bool(full_matrices))
 
 
 def _ormqr(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool) -> Sequence[Array]:
     # c Q is (Q^H c^H)^H.
-    (x,) = orthogonal_ops.apply_reflectors(
+    (x,) = apply_reflectors_p(
         a[..., : taus.shape[-1]],
         taus,
         c if left else adjoint(c),
@@ -80,13 +84,13 @@ def _ormqr(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool) -> S
 
 
 def _eigh(a: Array, *, lower: bool, **_: object) -> Sequence[Array]:
-    return orthogonal_ops.eigh(a, source=int(Source.LOWER if lower else Source.UPPER))[::-1]
+    return eigh_p(a, source=int(Source.LOWER if lower else Source.UPPER))[::-1]
 
 
 def _svd(a: Array, *, full_matrices: bool, compute_uv: bool, **_: object) -> Sequence[Array]:
     if not compute_uv:
-        return orthogonal_ops.svdvals(a)
-    u, s, vh = orthogonal_ops.svd(a, full=bool(full_matrices))
+        return svdvals_p(a)
+    u, s, vh = svd_p(a, full=bool(full_matrices))
     return [s, u, vh]
 
 
@@ -99,34 +103,30 @@ def _as_columns(shape: Shape, is_left: bool) -> Shape:
 
 
 _TRANSLATIONS: dict[str, _Translation | None] = {
-    "jax.lax.linalg:lu_p": _Translation(lu_ops.lu_factor, _lu),
+    "jax.lax.linalg:lu_p": _Translation(lu_factor_p, _lu),
     "jax.lax.linalg:lu_pivots_to_permutation_p": _Translation(
-        lu_ops.pivots_to_permutation,
+        pivots_to_permutation_p,
         _permutation,
         lambda pivots, permutation_size: [(*pivots[:-1], permutation_size)],
     ),
     "jax.lax.linalg:cholesky_p": _Translation(
-        cholesky_ops.cholesky,
-        partial(cholesky_ops.cholesky, source=int(Source.LOWER), upper=False, status=False),
+        cholesky_p,
+        partial(cholesky_p, source=int(Source.LOWER), upper=False, status=False),
     ),
     "jax.lax.linalg:triangular_solve_p": _Translation(
-        cholesky_ops.solve_triangular,
+        solve_triangular_p,
         _triangular_solve,
         lambda a, b, left_side, **_: [a, _as_columns(b, left_side)],
     ),
-    "jax.lax.linalg:qr_p": _Translation(
-        orthogonal_ops.qr, _qr, covers=lambda pivoting, **_: not pivoting
-    ),
-    _compat.GEQRF: _Translation(orthogonal_ops.qr_reflectors, orthogonal_ops.qr_reflectors),
+    "jax.lax.linalg:qr_p": _Translation(qr_p, _qr, covers=lambda pivoting, **_: not pivoting),
+    _compat.GEQRF: _Translation(qr_reflectors_p, qr_reflectors_p),
     _compat.ORMQR: _Translation(
-        orthogonal_ops.apply_reflectors,
+        apply_reflectors_p,
         _ormqr,
         lambda a, taus, c, left, **_: [(*a[:-1], taus[-1]), taus, _as_columns(c, left)],
     ),
-    "jax.lax.linalg:eigh_p": _Translation(
-        orthogonal_ops.eigh, _eigh, covers=_leaves_the_method_open
-    ),
-    "jax.lax.linalg:svd_p": _Translation(orthogonal_ops.svd, _svd, covers=_leaves_the_method_open),
+    "jax.lax.linalg:eigh_p": _Translation(eigh_p, _eigh, covers=_leaves_the_method_open),
+    "jax.lax.linalg:svd_p": _Translation(svd_p, _svd, covers=_leaves_the_method_open),
     # These are only listed by `explain`.
     **dict.fromkeys(
         f"jax.lax.linalg:{name}_p"

@@ -14,11 +14,11 @@ from jax.extend.core import Primitive
 from shoal._accelerate.splitting import cholesky_factor, lu_factors
 from shoal._accelerate.uses import Use
 from shoal._primitive.primitive import Arrays
-from shoal.linalg import _cholesky_operations as cholesky_ops
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg._cholesky_fallbacks import cholesky_sweeps
-from shoal.linalg._exchanges import exchange_rows
+from shoal.linalg._cholesky import cho_solve_p, cholesky_sweeps, solve_pos_p
+from shoal.linalg._lu import lu_solve_p, solve_p
 from shoal.linalg._matrices import is_transposed
+from shoal.linalg._pivots import exchange_rows
+from shoal.linalg._triangular import solve_triangular_p
 
 # With fewer right-hand sides, a fused kernel gains more than the transposes cost.
 _FEWEST_SIDES = 64
@@ -26,7 +26,7 @@ _FEWEST_SIDES = 64
 
 def _solve_triangular(a: Array, b: Array, *, unit_diagonal: bool = False, **params: int) -> Arrays:
     params |= {"unit_diagonal": unit_diagonal, "by_rows": True}
-    return cholesky_ops.solve_triangular(a, b, **params)
+    return solve_triangular_p(a, b, **params)
 
 
 def _cho_solve(factor: Array, b: Array, *, upper: bool) -> Arrays:
@@ -54,11 +54,11 @@ def _solve(a: Array, b: Array, *, trans: int, **_: object) -> Arrays:
 
 
 _FORMS: dict[Primitive, Callable[..., Arrays]] = {
-    cholesky_ops.solve_triangular.primitive: _solve_triangular,
-    cholesky_ops.cho_solve.primitive: _cho_solve,
-    cholesky_ops.solve_pos.primitive: _solve_pos,
-    lu_ops.lu_solve.primitive: _lu_solve,
-    lu_ops.solve.primitive: _solve,
+    solve_triangular_p.primitive: _solve_triangular,
+    cho_solve_p.primitive: _cho_solve,
+    solve_pos_p.primitive: _solve_pos,
+    lu_solve_p.primitive: _lu_solve,
+    solve_p.primitive: _solve,
 }
 PRIMITIVES = set(_FORMS)
 

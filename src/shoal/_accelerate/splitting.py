@@ -16,11 +16,13 @@ from _shoal_jax_plugin import _native
 from shoal._accelerate.uses import Use
 from shoal._primitive import Operation
 from shoal._primitive.primitive import Arrays
-from shoal.linalg import _cholesky_operations as cholesky_ops
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg import _orthogonal_operations as orthogonal_ops
-from shoal.linalg._determinant import det_from_factors, slogdet_from_factors
+from shoal.linalg._cholesky import cho_solve_p, cholesky_p, solve_pos_p
+from shoal.linalg._determinant import det_from_factors, det_p, slogdet_from_factors, slogdet_p
+from shoal.linalg._eigh import eigh_p, eigvalsh_p
+from shoal.linalg._inverse import inv_p
+from shoal.linalg._lu import lu_factor_p, lu_solve_p, solve_p
 from shoal.linalg._matrices import Source, identity_like
+from shoal.linalg._qr import qr_triangle_p
 
 # To this size a GPU factors a matrix in about the time that it would take to read the factors.
 _LARGEST_FREE_ON_GPU = 16
@@ -47,18 +49,18 @@ def _on_own_batch(factor: Callable[[Array], Arrays], a: Array) -> list[Array]:
 
 
 def lu_factors(a: Array) -> list[Array]:
-    return _on_own_batch(partial(lu_ops.lu_factor, status=False), a)
+    return _on_own_batch(partial(lu_factor_p, status=False), a)
 
 
 def cholesky_factor(a: Array, source: int) -> tuple[Array, bool]:
     """And whether it is upper, as `cho_factor` has it for the same triangle."""
     upper = source == Source.UPPER
-    factor = partial(cholesky_ops.cholesky, source=source, upper=upper, status=False)
+    factor = partial(cholesky_p, source=source, upper=upper, status=False)
     return _on_own_batch(factor, a)[0], upper
 
 
 def _solve(a: Array, b: Array, *, trans: int, **_: object) -> Arrays:
-    return lu_ops.lu_solve(*lu_factors(a), b, trans=trans)
+    return lu_solve_p(*lu_factors(a), b, trans=trans)
 
 
 def _inv(a: Array, **_: object) -> Arrays:
@@ -67,28 +69,28 @@ def _inv(a: Array, **_: object) -> Arrays:
 
 def _solve_pos(a: Array, b: Array, *, source: int, **_: object) -> Arrays:
     factor, upper = cholesky_factor(a, source)
-    return cholesky_ops.cho_solve(factor, b, upper=upper)
+    return cho_solve_p(factor, b, upper=upper)
 
 
-_LU = lu_ops.lu_factor.primitive, lax.linalg.lu_p
+_LU = lu_factor_p.primitive, lax.linalg.lu_p
 _SMALL = _native.LARGEST_SMALL_SIZE
 
 # A small inverse or determinant repeats a factorization once at most, which still beats JAX.
 _SPLITS = {
     split.operation.primitive: split
     for split in (
-        _Split(lu_ops.solve, _LU, _solve),
-        _Split(lu_ops.inv, _LU, _inv, _SMALL),
-        _Split(lu_ops.det, _LU, lambda a: [det_from_factors(*lu_factors(a))], _SMALL),
-        _Split(lu_ops.slogdet, _LU, lambda a: slogdet_from_factors(*lu_factors(a)), _SMALL),
-        _Split(cholesky_ops.solve_pos, (cholesky_ops.cholesky.primitive,), _solve_pos),
+        _Split(solve_p, _LU, _solve),
+        _Split(inv_p, _LU, _inv, _SMALL),
+        _Split(det_p, _LU, lambda a: [det_from_factors(*lu_factors(a))], _SMALL),
+        _Split(slogdet_p, _LU, lambda a: slogdet_from_factors(*lu_factors(a)), _SMALL),
+        _Split(solve_pos_p, (cholesky_p.primitive,), _solve_pos),
         _Split(
-            orthogonal_ops.eigvalsh,
-            (orthogonal_ops.eigh.primitive,),
-            lambda a, source: orthogonal_ops.eigh(a, source=source)[:1],
+            eigvalsh_p,
+            (eigh_p.primitive,),
+            lambda a, source: eigh_p(a, source=source)[:1],
         ),
         _Split(
-            orthogonal_ops.qr_triangle,
+            qr_triangle_p,
             (lax.linalg.qr_p,),
             lambda a: lax.linalg.qr(a, full_matrices=False)[1:],
         ),

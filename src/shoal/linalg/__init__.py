@@ -1,14 +1,19 @@
 """Batched linear algebra with the arguments and results of JAX's functions of the same names."""
 
 from shoal._primitive import checks as _checks
-from shoal.linalg import _cholesky_derivatives, _lu_derivatives, _orthogonal_derivatives
-from shoal.linalg._cholesky import cho_factor, cho_solve, cholesky, solve_triangular
+from shoal.linalg import _adjugate  # noqa: F401 (gives `det` its derivative)
+from shoal.linalg._cholesky import cho_factor, cho_solve, cholesky
+from shoal.linalg._determinant import det, slogdet
+from shoal.linalg._eigh import eigh, eigvalsh
 from shoal.linalg._hermitian_function import hermitian_function
+from shoal.linalg._inverse import inv
 from shoal.linalg._lstsq import lstsq
-from shoal.linalg._lu import det, inv, lu_factor, lu_solve, slogdet
-from shoal.linalg._orthogonal import eigh, eigvalsh, qr, svd, svdvals
+from shoal.linalg._lu import lu_factor, lu_solve
 from shoal.linalg._polar import polar
+from shoal.linalg._qr import qr
 from shoal.linalg._solve import solve
+from shoal.linalg._svd import svd, svdvals
+from shoal.linalg._triangular import solve_triangular
 
 __all__ = [
     "cho_factor",
@@ -31,7 +36,4 @@ __all__ = [
     "svdvals",
 ]
 
-_cholesky_derivatives.define()
-_lu_derivatives.define()
-_orthogonal_derivatives.define()
 _checks.define_checks()

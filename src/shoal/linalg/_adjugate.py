@@ -1,7 +1,7 @@
-"""The derivative of the adjugate, which is the second of the determinant, at any rank.
+"""The adjugate, which is the determinant's derivative, and its own derivative at any rank.
 
-That of det(A) A^-1 cancels near a singular matrix. So up to three entries are shifted, to make a
-regular B = A + U V. With G = B^-1 and the 3 x 3 K = I - V G U, Woodbury's identity gives
+The derivative of det(A) A^-1 cancels near a singular matrix. So up to three entries are shifted, to
+make a regular B = A + U V. With G = B^-1 and the 3 x 3 K = I - V G U, Woodbury's identity gives
 
     adj(A) = det(B) (det(K) G + G U adj(K) V G),
 
@@ -16,14 +16,19 @@ import numpy as np
 from jax import Array, lax
 
 from shoal._primitive import Operation, Signature
-from shoal.linalg import _lu_operations as ops
+from shoal.linalg._determinant import det_p, parity, slogdet_p
+from shoal.linalg._inverse import inv_p
+from shoal.linalg._lu import solve_lower
 from shoal.linalg._matrices import (
     divided,
     identity_like,
     indices_like,
     scale_of,
     trace_of_product,
+    upper_triangle,
 )
+from shoal.linalg._operations import define
+from shoal.linalg._pivots import take_rows
 from shoal.linalg._product import product
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
@@ -32,9 +37,13 @@ _SHIFTS = 3
 _LARGEST_SAFE_ENTRY = 16
 
 
-def adjugate_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+def _det_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    return det_p(*primals), [trace_of_product(adjugate_p(*primals)[0], tangents[0])]
+
+
+def _adjugate_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     (a,), (d_a,) = primals, tangents
-    results = ops.adjugate(a)
+    results = adjugate_p(a)
     if a.shape[-1] in (0, 1):
         return results, [None]
     if a.shape[-1] in (2, 3, 4):
@@ -66,8 +75,8 @@ def _by_cofactors(a: Array) -> Array:
 def _tangent_by_shifts(a: Array, d_a: Array) -> Array:
     u, v, is_regular = _shifts(lax.stop_gradient(a))
     b = jnp.where(is_regular, a + product(u, v), identity_like(a))
-    (g,) = ops.inv(b, status=False)
-    det_b = ops.det(b)[0][..., None, None] * _vanishing_unless(is_regular, a)
+    (g,) = inv_p(b, status=False)
+    det_b = det_p(b)[0][..., None, None] * _vanishing_unless(is_regular, a)
 
     left, right = product(g, u), product(v, g)
     k = product(v, left)
@@ -109,7 +118,7 @@ def _find_shifts(a: Array) -> Arrays:
     us, vs = [], []
     for _ in range(_SHIFTS):
         # Without the noise, all cofactors are zero at rank n - 2.
-        (inverse,) = ops.inv(b + _noise_like(a), status=False)
+        (inverse,) = inv_p(b + _noise_like(a), status=False)
         sizes = jnp.abs(inverse)
         is_row = index == _argmax(jnp.max(sizes, axis=-2, keepdims=True))
         line = jnp.sum(jnp.where(is_row, inverse, 0), axis=-1, keepdims=True).mT
@@ -122,7 +131,7 @@ def _find_shifts(a: Array) -> Arrays:
         b += us[-1] * vs[-1]
     u = jnp.concatenate(us, axis=-1) * rows.astype(a.dtype)
     v = jnp.concatenate(vs, axis=-2) * columns.astype(a.dtype)
-    return [u, v, ops.slogdet(a + product(u, v))[0][..., None, None] != 0]
+    return [u, v, slogdet_p(a + product(u, v))[0][..., None, None] != 0]
 
 
 def _argmax(row: Array) -> Array:
@@ -144,6 +153,44 @@ def _noise_like(a: Array) -> Array:
     noise = jnp.sin(index.mT * (index + 0.5) + index**2) * float(info.eps) ** (2 / 3)
     return jnp.asarray(noise, a.dtype)
 
+
+def _adjugate_in_jax(a: Array) -> Arrays:
+    """adj(A) = _det_in_jax(A) A^-1, or, where that fails, _det_in_jax(P) adj(U) L^-1 P."""
+    if a.shape[-1] == 0:
+        return [a]
+    quick = det_p(a)[0][..., None, None] * inv_p(a, status=False)[0]
+    is_finite = jnp.all(jnp.isfinite(quick), axis=(-2, -1), keepdims=True)
+
+    def mend() -> Array:
+        lu, pivots, permutation = lax.linalg.lu(a)
+        identity = jnp.broadcast_to(identity_like(a), a.shape)
+        right = solve_lower(lu, take_rows(identity, permutation), 0)
+        left = _triangular_adjugate(upper_triangle(lu)) * parity(pivots, a)[..., None, None]
+        return jnp.where(is_finite, quick, jnp.matmul(left, right, precision="highest"))
+
+    return [lax.cond(jnp.all(is_finite), lambda: quick, mend)]
+
+
+def _triangular_adjugate(upper: Array) -> Array:
+    """Grows the adjugate by a row and a column at a time, with no division."""
+
+    def extend(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        adjugate, determinant = state
+        column = lax.dynamic_index_in_dim(upper, k, axis=-1)
+        pivot = lax.dynamic_index_in_dim(column, k, axis=-2)
+        border = -jnp.matmul(adjugate, column, precision="highest")
+        border = lax.dynamic_update_index_in_dim(border, determinant, k, axis=-2)
+        grown = lax.dynamic_update_index_in_dim(adjugate * pivot, border, k, axis=-1)
+        return grown, determinant * pivot
+
+    start = jnp.zeros_like(upper), jnp.ones_like(upper[..., :1, :1])
+    adjugate: Array = lax.fori_loop(0, upper.shape[-1], extend, start)[0]
+    return adjugate
+
+
+adjugate_p = define("adjugate", _adjugate_in_jax, "(n,n)->(n,n)")
+adjugate_p.define_jvp(_adjugate_jvp)
+det_p.define_jvp(_det_jvp)
 
 _shifts = Operation(
     name="regularising_shifts",

@@ -1,15 +1,36 @@
-"""The public functions of the Cholesky family."""
+"""The Cholesky factorization, and the solves that use it."""
 
 from functools import partial
 from typing import Any, Literal, overload
 
 import jax
-from jax import Array
+import jax.numpy as jnp
+from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal.linalg import _arguments as check
-from shoal.linalg import _cholesky_operations as ops
-from shoal.linalg._matrices import Source
+from shoal.linalg._hermitian_tangent import hermitian_tangent
+from shoal.linalg._matrices import (
+    Source,
+    Trans,
+    adjoint,
+    hermitian,
+    identity_like,
+    substitute,
+    transposed,
+    triangle,
+)
+from shoal.linalg._operations import define
+from shoal.linalg._product import product
+from shoal.linalg._solve_rules import (
+    Arrays,
+    Jvp,
+    Tangents,
+    define_transpose,
+    is_worth_keeping_factors,
+    residual,
+)
+from shoal.linalg._triangular import solve_triangular_jvp, solve_triangular_p
 
 
 @overload
@@ -20,10 +41,14 @@ def cholesky(
     symmetrize_input: bool = ...,
     return_info: Literal[False] = ...,
 ) -> Array: ...
+
+
 @overload
 def cholesky(
     a: ArrayLike, *, upper: bool = ..., symmetrize_input: bool = ..., return_info: Literal[True]
 ) -> tuple[Array, Array]: ...
+
+
 def cholesky(
     a: ArrayLike, *, upper: bool = False, symmetrize_input: bool = True, return_info: bool = False
 ) -> Array | tuple[Array, Array]:
@@ -83,56 +108,125 @@ def cho_solve(
     return x
 
 
-def solve_triangular(
-    a: ArrayLike,
-    b: ArrayLike,
-    trans: int | str = 0,
-    lower: bool = False,
-    unit_diagonal: bool = False,
-    overwrite_b: bool = False,
-    debug: Any = None,
-    check_finite: bool = True,
-) -> Array:
-    """Solves triangular systems, as `jax.scipy.linalg.solve_triangular`.
-
-    Args:
-        a: Matrices of shape `(..., n, n)`, of which one triangle is read.
-        b: One vector of shape `(n,)`, or matrices of shape `(..., n, k)`.
-        trans: 0 or "N" solves a x = b, 1 or "T" solves aᵀ x = b, and 2 or "C" solves aᴴ x = b.
-        lower: Whether the lower triangle is read, and not the upper.
-        unit_diagonal: Whether to take the diagonal as ones, without reading it.
-        overwrite_b: Ignored, as in JAX.
-        debug: Ignored, as in JAX.
-        check_finite: Ignored, as in JAX.
-    """
-    x: Array = _solve_triangular(
-        a,
-        b,
-        check.as_trans("solve_triangular", trans),
-        not check.as_flag("solve_triangular", lower=lower),
-        check.as_flag("solve_triangular", unit_diagonal=unit_diagonal),
-    )
-    return x
-
-
 def source_of(upper: bool) -> Source:
     return Source.UPPER if upper else Source.LOWER
+
+
+def cholesky_sweeps(upper: bool) -> tuple[Trans, Trans]:
+    """The forms of a factor to solve with, in turn."""
+    return (Trans.ADJOINT, Trans.NONE) if upper else (Trans.NONE, Trans.ADJOINT)
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3, 4))
 def _factor(a: Any, function: str, source: Source, upper: bool, status: bool) -> list[Array]:
     (a,) = check.as_square(function, a)
-    return list(ops.cholesky(a, source=int(source), upper=upper, status=status))
+    return list(cholesky_p(a, source=int(source), upper=upper, status=status))
 
 
 @partial(jax.jit, static_argnums=2)
 def _cho_solve(factor: Any, b: Any, upper: bool) -> Array:
-    return check.solve_by("cho_solve", partial(ops.cho_solve, upper=upper), factor, b)[0]
+    return check.solve_by("cho_solve", partial(cho_solve_p, upper=upper), factor, b)[0]
 
 
-@partial(jax.jit, static_argnums=(2, 3, 4))
-def _solve_triangular(a: Any, b: Any, trans: int, upper: bool, unit_diagonal: bool) -> Array:
-    solver = partial(
-        ops.solve_triangular, upper=upper, trans=trans, unit_diagonal=unit_diagonal, by_rows=False
-    )
-    return check.solve_by("solve_triangular", solver, a, b)[0]
+def _cholesky_jvp(primals: Arrays, tangents: Tangents, **params: Any) -> Jvp:
+    """With F = L^-1 dA L^-H, dL is L times F's lower triangle with its diagonal halved.
+
+    `trusts_tangent` takes dA as Hermitian, and does not make it so from the triangle that is read.
+    """
+    results = cholesky_p(*primals, **params)
+    factor, upper, source = results[0], params["upper"], params["source"]
+    if source == Source.MEAN or not params.get("trusts_tangent"):
+        d_a = hermitian_tangent(tangents[0], source)
+    else:
+        d_a = adjoint(tangents[0]) if upper != (source == Source.UPPER) else tangents[0]
+
+    options = {"upper": upper, "unit_diagonal": False}
+    left, right = cholesky_sweeps(upper)
+    (f,) = solve_triangular_p(factor, d_a, trans=int(left), by_rows=False, **options)
+    f = solve_triangular_p(factor, f.mT, trans=transposed(right), by_rows=True, **options)[0].mT
+    f = triangle(f, upper=upper, diagonal=True) * (1 - identity_like(f) / 2)
+    return results, [product(f, factor) if upper else product(factor, f)]
+
+
+def _cho_solve_jvp(primals: Arrays, tangents: Tangents, *, upper: bool) -> Jvp:
+    (factor, x), (d_factor, d_x) = primals, tangents
+    if d_factor is None:
+        return cho_solve_p(factor, x, upper=upper), cho_solve_p(factor, d_x, upper=upper)
+    for trans in cholesky_sweeps(upper):
+        (x,), (d_x,) = solve_triangular_jvp(
+            (factor, x),
+            (d_factor, d_x),
+            upper=upper,
+            trans=int(trans),
+            unit_diagonal=False,
+            by_rows=False,
+        )
+    return [x], [d_x]
+
+
+def _solve_pos_jvp(primals: Arrays, tangents: Tangents, *, source: int, status: bool) -> Jvp:
+    """As in JAX, the whole of dA counts, though one triangle of A is read."""
+    (a, b), (d_a, d_b) = primals, tangents
+    results = solve_pos_p(a, b, source=source, status=status)
+    solve = partial(solve_pos_p, a, source=source, status=False)
+    if is_worth_keeping_factors(a):
+        (factor,) = cholesky_p(a, source=source, upper=True, status=False)
+        solve = partial(cho_solve_p, factor, upper=True)
+        results = [*solve(b), *results[1:]]
+    return results, solve(residual(d_a, results[0], d_b))
+
+
+def _cholesky_in_jax(a: Array, *, source: int, upper: bool, status: bool, **_: object) -> Arrays:
+    if source != Source.LOWER:
+        a = adjoint(a) if source == Source.UPPER else hermitian(a, source)
+    factor = lax.linalg.cholesky(a, symmetrize_input=False) if a.shape[-1] != 0 else a
+    # JAX's solvers do not all count a NaN pivot as a failure.
+    has_failed = jnp.any(jnp.isnan(factor[..., -1:, -1:]), axis=(-2, -1))
+    factor = jnp.where(has_failed[..., None, None], jnp.nan, factor)
+    factor = triangle(adjoint(factor) if upper else factor, upper=upper, diagonal=True)
+    return [factor, _status_of(a, has_failed)] if status else [factor]
+
+
+def _cho_solve_in_jax(factor: Array, b: Array, *, upper: bool) -> Arrays:
+    for trans in cholesky_sweeps(upper):
+        b = substitute(factor, b, upper=upper, trans=trans)
+    return [b]
+
+
+def _solve_pos_in_jax(a: Array, b: Array, *, source: int, status: bool) -> Arrays:
+    factor, *info = _cholesky_in_jax(a, source=source, upper=False, status=status)
+    return [*_cho_solve_in_jax(factor, b, upper=False), *info]
+
+
+def _status_of(a: Array, has_failed: Array) -> Array:
+    """JAX drops LAPACK's status, so after a failure this eliminates again to find the pivot."""
+    n = a.shape[-1]
+    zeros = jnp.zeros_like(has_failed, jnp.int32)
+
+    def eliminate(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        rest, status = state
+        column = lax.dynamic_index_in_dim(rest, k, axis=-1)
+        pivot = lax.dynamic_index_in_dim(column, k, axis=-2).real
+        is_first_failure = (status == 0) & ~(pivot[..., 0, 0] > 0)
+        column = column / jnp.sqrt(pivot).astype(a.dtype)
+        return rest - column * adjoint(column), jnp.where(is_first_failure, k + 1, status)
+
+    def search() -> Array:
+        status = lax.fori_loop(jnp.int32(0), jnp.int32(n), eliminate, (a, zeros))[1]
+        # Rounding may have failed one elimination and spared the other.
+        return jnp.where(has_failed, jnp.where(status == 0, n, status), 0)
+
+    found: Array = zeros if n == 0 else lax.cond(jnp.any(has_failed), search, lambda: zeros)
+    return found
+
+
+cholesky_p = define("cholesky", _cholesky_in_jax, "(n,n)->(n,n),()")
+cholesky_p.define_jvp(_cholesky_jvp)
+
+cho_solve_p = define("cho_solve", _cho_solve_in_jax, "(n,n),(n,k)->(n,k)")
+cho_solve_p.define_jvp(_cho_solve_jvp)
+define_transpose(cho_solve_p)
+
+solve_pos_p = define("solve_pos", _solve_pos_in_jax, "(n,n),(n,k)->(n,k),()")
+solve_pos_p.define_jvp(_solve_pos_jvp)
+define_transpose(solve_pos_p)

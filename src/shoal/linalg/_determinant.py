@@ -1,32 +1,104 @@
-"""Determinants from LU factors, as a product of the pivots that neither overflows nor underflows.
-
-The kernels do the same, in include/shoal/linalg/lu/determinant.h.
-"""
+"""Determinants. The derivative of `det` is the adjugate, which `_adjugate.py` attaches."""
 
 import math
+from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax import lax
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
 
-from shoal.linalg._matrices import indices_like
+from shoal._compat import SlogdetResult
+from shoal.linalg import _arguments as check
+from shoal.linalg._inverse import inv_p
+from shoal.linalg._matrices import indices_like, trace_of_product
+from shoal.linalg._operations import define
+from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
-_Scaled = tuple[jax.Array, jax.Array]  # as from frexp
+_Scaled = tuple[Array, Array]  # as from frexp
 
 
-def det_from_factors(lu: jax.Array, pivots: jax.Array) -> jax.Array:
+def det(a: ArrayLike) -> Array:
+    """The determinants of matrices of shape `(..., n, n)`, as `jax.numpy.linalg.det`."""
+    check.require_arrays("det", a)
+    determinant: Array = _det(a)
+    return determinant
+
+
+def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
+    """The determinants' signs and log magnitudes, as `jax.numpy.linalg.slogdet`.
+
+    Args:
+        a: Matrices of shape `(..., n, n)`.
+        method: None or "lu" for Shoal's kernels, or "qr" for JAX's.
+
+    Returns:
+        `(sign, logabsdet)`, which is `(0, -inf)` for a zero pivot.
+    """
+    check.require_arrays("slogdet", a)
+    if method not in (None, "lu", "qr"):
+        raise ValueError(f'shoal.linalg.slogdet needs method "lu", "qr" or None, got {method!r}')
+    return SlogdetResult(*_slogdet(a, method))
+
+
+@jax.jit
+def _det(a: Any) -> Array:
+    return det_p(*check.as_square("det", a))[0]
+
+
+@partial(jax.jit, static_argnums=1)
+def _slogdet(argument: Any, method: str | None) -> list[Array]:
+    (a,) = check.as_square("slogdet", argument)
+    return list(jnp.linalg.slogdet(a, method="qr") if method == "qr" else slogdet_p(a))
+
+
+def _slogdet_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    sign, log = slogdet_p(*primals)
+    d_log = trace_of_product(inv_p(*primals, status=False)[0], tangents[0])
+    if not jnp.iscomplexobj(sign):
+        return [sign, log], [None, d_log]
+    return [sign, log], [(d_log - d_log.real.astype(sign.dtype)) * sign, d_log.real]
+
+
+def _slogdet_in_jax(a: Array) -> Arrays:
+    lu, pivots, _ = lax.linalg.lu(a)
+    return _sign_and_log(lu, pivots)
+
+
+def _det_in_jax(a: Array) -> Arrays:
+    sign, log = _slogdet_in_jax(a)
+    return [sign * jnp.exp(log).astype(a.dtype)]
+
+
+def parity(pivots: Array, like: Array) -> Array:
+    exchanges = jnp.count_nonzero(pivots != indices_like(pivots), axis=-1)
+    return (1 - 2 * (exchanges % 2)).astype(like.dtype)
+
+
+def _sign_and_log(lu: Array, pivots: Array) -> Arrays:
+    diagonal = jnp.diagonal(lu, axis1=-2, axis2=-1)
+    is_singular = jnp.any(diagonal == 0, axis=-1)
+    sign = parity(pivots, lu) * jnp.prod(jnp.sign(diagonal), axis=-1)
+    log = jnp.sum(jnp.log(jnp.abs(diagonal)), axis=-1)
+    return [jnp.where(is_singular, 0, sign), jnp.where(is_singular, -jnp.inf, log)]
+
+
+def det_from_factors(lu: Array, pivots: Array) -> Array:
     sign, (fraction, exponent) = _sign_and_magnitude(lu, pivots)
     if not jnp.iscomplexobj(sign):
         return jnp.ldexp(sign * fraction, exponent)
     return lax.complex(*(jnp.ldexp(part * fraction, exponent) for part in (sign.real, sign.imag)))
 
 
-def slogdet_from_factors(lu: jax.Array, pivots: jax.Array) -> list[jax.Array]:
+def slogdet_from_factors(lu: Array, pivots: Array) -> list[Array]:
     sign, (fraction, exponent) = _sign_and_magnitude(lu, pivots)
     return [sign, jnp.log(fraction) + exponent.astype(fraction.dtype) * math.log(2)]
 
 
-def _sign_and_magnitude(lu: jax.Array, pivots: jax.Array) -> tuple[jax.Array, _Scaled]:
+def _sign_and_magnitude(lu: Array, pivots: Array) -> tuple[Array, _Scaled]:
+    """As in the kernels, the product of the pivots neither overflows nor underflows."""
     diagonal = jnp.diagonal(lu, axis1=-2, axis2=-1)
     # A complex pivot's modulus can overflow though its parts do not.
     is_halved = jnp.isinf(jnp.abs(diagonal))
@@ -43,3 +115,11 @@ def _multiply(x: _Scaled, y: _Scaled) -> _Scaled:
     fraction, exponent = x[0] * y[0], x[1] + y[1]
     is_low = fraction < 0.5
     return jnp.where(is_low, 2 * fraction, fraction), jnp.where(is_low, exponent - 1, exponent)
+
+
+det_p = define("det", _det_in_jax, "(n,n)->()")
+
+slogdet_p = define(
+    "slogdet", _slogdet_in_jax, "(n,n)->(),()", lambda dtype: [dtype, np.finfo(dtype).dtype]
+)
+slogdet_p.define_jvp(_slogdet_jvp)

@@ -22,8 +22,8 @@ from jax.typing import ArrayLike
 from shoal._primitive import Operation, Signature
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
-from shoal.linalg import _orthogonal_operations as ops
 from shoal.linalg._divided_differences import divided_differences
+from shoal.linalg._eigh import eigh_p
 from shoal.linalg._matrices import Source, adjoint, hermitian
 from shoal.linalg._product import product
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
@@ -48,7 +48,7 @@ def hermitian_function(f: Callable[[Array], Array], a: ArrayLike) -> Array:
         )
     check.require_arrays("hermitian_function", a)
     (matrices,) = check.as_square("hermitian_function", a)
-    w, v = ops.eigh(jax.lax.stop_gradient(matrices), source=int(Source.MEAN))
+    w, v = eigh_p(jax.lax.stop_gradient(matrices), source=int(Source.MEAN))
     table = _tabulate(f, w)
     dtype = np.result_type(table.dtype, v.dtype)
     result: Array = _assemble(matrices.astype(dtype), v.astype(dtype), w, table.astype(dtype))

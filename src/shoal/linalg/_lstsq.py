@@ -10,9 +10,9 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from shoal.linalg import _arguments as check
-from shoal.linalg import _orthogonal_operations as ops
 from shoal.linalg._product import product
 from shoal.linalg._pseudo_inverse import apply_pseudo_inverse
+from shoal.linalg._svd import svd_p
 
 Results = tuple[Array, Array, Array, Array]
 
@@ -47,7 +47,7 @@ def as_in_numpy(shape: tuple[int, ...], results: Results) -> Results:
 @jax.jit
 def _lstsq(left: Any, right: Any, rcond: Any) -> Results:
     a, b = check.as_matrices("lstsq", left, right)
-    return least_squares(partial(ops.svd, full=False), a, b, rcond)
+    return least_squares(partial(svd_p, full=False), a, b, rcond)
 
 
 def least_squares(

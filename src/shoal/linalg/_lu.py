@@ -1,4 +1,4 @@
-"""The public functions of the LU family."""
+"""The LU factorization with partial pivoting, and the solves that use it."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -6,12 +6,32 @@ from typing import Any, Literal, overload
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 from jax.typing import ArrayLike
 
-from shoal._compat import SlogdetResult
 from shoal.linalg import _arguments as check
-from shoal.linalg import _lu_operations as ops
+from shoal.linalg._matrices import (
+    identity_like,
+    indices_like,
+    is_transposed,
+    lower_triangle,
+    oriented,
+    substitute,
+    upper_triangle,
+)
+from shoal.linalg._operations import define
+from shoal.linalg._pivots import checked_pivots, exchange_rows, extend_pivots, take_rows
+from shoal.linalg._product import product
+from shoal.linalg._solve_rules import (
+    Arrays,
+    Jvp,
+    Tangents,
+    define_transpose,
+    is_worth_keeping_factors,
+    residual,
+)
+from shoal.linalg._triangular import solve_triangular_jvp, solve_triangular_p
 
 
 @overload
@@ -22,10 +42,14 @@ def lu_factor(
     *,
     return_info: Literal[False] = ...,
 ) -> tuple[Array, Array]: ...
+
+
 @overload
 def lu_factor(
     a: ArrayLike, overwrite_a: bool = ..., check_finite: bool = ..., *, return_info: Literal[True]
 ) -> tuple[Array, Array, Array]: ...
+
+
 def lu_factor(
     a: ArrayLike, overwrite_a: bool = False, check_finite: bool = True, *, return_info: bool = False
 ) -> tuple[Array, ...]:
@@ -69,46 +93,10 @@ def lu_solve(
     return x
 
 
-@overload
-def inv(a: ArrayLike, *, return_info: Literal[False] = ...) -> Array: ...
-@overload
-def inv(a: ArrayLike, *, return_info: Literal[True]) -> tuple[Array, Array]: ...
-def inv(a: ArrayLike, *, return_info: bool = False) -> Array | tuple[Array, Array]:
-    """Inverts matrices of shape `(..., n, n)`, as `jax.numpy.linalg.inv`.
-
-    With `return_info`, returns `(inverse, info)`, where `info` is as for `solve`.
-    """
-    check.require_arrays("inv", a)
-    return check.unless_alone(_inv(a, bool(return_info)))
-
-
-def det(a: ArrayLike) -> Array:
-    """The determinants of matrices of shape `(..., n, n)`, as `jax.numpy.linalg.det`."""
-    check.require_arrays("det", a)
-    determinant: Array = _det(a)
-    return determinant
-
-
-def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
-    """The determinants' signs and log magnitudes, as `jax.numpy.linalg.slogdet`.
-
-    Args:
-        a: Matrices of shape `(..., n, n)`.
-        method: None or "lu" for Shoal's kernels, or "qr" for JAX's.
-
-    Returns:
-        `(sign, logabsdet)`, which is `(0, -inf)` for a zero pivot.
-    """
-    check.require_arrays("slogdet", a)
-    if method not in (None, "lu", "qr"):
-        raise ValueError(f'shoal.linalg.slogdet needs method "lu", "qr" or None, got {method!r}')
-    return SlogdetResult(*_slogdet(a, method))
-
-
 @partial(jax.jit, static_argnums=1)
 def _lu_factor(argument: Any, status: bool) -> list[Array]:
     (a,) = check.as_matrices("lu_factor", argument)
-    return list(ops.lu_factor(a, status=status))
+    return list(lu_factor_p(a, status=status))
 
 
 def solve_with_factors(factors: Any, pivots: Any, right: Any, trans: int) -> Array:
@@ -117,7 +105,7 @@ def solve_with_factors(factors: Any, pivots: Any, right: Any, trans: int) -> Arr
         check.require_broadcast(
             "lu_solve", lu=lu.shape[:-2], pivots=rows.shape[:-1], b=b.shape[:-2]
         )
-        return ops.lu_solve(lu, rows, b, trans=trans)
+        return lu_solve_p(lu, rows, b, trans=trans)
 
     return check.solve_by("lu_solve", solver, factors, right)[0]
 
@@ -125,17 +113,114 @@ def solve_with_factors(factors: Any, pivots: Any, right: Any, trans: int) -> Arr
 _lu_solve = jax.jit(solve_with_factors, static_argnums=3)
 
 
-@partial(jax.jit, static_argnums=1)
-def _inv(a: Any, status: bool) -> list[Array]:
-    return list(ops.inv(*check.as_square("inv", a), status=status))
+def _lu_factor_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:
+    """With F = L^-1 P dA U^-1, dL is L times F's lower part, and dU is F's upper part times U.
+
+    An identity extends the factor that is not square, if there is one.
+    """
+    results = lu_factor_p(*primals, status=status)
+    lu, pivots = results[:2]
+    m, n = lu.shape[-2:]
+    lower, upper = _resized(lower_triangle(lu), m), _resized(upper_triangle(lu), n)
+    lower += identity_like(lower)
+    if m < n:
+        upper += identity_like(upper) * (indices_like(upper) >= m).astype(lu.dtype)
+    # L, packed with an identity, is a factorization of itself.
+    (left,) = lu_solve_p(lower, extend_pivots(pivots, m), tangents[0], trans=0)
+    f = solve_triangular_p(
+        lu if m == n else upper, left.mT, upper=True, trans=1, unit_diagonal=False, by_rows=True
+    )[0].mT
+    return results, [product(lower, lower_triangle(f)) + product(upper_triangle(f), upper)]
 
 
-@jax.jit
-def _det(a: Any) -> Array:
-    return ops.det(*check.as_square("det", a))[0]
+def _resized(a: Array, n: int) -> Array:
+    """Cut, or padded with zeros, to n x n."""
+    if a.shape[-2:] == (n, n):
+        return a
+    changes = [0] * (a.ndim - 2) + [n - size for size in a.shape[-2:]]
+    return lax.pad(a, jnp.zeros((), a.dtype), [(0, change, 0) for change in changes])
 
 
-@partial(jax.jit, static_argnums=1)
-def _slogdet(argument: Any, method: str | None) -> list[Array]:
-    (a,) = check.as_square("slogdet", argument)
-    return list(jnp.linalg.slogdet(a, method="qr") if method == "qr" else ops.slogdet(a))
+def _lu_solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int) -> Jvp:
+    """For P A = L U. Taken a factor at a time, a gradient reads each triangle only twice."""
+    (lu, pivots, x), (d_lu, _, d_x) = primals, tangents
+    if d_lu is None:
+        solve = partial(lu_solve_p, lu, pivots, trans=trans)
+        return solve(x), solve(d_x)
+    exchange = partial(exchange_rows, pivots, undo=is_transposed(trans))
+    if not is_transposed(trans):
+        x, d_x = exchange(x), None if d_x is None else exchange(d_x)
+    for upper in (True, False) if is_transposed(trans) else (False, True):
+        (x,), (d_x,) = solve_triangular_jvp(
+            (lu, x), (d_lu, d_x), upper=upper, trans=trans, unit_diagonal=not upper, by_rows=False
+        )
+    return ([exchange(x)], [exchange(d_x)]) if is_transposed(trans) else ([x], [d_x])
+
+
+def _solve_jvp(primals: Arrays, tangents: Tangents, *, trans: int, status: bool) -> Jvp:
+    (a, b), (d_a, d_b) = primals, tangents
+    results = solve_p(a, b, trans=trans, status=status)
+    solve = partial(solve_p, a, trans=trans, status=False)
+    if is_worth_keeping_factors(a):
+        solve = partial(lu_solve_p, *lu_factor_p(a, status=False), trans=trans)
+        results = [*solve(b), *results[1:]]
+    return results, solve(residual(None if d_a is None else oriented(d_a, trans), results[0], d_b))
+
+
+def _lu_factor_in_jax(a: Array, *, status: bool) -> Arrays:
+    lu, pivots, _ = lax.linalg.lu(a)
+    return [lu, pivots, _status_of(lu)] if status else [lu, pivots]
+
+
+def _lu_solve_in_jax(lu: Array, pivots: Array, b: Array, *, trans: int) -> Arrays:
+    n = lu.shape[-1]
+    if n == 0:
+        return [b]
+    pivots, are_valid = checked_pivots(pivots)
+    x = _substitute(lu, lax.linalg.lu_pivots_to_permutation(pivots, n), b, trans)
+    return [jnp.where(are_valid, x, jnp.nan)]
+
+
+def _solve_in_jax(a: Array, b: Array, *, trans: int, status: bool) -> Arrays:
+    lu, _, permutation = lax.linalg.lu(a)
+    x = _substitute(lu, permutation, b, trans)
+    return [x, _status_of(lu)] if status else [x]
+
+
+def _status_of(lu: Array) -> Array:
+    """LAPACK's status: 0, or the first zero pivot counted from 1."""
+    diagonal = jnp.diagonal(lu, axis1=-2, axis2=-1)
+    count = diagonal.shape[-1]
+    first = jnp.min(jnp.where(diagonal == 0, indices_like(diagonal), count), -1, initial=count)
+    return jnp.where(first == count, 0, first + 1)
+
+
+def _substitute(lu: Array, permutation: Array, b: Array, trans: int) -> Array:
+    if 0 in b.shape:
+        return b
+    if not is_transposed(trans):
+        return _solve_upper(lu, solve_lower(lu, take_rows(b, permutation), trans), trans)
+    x = solve_lower(lu, _solve_upper(lu, b, trans), trans)
+    return take_rows(x, jnp.argsort(permutation, axis=-1))
+
+
+def solve_lower(lu: Array, b: Array, trans: int) -> Array:
+    return substitute(lu, b, upper=False, trans=trans, unit_diagonal=True)
+
+
+def _solve_upper(lu: Array, b: Array, trans: int) -> Array:
+    return substitute(lu, b, upper=True, trans=trans)
+
+
+lu_factor_p = define(
+    "lu_factor", _lu_factor_in_jax, "(m,n)->(m,n),(r),()", lambda dtype: [dtype, np.int32]
+)
+lu_factor_p.define_jvp(_lu_factor_jvp)
+
+lu_solve_p = define("lu_solve", _lu_solve_in_jax, "(n,n),(n),(n,k)->(n,k)")
+lu_solve_p.define_jvp(_lu_solve_jvp)
+define_transpose(lu_solve_p)
+
+solve_p = define("solve", _solve_in_jax, "(n,n),(n,k)->(n,k),()")
+solve_p.define_jvp(_solve_jvp)
+define_transpose(solve_p)

@@ -83,15 +83,9 @@ def indices_like(a: jax.Array) -> jax.Array:
     return jax.lax.expand_dims(jnp.arange(a.shape[-1], dtype=jnp.int32), range(a.ndim - 1))
 
 
-def extend_pivots(pivots: jax.Array, count: int) -> jax.Array:
-    """Adds steps that exchange nothing, up to `count`."""
-    steps = pivots.shape[-1]
-    if steps == count:
-        return pivots
-    padded = jax.lax.pad(
-        pivots, jnp.int32(0), [*[(0, 0, 0)] * (pivots.ndim - 1), (0, count - steps, 0)]
-    )
-    return jnp.where(indices_like(padded) < steps, padded, indices_like(padded))
+def extend_columns(a: jax.Array, columns: int, filling: int) -> jax.Array:
+    widths = [*[(0, 0)] * (a.ndim - 1), (0, columns - a.shape[-1])]
+    return jnp.pad(a, widths, constant_values=filling)
 
 
 def triangle(a: jax.Array, *, upper: bool, diagonal: bool) -> jax.Array:

@@ -24,15 +24,12 @@ def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
 
 
 def define(
+    name: str,
     fallback: Callable[..., Sequence[jax.Array]],
     signature: str,
     result_dtypes: Callable[[np.dtype[Any]], Sequence[Any]] = lambda dtype: [dtype],
 ) -> Operation:
-    """The operation has the name of its `fallback`.
-
-    In `signature`, r is the lesser of m and n. So are p and q, but with `full=True` m and n.
-    """
-    name = fallback.__name__.lstrip("_")
+    """In `signature`, r is the lesser of m and n. So are p and q, but with `full` m and n."""
 
     def dtypes(dtype: np.dtype[Any], *_: object, status: bool = False, **__: object) -> list[Any]:
         return [*result_dtypes(dtype), *([np.int32] if status else [])]

@@ -19,11 +19,11 @@ from jax.typing import ArrayLike
 from shoal._primitive import Formula, Operation, Signature
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg import _orthogonal_operations as ops
+from shoal.linalg._lu import solve_p
 from shoal.linalg._matrices import Source, Trans, adjoint, hermitian, reciprocal_or_zero
 from shoal.linalg._product import product
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+from shoal.linalg._svd import svd_p
 
 
 def polar(
@@ -68,7 +68,7 @@ def _polar(a: Any, side: str) -> tuple[Array, Array]:
 
 def _evaluate_unitary(a: Array) -> Arrays:
     """For a tall matrix. P's eigenvalues and vectors follow, only to be solved with."""
-    u, s, vh = ops.svd(a, full=False)
+    u, s, vh = svd_p(a, full=False)
     return [product(u, vh), s, vh]
 
 
@@ -80,7 +80,7 @@ def _unitary_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     d_u = product(u, _sylvester(p, s, vh, inside - adjoint(inside), scaled=False)[0])
     if a.shape[-2] != a.shape[-1]:
         outside = (d_a - product(u, inside)).mT
-        d_u += lu_ops.solve(p, outside, trans=int(Trans.TRANSPOSE), status=False)[0].mT
+        d_u += solve_p(p, outside, trans=int(Trans.TRANSPOSE), status=False)[0].mT
     return results, [d_u]
 
 

@@ -8,9 +8,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from shoal.linalg import _arguments as check
-from shoal.linalg import _cholesky_operations as cholesky_ops
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg._cholesky import source_of
+from shoal.linalg._cholesky import solve_pos_p, source_of
+from shoal.linalg._lu import solve_p
 
 
 @overload
@@ -63,10 +62,10 @@ def solve(
 
 @partial(jax.jit, static_argnums=(2, 3))
 def _solve_pos(a: Any, b: Any, upper: bool, status: bool) -> list[Array]:
-    solver = partial(cholesky_ops.solve_pos, source=int(source_of(upper)), status=status)
+    solver = partial(solve_pos_p, source=int(source_of(upper)), status=status)
     return check.solve_by("solve", solver, a, b)
 
 
 @partial(jax.jit, static_argnums=2)
 def _solve(a: Any, b: Any, status: bool) -> list[Array]:
-    return check.solve_by("solve", partial(lu_ops.solve, trans=0, status=status), a, b)
+    return check.solve_by("solve", partial(solve_p, trans=0, status=status), a, b)

@@ -8,10 +8,11 @@ import jax
 import numpy as np
 
 from shoal import linalg
-from shoal.linalg import _lu_operations as lu_ops
-from shoal.linalg import _orthogonal_operations as orthogonal_ops
+from shoal.linalg._adjugate import adjugate_p
 from shoal.linalg._matrices import adjoint
+from shoal.linalg._pivots import pivots_to_permutation_p
 from shoal.linalg._product import product
+from shoal.linalg._qr import apply_reflectors_p
 
 # On a GPU one thread takes the first, a group of lanes the second, and a block the third.
 CASES = ((4, "float32"), (13, "complex128"), (45, "float64"))
@@ -61,7 +62,7 @@ def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
         u, s, vh = linalg.svd(x)
         return s, product(u * s[:, None].astype(dtype), vh)
 
-    apply = partial(orthogonal_ops.apply_reflectors, adjoint=False)
+    apply = partial(apply_reflectors_p, adjoint=False)
     yield Problem("qr", linalg.qr, (a,), (q, r))
     yield Problem("qr_triangle", partial(linalg.qr, mode="r"), (a,), r)
     yield Problem("qr_reflectors", partial(linalg.qr, mode="raw"), (a,), (turned, taus))
@@ -95,11 +96,11 @@ def _eliminations(n: int, dtype: str) -> Iterator[Problem]:
     yield Problem("lu_solve", lambda f, p, b: linalg.lu_solve((f, p), b), (lu, pivots, a @ x), x)
     yield Problem("solve", linalg.solve, (a, a @ x), x)
     yield Problem("inv", linalg.inv, (a,), inverse)
-    yield Problem("adjugate", lu_ops.adjugate, (a,), det[:, None, None] * inverse)
+    yield Problem("adjugate", adjugate_p, (a,), det[:, None, None] * inverse)
     yield Problem("det", linalg.det, (a,), det)
     yield Problem("slogdet", linalg.slogdet, (a,), (np.sign(det), np.log(np.abs(det))))
     permutation = np.roll(np.arange(n), 1)
-    yield Problem("pivots_to_permutation", lu_ops.pivots_to_permutation, (pivots,), permutation)
+    yield Problem("pivots_to_permutation", pivots_to_permutation_p, (pivots,), permutation)
     yield Problem("cholesky", linalg.cholesky, (positive,), factor)
     yield Problem(
         "cho_solve", lambda f, b: linalg.cho_solve((f, True), b), (factor, positive @ x), x

@@ -1,0 +1,159 @@
+"""The QR factorization by Householder reflections.
+
+A unitary Q moves as dQ = Q W with W skew-Hermitian, and in a tall Q also out of its own span.
+"""
+
+from functools import partial
+from typing import Any, Literal, overload
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from shoal._compat import QRResult
+from shoal._primitive.routing import is_standing_in
+from shoal.linalg import _arguments as check
+from shoal.linalg._guards import made_finite, nan_unless
+from shoal.linalg._lu import solve_p
+from shoal.linalg._matrices import (
+    Trans,
+    adjoint,
+    divided,
+    extend_columns,
+    identity_like,
+    lower_triangle,
+    scale_of,
+    upper_triangle,
+)
+from shoal.linalg._operations import define
+from shoal.linalg._product import product
+from shoal.linalg._reflectors import find_reflectors
+from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+from shoal.linalg._triangular import solve_triangular_p
+
+
+@overload
+def qr(a: ArrayLike, mode: Literal["r"]) -> Array: ...
+
+
+@overload
+def qr(a: ArrayLike, mode: Literal["reduced", "complete", "raw", "full"] = ...) -> QRResult: ...
+
+
+def qr(a: ArrayLike, mode: str = "reduced") -> Array | QRResult:
+    """The factorization a = Q R by Householder reflections, as `jax.numpy.linalg.qr`.
+
+    Args:
+        a: Matrices of shape `(..., m, n)`.
+        mode: "reduced" gives Q min(m, n) columns, and "complete" gives it m. "r" returns R alone.
+            "raw" returns LAPACK's packed reflectors, transposed, and their weights.
+
+    Returns:
+        `(Q, R)`, with LAPACK's signs. A matrix that is not finite gives NaN.
+    """
+    check.require_arrays("qr", a)
+    check.require_one_of("qr", ("reduced", "complete", "r", "raw", "full"), mode=mode)
+    results: Array | QRResult = _qr(a, mode)
+    return results
+
+
+@partial(jax.jit, static_argnums=1)
+def _qr(a: Any, mode: str) -> Array | QRResult:
+    (a,) = check.as_matrices("qr", a)
+    if mode == "r":
+        return qr_triangle_p(a)[0]
+    if mode == "raw":
+        packed, taus = qr_reflectors_p(a)
+        return QRResult(packed.mT, taus)
+    return QRResult(*qr_p(a, full=mode == "complete"))
+
+
+def _qr_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
+    """Q^H dA R^-1 = W + dR R^-1. The last term is upper triangular, with a real diagonal."""
+    (a,), (d_a,) = primals, tangents
+    whole_q, whole_r = results = qr_p(a, full=full)
+    m, n = a.shape[-2:]
+    rank = jax.core.min_dim(m, n)
+    q, r = whole_q[..., :rank], whole_r[..., :rank, :]
+
+    options = {"upper": True, "unit_diagonal": False, "trans": int(Trans.TRANSPOSE)}
+    (y,) = solve_triangular_p(r[..., :rank], d_a[..., :rank].mT, by_rows=True, **options)
+    # XLA would otherwise apply the masks below again for each term of a product.
+    c = jax.lax.optimization_barrier(product(adjoint(q), y.mT))
+    below = lower_triangle(c) + c * identity_like(c) / 2
+    turn = below - adjoint(below)
+    d_q = product(q, turn) if rank == m else y.mT + product(q, turn - c)
+    d_r = product(c - turn, r) if rank == n else product(adjoint(q), d_a) - product(turn, r)
+    d_r = upper_triangle(d_r)
+    if whole_q.shape[-1] != rank:
+        d_q = jnp.concatenate([d_q, _complement_tangent(q, d_q)], axis=-1)
+        d_r = jnp.pad(d_r, [*[(0, 0)] * (a.ndim - 2), (0, m - n), (0, 0)])
+    return results, [d_q, d_r]
+
+
+def _complement_tangent(q: Array, d_q: Array) -> Array:
+    """For the columns that complete a tall Q.
+
+    Reflections make the whole factor I - Y T Y^H. With S = Q - I split into its top square and the
+    rest, that puts the other columns at I + S Z, where Z = S_top^-H S_rest^H.
+    """
+    m, n = q.shape[-2:]
+    s = q - jax.lax.expand_dims(jnp.eye(m, n, dtype=q.dtype), range(q.ndim - 2))
+
+    def solve(b: Array) -> Array:
+        return solve_p(s[..., :n, :], b, trans=int(Trans.ADJOINT), status=False)[0]
+
+    z = solve(adjoint(s[..., n:, :]))
+    d_z = solve(adjoint(d_q[..., n:, :]) - product(adjoint(d_q[..., :n, :]), z))
+    return product(d_q, z) + product(s, d_z)
+
+
+def _qr_triangle_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
+    results, derivatives = _qr_jvp(primals, tangents, full=False)
+    return results[1:], derivatives[1:]
+
+
+def _qr_in_jax(a: Array, *, full: bool) -> Arrays:
+    if 0 in a.shape or is_standing_in():
+        return list(lax.linalg.qr(a, full_matrices=full))
+    a, is_finite = made_finite(a)
+    packed, taus = _reflect(a)
+    count = a.shape[-2] if full else taus.shape[-1]
+    q = lax.linalg.householder_product(
+        extend_columns(packed[..., : taus.shape[-1]], count, 0), taus
+    )
+    q, r = nan_unless(is_finite, [q, packed[..., :count, :]])
+    return [q, upper_triangle(r)]
+
+
+def _qr_triangle_in_jax(a: Array) -> Arrays:
+    return _qr_in_jax(a, full=False)[1:]
+
+
+def _qr_reflectors_in_jax(a: Array) -> Arrays:
+    a, is_finite = made_finite(a)
+    return nan_unless(is_finite, _reflect(a))
+
+
+def _apply_reflectors_in_jax(a: Array, taus: Array, b: Array, *, adjoint: bool) -> Arrays:
+    return [lax.linalg.ormqr(a, taus, b, transpose=adjoint)]
+
+
+def _reflect(a: Array) -> Arrays:
+    scales = scale_of(a, -2)
+    packed, taus = find_reflectors(divided(a, scales))
+    return [lower_triangle(packed) + upper_triangle(packed * scales.astype(a.dtype)), taus]
+
+
+qr_p = define("qr", _qr_in_jax, "(m,n)->(m,p),(p,n)", lambda dtype: [dtype, dtype])
+qr_p.define_jvp(_qr_jvp)
+
+qr_triangle_p = define("qr_triangle", _qr_triangle_in_jax, "(m,n)->(r,n)")
+qr_triangle_p.define_jvp(_qr_triangle_jvp)
+
+qr_reflectors_p = define(
+    "qr_reflectors", _qr_reflectors_in_jax, "(m,n)->(m,n),(r)", lambda dtype: [dtype, dtype]
+)
+
+apply_reflectors_p = define("apply_reflectors", _apply_reflectors_in_jax, "(m,n),(r),(m,k)->(m,k)")
