@@ -47,8 +47,8 @@ sanitize: $(VENV)/.shoal $(VENV)/.test
 	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=shoal_ --report-api-errors no \
-	    $(VENV)/bin/pytest -q -m "not native" tests/test_hard_*.py tests/test_accuracy.py \
-	    tests/test_orthogonal.py \
+	    $(VENV)/bin/pytest -q -m "not native" tests/linalg/test_hard_*.py tests/linalg/test_accuracy.py \
+	    tests/linalg/test_orthogonal.py \
 	    -k "test_hard or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
 	done
 

@@ -7,7 +7,7 @@ import pytest
 
 import shoal
 from support.plans import OPERATIONS
-from support.processes import compile_cpp, run_python
+from support.processes import ROOT, compile_cpp, run_python
 from support.vendors import HIP_HEADERS, ROCM_VARIABLES, needs_vendors
 
 WAVE_WIDTHS = {"gfx90a": 64, "gfx942": 64, "gfx1100": 32}
@@ -102,7 +102,7 @@ def fake_runtime(tmp_path_factory):
     """The variables for the real compiler and a runtime that records."""
     library = tmp_path_factory.mktemp("rocm") / "lib/libamdhip64.so.6"
     library.parent.mkdir()
-    source = Path(__file__).parent / "support/fake_hip_runtime.cc"
+    source = ROOT / "tests/support/fake_hip_runtime.cc"
     compile_cpp(
         "-shared", "-fPIC", "-D__HIP_PLATFORM_AMD__", "-isystem", HIP_HEADERS, source, "-o", library
     )

@@ -71,7 +71,7 @@ def run_own_shards(port, process):
 def test_two_processes():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    code = "from test_distributed import run_own_shards; run_own_shards({}, {})"
+    code = "from runtime.test_distributed import run_own_shards; run_own_shards({}, {})"
     variables = {"JAX_PLATFORMS": "cpu", "no_grpc_proxy": "127.0.0.1"}
     processes = [start_python(code.format(port, i), **variables) for i in range(2)]
     try:
@@ -87,7 +87,7 @@ def test_two_processes():
 def test_eight_gpus():
     code = """
         from support.absent_gpu import absent_gpus, load_plugin
-        from test_distributed import compile_sharded
+        from runtime.test_distributed import compile_sharded
         from _shoal_jax_plugin import _native
         import shoal
         load_plugin()

@@ -24,7 +24,7 @@ from support.functions import assert_close
 from support.matrices import positive_definite
 from support.processes import ROOT
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parent
 
 
 def describe_callable(name, value):

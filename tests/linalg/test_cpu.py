@@ -23,6 +23,7 @@ def test_instruction_sets_below_the_best(isa):
         files = ["test_accuracy.py", "test_hard_lu.py", "test_hard_cholesky.py"]
         files += ["test_orthogonal.py", "test_hard_orthogonal.py"]
         files += ["test_cpu.py::test_lone_right_hand_side_gets_the_bits_of_many"]
+        files = ["linalg/" + name for name in files]
         some = "not native and not (every_size and not (2- or 3- or 4-))"
         sys.exit(pytest.main([*files, "-qq", "-p", "no:cacheprovider", "-k", some]))
     """

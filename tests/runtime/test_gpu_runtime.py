@@ -3,7 +3,6 @@
 import ctypes.util
 import itertools
 import re
-from pathlib import Path
 
 import pytest
 
@@ -18,7 +17,7 @@ from support.plans import (
     check_compiles,
     check_planted_faults,
 )
-from support.processes import compile_cpp, run_python
+from support.processes import ROOT, compile_cpp, run_python
 from support.vendors import NVRTC_12_PACKAGES, needs_vendors
 
 pytestmark = pytest.mark.native
@@ -140,7 +139,7 @@ def test_missing_driver_says_what_to_install(tmp_path):
 @pytest.fixture(scope="module")
 def fake_driver(tmp_path_factory):
     folder = tmp_path_factory.mktemp("driver")
-    source = Path(__file__).parent / "support" / "fake_cuda_driver.cc"
+    source = ROOT / "tests/support/fake_cuda_driver.cc"
     compile_cpp("-shared", "-fPIC", source, "-o", folder / "libcuda.so.1")
     return folder
 
