@@ -221,7 +221,7 @@ def compare_small_values(names: list[str], columns: list[Column]) -> bool:
 
 
 # The batches are small, and must reach the kernels whatever was measured.
-@mock.patch.object(_native, "measured_winner", mock.Mock(return_value=_native.Winner.SHOAL))
+@mock.patch.object(_native, "measured_dispatch", mock.Mock(return_value=_native.Dispatch.SHOAL))
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--functions", nargs="+", choices=TESTS, default=list(TESTS))

@@ -21,7 +21,7 @@ SIZES = (8, 12, 32, 53, 128)
 def seconds_to_load(operation: str, columns: int) -> list[tuple[float, int, str]]:
     def load(operation: str, dtype: str, n: int) -> tuple[float, int, str]:
         start = time.perf_counter()
-        _native.rehearse_on_gpu(_native.CUDA, 0, operation, dtype, n, 10**6, columns)
+        _native.dry_run_on_gpu(_native.CUDA, 0, operation, dtype, n, 10**6, columns)
         return time.perf_counter() - start, n, f"{operation}, {dtype}, {columns} columns"
 
     load("det", "float32", 1)  # JAX would have opened the libraries and the context.

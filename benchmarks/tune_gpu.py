@@ -1,7 +1,7 @@
 """Times every plausible tuning of the GPU kernels, and enters the fastest in the table.
 
 python benchmarks/tune_gpu.py measure timings.json    # needs an NVIDIA GPU
-python benchmarks/tune_gpu.py table timings.json      # updates cpp/linalg/choices.inc
+python benchmarks/tune_gpu.py table timings.json      # updates cpp/linalg/tuning.inc
 """
 
 import argparse
@@ -18,8 +18,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from choices import Row, Table, sizes_served_by
 from tqdm import tqdm
+from tuning_table import Row, Table, sizes_served_by
 
 from _shoal_jax_plugin import _native
 from shoal.linalg._arguments import DTYPES
@@ -35,7 +35,7 @@ FULL_BATCH = _native.MEASURED_BATCHES[-1]
 # The only attribute that is not 0 in the usual call.
 SOURCES = {"cholesky": 2, "solve_pos": 1, "eigh": 2, "eigvalsh": 2}
 BATCH_BYTES = 2**28
-# A lane's share of a matrix. Below the first a thread always wins, and above the last it spills.
+# A lane's part of a matrix. Below the first a thread always wins, and above the last it spills.
 THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
 MOST_ROWS = 6
 MOST_PANEL_ROW_BYTES = 128

@@ -20,7 +20,7 @@ shoal_embed_headers("${CMAKE_CURRENT_SOURCE_DIR}/../include"
 
 add_library(shoal_core STATIC
   common/shared_library.cc
-  linalg/choices.cc
+  linalg/tuning.cc
   linalg/cpu/run.cc
   linalg/gpu/block_plan.cc
   linalg/gpu/plan.cc

@@ -17,7 +17,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_enable_x64", True)
-# Shoal must work for users who have turned these on.
+# Shoal must work for users who have packed_t these on.
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -52,7 +52,7 @@ def jaxs_defaults():
 def _kernels_win(request, monkeypatch):
     """Tests have small batches, and must reach the kernels whatever was measured."""
     if not request.node.get_closest_marker("as_measured"):
-        monkeypatch.setattr(_native, "measured_winner", lambda *_: _native.Winner.SHOAL)
+        monkeypatch.setattr(_native, "measured_dispatch", lambda *_: _native.Dispatch.SHOAL)
 
 
 @pytest.fixture(scope="session")

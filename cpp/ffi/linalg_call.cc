@@ -101,7 +101,7 @@ std::size_t count(const std::array<Item, 3>& items) {
   return static_cast<std::size_t>(std::ranges::find(items, Item::kAbsent) - items.begin());
 }
 
-// A last result of bytes, of any shape, is room to work in.
+// A last result of bytes, of any shape, is the workspace.
 std::optional<AnyBuffer> find_workspace(xla::ffi::RemainingRets results) {
   if (results.empty()) return {};
   auto last = results.get<AnyBuffer>(results.size() - 1);

@@ -20,7 +20,7 @@ constexpr std::array<Attribute, 7> kAttributes = {{
     {"trans", 3, set<&Options::transpose>},
     {"upper", 1, set<&Options::triangle>},
     {"unit_diagonal", 1, set<&Options::diagonal>},
-    {"source", 2, set<&Options::source>},
+    {"source", 2, set<&Options::uplo>},
     {"by_rows", 1, set<&Options::layout>},
     {"full", 1, set<&Options::extent>},
     {"adjoint", 1, set<&Options::transpose>},
@@ -60,7 +60,7 @@ team::Job job_of(const Problem& problem) {
   if (operation == kSvd || operation == kSvdvals) job.method = team::Method::kSvd;
   if (operation == kApplyReflectors) {
     job.method = team::Method::kApplyReflectors;
-    job.strip = static_cast<int>(std::min<Int64>(problem.columns, team::kMostStripColumns));
+    job.rhs_block = static_cast<int>(std::min<Int64>(problem.columns, team::kWidestRhsBlock));
   }
   return job;
 }

@@ -43,10 +43,10 @@ constexpr std::array kExtensionNames = {"Gpu_Custom_Call",
 
 // Reads "Unexpected NAME size: expected 64, got 0". Gives 0 for any other complaint.
 std::size_t required_size(std::string_view complaint, std::string_view name) {
-  const std::string lead = concatenate(name, " size: expected ");
+  const std::string prefix = concatenate(name, " size: expected ");
   std::size_t size = 0;
-  if (const std::size_t start = complaint.find(lead); start != std::string_view::npos) {
-    const std::string digits(complaint.substr(start + lead.size()));
+  if (const std::size_t start = complaint.find(prefix); start != std::string_view::npos) {
+    const std::string digits(complaint.substr(start + prefix.size()));
     std::from_chars(digits.data(), digits.data() + digits.size(), size);
   }
   return size;

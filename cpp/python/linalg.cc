@@ -61,10 +61,10 @@ linalg::GpuPlan plan(const gpu::Device& device, std::string_view operation, std:
 }
 
 // A platform that has not been measured gets the benefit of the doubt.
-linalg::Winner winner(std::string_view platform, std::string_view operation, std::string_view dtype,
-                      Size n, Int64 batch, Int64 columns) {
-  if (platform != "cpu" && platform != "cuda") return linalg::Winner::kShoal;
-  return measured_winner(
+linalg::Dispatch find_dispatch(std::string_view platform, std::string_view operation,
+                               std::string_view dtype, Size n, Int64 batch, Int64 columns) {
+  if (platform != "cpu" && platform != "cuda") return linalg::Dispatch::kShoal;
+  return measured_dispatch(
       platform == "cpu" ? linalg::Platform::kCpu : linalg::Platform::kCuda,
       make_problem(operation, dtype, n, batch, columns, {}, gpu::kLeastSharedBytes));
 }
@@ -79,9 +79,8 @@ void prepare(gpu::Runtime& runtime, int ordinal, std::string_view operation, std
 }
 
 // As a handler does it, but with no arrays: the kernel sees an empty batch.
-void rehearse(gpu::Runtime& runtime, int ordinal, std::string_view operation,
-              std::string_view dtype, int n, Int64 batch, Int64 columns,
-              const Attributes& attributes) {
+void dry_run(gpu::Runtime& runtime, int ordinal, std::string_view operation, std::string_view dtype,
+             int n, Int64 batch, Int64 columns, const Attributes& attributes) {
   const int shared_bytes = value_or_raise(runtime.device(ordinal))->shared_bytes;
   const linalg::Problem problem =
       make_problem(operation, dtype, n, batch, columns, attributes, shared_bytes);
@@ -95,11 +94,11 @@ void define_linalg(nb::module_& module) {
   module.attr("LARGEST_SMALL_SIZE") = linalg::kLargestSmallSize;
   module.attr("MEASURED_BATCHES") = linalg::kMeasuredBatches;
   module.attr("MEASURED_COLUMNS") = linalg::kMeasuredColumns;
-  nb::enum_<linalg::Winner>(module, "Winner")
-      .value("SHOAL", linalg::Winner::kShoal)
-      .value("JAX_NARROWLY", linalg::Winner::kJaxNarrowly)
-      .value("JAX", linalg::Winner::kJax);
-  module.def("measured_winner", winner);
+  nb::enum_<linalg::Dispatch>(module, "Dispatch")
+      .value("SHOAL", linalg::Dispatch::kShoal)
+      .value("JAX_NARROWLY", linalg::Dispatch::kJaxNarrowly)
+      .value("JAX", linalg::Dispatch::kJax);
+  module.def("measured_dispatch", find_dispatch);
   module.def("largest_size_of", [](std::string_view operation) {
     return largest_size(find_by_name(linalg::kOperations, operation).operation);
   });
@@ -124,7 +123,7 @@ void define_linalg(nb::module_& module) {
   module.def("plan_for_gpu", plan, "device"_a, "operation"_a, "dtype"_a, "n"_a, "batch"_a,
              "columns"_a = 1, "attributes"_a = nb::dict(), "lanes_and_panel"_a = nb::none());
   module.def("prepare_on_gpu", prepare);
-  module.def("rehearse_on_gpu", rehearse, "runtime"_a, "ordinal"_a, "operation"_a, "dtype"_a, "n"_a,
+  module.def("dry_run_on_gpu", dry_run, "runtime"_a, "ordinal"_a, "operation"_a, "dtype"_a, "n"_a,
              "batch"_a, "columns"_a = 1, "attributes"_a = nb::dict());
 }
 

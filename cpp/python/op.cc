@@ -29,7 +29,7 @@ void make_gpu_code(op::GpuCode* self, const std::map<std::string, nb::bytes>& bi
 }
 
 // As a handler does it, but with no arrays: for a driver that only records.
-void rehearse(gpu::Runtime& runtime, int ordinal, Int64 key, std::int64_t count) {
+void dry_run(gpu::Runtime& runtime, int ordinal, Int64 key, std::int64_t count) {
   const op::Program& program = *value_or_raise(op::find_program(key));
   op::Parameters parameters(program, {&count, 1}, "");
   value_or_raise(op::run_on_gpu(runtime, ordinal, nullptr, program, parameters));
@@ -52,7 +52,7 @@ void define_op(nb::module_& module) {
     op::add_program(
         key, {std::move(name), std::move(bytes), batch_rank, needs_strides, std::move(code)});
   });
-  module.def("rehearse_program", rehearse);
+  module.def("dry_run_program", dry_run);
 }
 
 }  // namespace shoal::python

@@ -30,11 +30,11 @@ SHOAL_INLINE auto columns(T (&matrix)[kRows][kColumns]) {
   return view(matrix);
 }
 
-// Inside a user's loop, NVRTC would not unroll one over the sweeps.
-template <Sweeps kSweeps, class M, class B>
+// Inside a user's loop, NVRTC would not unroll one over the trsms.
+template <Trsms kTrsms, class M, class B>
 SHOAL_INLINE void substitute(M factors, B b) {
-  thread::substitute(factors, b, kSweeps.sweep[0]);
-  thread::substitute(factors, b, kSweeps.sweep[1]);
+  thread::substitute(factors, b, kTrsms.trsm[0]);
+  thread::substitute(factors, b, kTrsms.trsm[1]);
 }
 
 // No pivot is above its row.
@@ -42,7 +42,7 @@ template <class T, int N, class Row>
 SHOAL_INLINE void solve_with_factors(const T (&lu)[N][N], const int (&pivots)[N], Row (&b)[N]) {
   SHOAL_UNROLL
   for (int k = 0; k < N; ++k) thread::exchange_rows(columns(b), k, pivots[k]);
-  op::substitute<lu_sweeps(Transpose::kNone)>(op::view(lu), columns(b));
+  op::substitute<lu_trsms(Transpose::kNone)>(op::view(lu), columns(b));
 }
 
 }  // namespace op
@@ -89,7 +89,7 @@ SHOAL_INLINE T det(T (&a)[N][N]) {
 // Reads the lower triangle, overwrites `a` with L, and returns the status.
 template <class T, int N>
 SHOAL_INLINE int cholesky(T (&a)[N][N]) {
-  const int status = thread::cholesky(op::view(a), Source::kLower);
+  const int status = thread::cholesky(op::view(a), Uplo::kLower);
   thread::arrange_factor(op::view(a), Triangle::kLower, status);
   return status;
 }
@@ -97,7 +97,7 @@ SHOAL_INLINE int cholesky(T (&a)[N][N]) {
 // Overwrites b with the solution.
 template <class T, int N, class Row>
 SHOAL_INLINE void cho_solve(const T (&factor)[N][N], Row (&b)[N]) {
-  op::substitute<cholesky_sweeps(Triangle::kLower)>(op::view(factor), op::columns(b));
+  op::substitute<cholesky_trsms(Triangle::kLower)>(op::view(factor), op::columns(b));
 }
 
 }  // namespace shoal

@@ -64,7 +64,7 @@ class DiskCache:
     def entry_sizes(self) -> list[int]: ...
     def shrink_to(self, size: int, /) -> None: ...
 
-class Winner(Enum):
+class Dispatch(Enum):
     SHOAL = 0
     JAX_NARROWLY = 1
     JAX = 2
@@ -109,9 +109,9 @@ def add_program(
     code: CpuCode | GpuCode,
     /,
 ) -> None: ...
-def rehearse_program(runtime: Runtime, ordinal: int, key: int, count: int, /) -> None: ...
+def dry_run_program(runtime: Runtime, ordinal: int, key: int, count: int, /) -> None: ...
 def attributes_of(operation: str, /) -> list[str]: ...
-def measured_winner(
+def measured_dispatch(
     platform: str,
     operation: str,
     dtype: str,
@@ -119,7 +119,7 @@ def measured_winner(
     batch: int,
     columns: int,
     /,
-) -> Winner: ...
+) -> Dispatch: ...
 def largest_size_of(operation: str, /) -> int: ...
 def workspace_bytes(
     operation: str,
@@ -155,7 +155,7 @@ def prepare_on_gpu(
     attributes: dict[str, int],
     /,
 ) -> None: ...
-def rehearse_on_gpu(
+def dry_run_on_gpu(
     runtime: Runtime,
     ordinal: int,
     operation: str,

@@ -154,10 +154,10 @@ def _jit_and_bind(primitive: Primitive, *operands: jax.Array, **params: Any) -> 
 ESSENTIALS: dict[str, bool] = {}
 
 
-def _find_or(name: str, makeshift: Any) -> Any:
+def _find_or(name: str, fallback: Any) -> Any:
     found = find(name)
     ESSENTIALS[name] = found is not None
-    return found or makeshift
+    return found or fallback
 
 
 def _find_result(name: str, fields: str) -> Any:

@@ -203,8 +203,8 @@ def test_columns_split_on_an_explicit_axis_are_left_to_jax():
 @pytest.mark.parametrize("transpose", [False, True])
 def test_reflectors_on_either_side(left, transpose):
     def apply(a, c):
-        turned, taus = jnp.linalg.qr(a, "raw")
-        return jax.lax.linalg.ormqr(turned.mT, taus, c, left=left, transpose=transpose)
+        packed_t, taus = jnp.linalg.qr(a, "raw")
+        return jax.lax.linalg.ormqr(packed_t.mT, taus, c, left=left, transpose=transpose)
 
     arguments = (
         normal((2, 5, 3), "complex128"),

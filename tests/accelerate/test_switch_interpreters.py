@@ -72,9 +72,9 @@ def test_checkify_finds_no_error_where_jax_finds_none():
 def test_checkify_of_gradients():
     singular = np.diag(np.float32([2, 3, 0, 0]))
     with shoal.accelerated():
-        sound, failed = errors_of(jax.grad(lambda a: jnp.linalg.solve(a, B)[0]), [A, ZEROS])
+        healthy, failed = errors_of(jax.grad(lambda a: jnp.linalg.solve(a, B)[0]), [A, ZEROS])
         assert errors_of(jax.hessian(jnp.linalg.det), [singular]) == [None]
-    assert sound is None
+    assert healthy is None
     assert "nan generated" in failed
 
 

@@ -1,4 +1,4 @@
-"""`shoal doctor` passes a sound installation, and finds each fault that is planted."""
+"""`shoal doctor` passes a healthy installation, and finds each fault that is planted."""
 
 import json
 
@@ -26,7 +26,7 @@ def diagnose(monkeypatch, capsys):
     return run
 
 
-def test_sound_installation():
+def test_healthy_installation():
     code = "import sys, shoal._cli; sys.exit(shoal._cli.main(['doctor', '--json']))"
     report = json.loads(run_python(code))
     found = {key: {x["name"]: x["value"] for x in xs} for key, xs in report["sections"].items()}
@@ -74,8 +74,10 @@ def test_gpu_without_its_libraries(diagnose, monkeypatch):
 
 
 def test_plugins(diagnose, monkeypatch):
-    sound, outdated = FakePlugin().add_types().add_custom_calls(), FakePlugin(version=(0, 50))
-    monkeypatch.setattr(_compat, "find_plugins", lambda: {"cuda": sound.api, "rocm": outdated.api})
+    healthy, outdated = FakePlugin().add_types().add_custom_calls(), FakePlugin(version=(0, 50))
+    monkeypatch.setattr(
+        _compat, "find_plugins", lambda: {"cuda": healthy.api, "rocm": outdated.api}
+    )
     status, text = diagnose("PJRT plugins")
     assert status == 1
     assert (

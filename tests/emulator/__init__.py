@@ -26,7 +26,7 @@ class Emulator(FileBackend):
     def __init__(self, folder, wave_width, lanes_and_panel=None):
         super().__init__(folder)
         self.lanes_and_panel = lanes_and_panel
-        # A device with no room to fill gets the kernels that a real one uses for large batches.
+        # With no multiprocessors to fill, it gets the kernels of a large batch.
         self.device = _native.Device("emulator", wave_width, multiprocessors=0)
         self.flags = [
             "-fsanitize=address,undefined",
@@ -52,9 +52,9 @@ class Emulator(FileBackend):
 
     def execute(self, problem, attributes, arrays):
         plan = _native.plan_for_gpu(self.device, *problem, attributes, self.lanes_and_panel)
-        if room := _native.workspace_bytes(*problem, attributes, self.device.shared_bytes):
+        if size := _native.workspace_bytes(*problem, attributes, self.device.shared_bytes):
             # With fewer blocks than matrices, as in a large batch.
-            blocks, workspace = min(plan.blocks, 2), {"workspace": np.full(room, 0xFF, np.uint8)}
+            blocks, workspace = min(plan.blocks, 2), {"workspace": np.full(size, 0xFF, np.uint8)}
         else:
             blocks, workspace = plan.blocks, {}
         grid, counts = (blocks, plan.threads, plan.shared_bytes), (*problem[3:], plan.slices)

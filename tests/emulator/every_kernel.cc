@@ -20,7 +20,7 @@ using ManyColumns =
 using ManyRows = Specialisation<double, 8, 0, Options{.layout = Layout::kRows}, 8, 2, 4>;
 using OnChip = BlockSpecialisation<float, 35, 35, Options{}, 64, 16, true, 0, 1>;
 using Streamed = BlockSpecialisation<Complex<double>, 99, 99, Options{}, 128, 8, false, 0, 0>;
-using InStrips = BlockSpecialisation<double, 99, 99, Options{}, 128, 8, false, 24, 1>;
+using LeftLooking = BlockSpecialisation<double, 99, 99, Options{}, 128, 8, false, 24, 1>;
 
 template class ThreadLu<ByThread>;
 template class GroupLu<OneColumn>;
@@ -29,24 +29,24 @@ template class ThreadCholesky<ByThread>;
 template class GroupCholesky<OneColumn>;
 template class GroupCholesky<ManyRows>;
 template class BlockLu<OnChip>;
-template class BlockLu<InStrips>;
+template class BlockLu<LeftLooking>;
 template class BlockCholesky<Streamed>;
-template class BlockCholesky<InStrips>;
+template class BlockCholesky<LeftLooking>;
 
 constexpr team::Job kJob{
     .method = team::Method::kSvd, .m = 9, .n = 7, .has_vectors = true, .options = {}};
-template class Orthogonal<TeamPorter<float, kJob, 4, 2, 64, true>>;
-template class Orthogonal<TeamPorter<Complex<double>, kJob, 128, 1, 128, false>>;
+template class Orthogonal<TeamLoader<float, kJob, 4, 2, 64, true>>;
+template class Orthogonal<TeamLoader<Complex<double>, kJob, 128, 1, 128, false>>;
 
 }  // namespace shoal::launch
 
 namespace shoal::op {
 
 template struct Call<3, 2, Int64>;
-template class DirectPort<const BFloat16, Share<4, 2>>;
-template class PackedPort<const Complex<float>, Share<2, 2>>;
-template class PackedPort<float, Share<4, 2>>;
-template class StagedPort<const float[3][3], Share<1, 2>, 0>;
-template class StagedPort<double[5], Share<1, 2>, 1>;
+template class DirectLoader<const BFloat16, ThreadItems<4, 2>>;
+template class PackedLoader<const Complex<float>, ThreadItems<2, 2>>;
+template class PackedLoader<float, ThreadItems<4, 2>>;
+template class StagedLoader<const float[3][3], ThreadItems<1, 2>, 0>;
+template class StagedLoader<double[5], ThreadItems<1, 2>, 1>;
 
 }  // namespace shoal::op

@@ -111,7 +111,7 @@ def test_any_block_gives_the_same_factors(emulator_folder, wave_width):
 
 
 @pytest.mark.parametrize(
-    ("operation", "dtype", "shape", "waves", "panel", "kib_for_strips"),
+    ("operation", "dtype", "shape", "waves", "panel", "kib_for_block_columns"),
     [
         ("lu_factor", "float32", (67, 67), 4, 8, 22),
         ("lu_factor", "complex128", (61, 61), 2, 16, 58),
@@ -123,15 +123,15 @@ def test_any_block_gives_the_same_factors(emulator_folder, wave_width):
     ids=str,
 )
 def test_any_shared_memory_gives_the_same_factors(
-    emulator_folder, wave_width, operation, dtype, shape, waves, panel, kib_for_strips
+    emulator_folder, wave_width, operation, dtype, shape, waves, panel, kib_for_block_columns
 ):
-    """With the matrix on chip, with strips of it there, and with none of it."""
+    """With the matrix on chip, with block columns of it there, and with none of it."""
     tuning = waves * wave_width, panel
     emulator = Emulator(emulator_folder, wave_width, tuning)
     a = (positive_definite if operation == "cholesky" else normal)((3, *shape), dtype)
-    a[1, :, 19] = 0  # The status must outlast the strip that sets it.
+    a[1, :, 19] = 0  # The status must outlast the block column that sets it.
     results, held = [], []
-    for kib in 96, kib_for_strips, 8:
+    for kib in 96, kib_for_block_columns, 8:
         emulator.device = _native.Device("emulator", wave_width, 0, kib * 1024)
         plan = _native.plan_for_gpu(emulator.device, operation, dtype, shape, 3, 1, {}, tuning)
         held.append(plan.shared_bytes)

@@ -6,13 +6,13 @@ import scipy.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 from shoal import linalg
-from shoal.linalg._matrices import Source
+from shoal.linalg._matrices import Uplo
 from support import ratios
 from support.backends import DefaultDevice, every_tier
 from support.functions import without_kernels
 from support.matrices import embed, nan_outside, normal, positive_definite
 
-MEAN = int(Source.MEAN)
+MEAN = int(Uplo.MEAN)
 
 
 def failed_factor(n):

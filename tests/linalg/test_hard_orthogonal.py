@@ -76,10 +76,10 @@ def test_eigh_averages_the_triangles(n):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(9, 9), (12, 4), (4, 12)], ids=str)
-def test_bad_reflectors_from_jax_are_mended(shape, dtype, monkeypatch):
+def test_bad_reflectors_from_jax_are_retried(shape, dtype, monkeypatch):
     def spoiled(a):
-        turned, taus = jnp.linalg.qr(a, "raw")
-        return _reflectors.mended(a, (turned.mT, taus.at[:, 0].add(faults)))
+        packed_t, taus = jnp.linalg.qr(a, "raw")
+        return _reflectors.checked(a, (packed_t.mT, taus.at[:, 0].add(faults)))
 
     def qr(a, full):
         return map(np.asarray, jax.jit(lambda a: _qr.qr_p.fallback(a, full=full))(a))
@@ -94,10 +94,10 @@ def test_bad_reflectors_from_jax_are_mended(shape, dtype, monkeypatch):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [4, 9, 40])
-def test_bad_eigenpairs_from_jax_are_mended(n, dtype, monkeypatch):
+def test_bad_eigenpairs_from_jax_are_retried(n, dtype, monkeypatch):
     def spoiled(a):
         w, v = jnp.linalg.eigh(a)
-        return _eigenpairs.mended(a, (w + faults[:, :1].real, v + faults[:, 1:, None]))
+        return _eigenpairs.checked(a, (w + faults[:, :1].real, v + faults[:, 1:, None]))
 
     def eigh(a, source):
         return [*map(np.asarray, jax.jit(lambda a: _eigh.eigh_p.fallback(a, source=source))(a))]

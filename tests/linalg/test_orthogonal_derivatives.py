@@ -107,9 +107,9 @@ def test_rotation_of_a_flattened_element_has_a_derivative():
     """One singular value is zero, and the factor is followed with its determinant's sign kept."""
     a, direction = np.diag([2.0, 1.0, 0.0]), normal((3, 3), "float64")
     u, tangent = jax.jvp(lambda a: linalg.polar(a)[0], (a,), (direction,))
-    turned, values = np.asarray(u).T @ direction, np.diag(a)
+    rotated, values = np.asarray(u).T @ direction, np.diag(a)
     sums = values + values[:, None] + np.eye(3)
-    assert_close(tangent, u @ ((turned - turned.T) / sums))
+    assert_close(tangent, u @ ((rotated - rotated.T) / sums))
 
 
 def test_gradient_of_the_positive_factor_with_a_zero_column():

@@ -220,7 +220,7 @@ void cpu_kernels() {
   }
 }
 
-// Every share of the user's kernel fails, so that all race to report it.
+// Every chunk of the user's kernel fails, so that all race to report it.
 void user_programs() {
   const op::CpuCode code{[](const void*, Int64, Int64) { return "refused"; }};
   on_every_thread([&](int) {

@@ -20,7 +20,7 @@ LARGE = 2**20
 
 @pytest.mark.native
 @pytest.mark.parametrize(
-    ("width", "core", "dtype", "is_shared", "ports"),
+    ("width", "core", "dtype", "is_shared", "loaders"),
     [
         (32, (1, 1), "float32", False, {"Packed"}),
         (64, (1, 2), "int8", False, {"Packed"}),
@@ -30,11 +30,11 @@ LARGE = 2**20
         (64, (2, 2), "float32", True, {"Direct", "Packed"}),
     ],
 )
-def test_ports_in_the_emulator(emulator_folder, width, core, dtype, is_shared, ports):
+def test_loaders_in_the_emulator(emulator_folder, width, core, dtype, is_shared, loaders):
     op, count, shared = make_matvec(dtypes=[dtype]), 16 * width + 39, 1 if is_shared else None
     instance = instance_of(op, "cuda", (shared or LARGE, *core), (LARGE, core[1]), dtype=dtype)
     text, launch = op._primitive.kernels[0]._plan_for_gpu(instance)
-    assert set(re.findall(r"(\w+)Port<", text)) == ports
+    assert set(re.findall(r"(\w+)Loader<", text)) == loaders
     text = f"""#include "shoal/launch/arguments.h"
         {text.replace(wrapper.USERS_SOURCE, MATVEC)}
         extern "C" void run(shoal::launch::Arguments x) {{
@@ -107,13 +107,13 @@ def test_launch_through_a_recording_driver(tmp_path):
         small, large = 1, 2
         add(small, 99_000), add(large, 300_000)
         for count in 100, 101, 0:
-            _native.rehearse_program(_native.CUDA, 1, small, count)
+            _native.dry_run_program(_native.CUDA, 1, small, count)
         with pytest.raises(RuntimeError, match="not compiled for sm_80"):
-            _native.rehearse_program(_native.CUDA, 0, small, 1)
+            _native.dry_run_program(_native.CUDA, 0, small, 1)
         with pytest.raises(RuntimeError, match=r"one CUDA launch.*block .64, 1, 1., with 99000"):
-            _native.rehearse_program(_native.CUDA, 1, small, 10**12)
+            _native.dry_run_program(_native.CUDA, 1, small, 10**12)
         with pytest.raises(RuntimeError, match="cannot give a block 300000 bytes"):
-            _native.rehearse_program(_native.CUDA, 1, large, 1)
+            _native.dry_run_program(_native.CUDA, 1, large, 1)
     """
     lines = run_python(code, LD_LIBRARY_PATH=tmp_path).splitlines()
     assert [line.split(" on ")[0] for line in lines] == ["load", "launch 3", "launch 6", "load"]

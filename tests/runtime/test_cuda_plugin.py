@@ -105,7 +105,7 @@ def test_slices_are_not_fused_into_calls():
         cases = [(x.call, x.arguments((5,), 4, "float32", 4)) for x in FUNCTIONS if x.name in names]
         a = cases[-1][1]
         cases += [(jax.numpy.linalg.inv, a), (matvec, [a[0], a[0][:, 0]])]
-        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+        _native.measured_dispatch = lambda *_: _native.Dispatch.SHOAL
         shoal.accelerate()
         assert not any(is_fused(seed, *case) for seed, case in enumerate(cases))
         if jax.__version_info__ >= (0, 11, 1):

@@ -108,7 +108,7 @@ def test_switch_does_without_a_compiler(tmp_path):
     code = """
         import jax.numpy as jnp, numpy as np, pytest, shoal
         from _shoal_jax_plugin import _native
-        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+        _native.measured_dispatch = lambda *_: _native.Dispatch.SHOAL
         a = np.tile(np.diag([1.0, 4, 16, 64]), (99, 1, 1))
         with shoal.accelerated(), pytest.warns(RuntimeWarning, match="cannot build") as warnings:
             np.testing.assert_allclose(jnp.linalg.inv(a), np.linalg.inv(a))
@@ -126,7 +126,7 @@ def test_code_for_gpus_before_ampere(n):
         from _shoal_jax_plugin import _native
         from support.functions import FUNCTIONS, assert_close
         _native.CUDA.impersonate(0, _native.Device("compute_75", 32, 40, 64 * 1024))
-        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+        _native.measured_dispatch = lambda *_: _native.Dispatch.SHOAL
         for function in FUNCTIONS:
             if function.is_all_kernel:
                 arguments = function.arguments((70,), {n}, "float64")

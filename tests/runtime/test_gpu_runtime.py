@@ -169,7 +169,7 @@ def test_each_problem_gets_its_own_launch(fake_driver):
         changes = [{}, {"batch": 999}, {"attributes": {"trans": 1}}, {"columns": 2}, {"n": 3}]
         changes += [{"dtype": "float64"}, {"operation": "inv"}, {"ordinal": 1}]
         for change in changes * 2:
-            _native.rehearse_on_gpu(_native.CUDA, **first | change)
+            _native.dry_run_on_gpu(_native.CUDA, **first | change)
     """
     calls = run_python(code, LD_LIBRARY_PATH=fake_driver).splitlines()
     launches = [call for call in calls if call.startswith("launch")]
@@ -184,7 +184,7 @@ def test_switch_leaves_to_jax_what_cannot_be_built(fake_driver, tmp_path, fault)
         from _shoal_jax_plugin import _native
         from shoal.linalg import _operations
         _operations.local_ordinals = lambda _: [0]
-        _native.measured_winner = lambda *_: _native.Winner.SHOAL
+        _native.measured_dispatch = lambda *_: _native.Dispatch.SHOAL
 
         def refuse_inv(runtime, ordinal, name, *rest, prepare=_native.prepare_on_gpu):
             if name == "inv":

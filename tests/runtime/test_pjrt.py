@@ -27,10 +27,10 @@ def register_type(fake, given=0):
     return plugin.register_custom_type(fake.api, "state", capsules), type_id.value
 
 
-def register_from_c(address, platform, room=500):
+def register_from_c(address, platform, size=500):
     library, error = ctypes.CDLL(plugin.library_path()), ctypes.create_string_buffer(b"-" * 500)
     code = library.shoal_register_handlers(
-        ctypes.c_void_p(address), platform, error, ctypes.c_size_t(room)
+        ctypes.c_void_p(address), platform, error, ctypes.c_size_t(size)
     )
     return code, error.value.decode()
 
@@ -167,7 +167,7 @@ def test_c_entry_point_registers_each_vendors_own_handlers():
 def test_c_entry_point_reports_errors():
     fake = FakePlugin()
     assert register_from_c(None, b"cuda") == (1, "the PJRT_Api pointer is null")
-    assert register_from_c(fake.address, b"cuda", room=11) == (1, "the plugin")
-    assert register_from_c(fake.address, b"cuda", room=0) == (1, "-" * 500)
+    assert register_from_c(fake.address, b"cuda", size=11) == (1, "the plugin")
+    assert register_from_c(fake.address, b"cuda", size=0) == (1, "-" * 500)
     for platform in b"tpu", None:
         assert 'must be "cuda" or "rocm"' in register_from_c(fake.address, platform)[1]

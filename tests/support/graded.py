@@ -62,7 +62,7 @@ def relative_errors(found, exact):
 def is_as_accurate(errors, jaxs_errors):
     """In each order: value by value for a typical matrix, and at worst.
 
-    Two sound methods round differently, so either may be a few times the other. Rare matrices
+    Two accurate methods round differently, so either may be a few times the other. Rare matrices
     magnify rounding a thousandfold in both, which makes one value's worst error a matter of luck.
     """
     _, copies, n = errors.shape

@@ -94,12 +94,12 @@ def check_qr_variants(backend, shape, dtype, batch, columns):
     """Against LAPACK's own results, with their signs."""
     a, b = normal((batch, *shape), dtype), normal((batch, shape[0], columns), dtype, seed=1)
     q, r = np.linalg.qr(widen(a), "complete")
-    turned, true_taus = np.linalg.qr(widen(a), "raw")
+    packed_t, true_taus = np.linalg.qr(widen(a), "raw")
     tolerance = 30 * max(shape) * epsilon(a) * np.linalg.cond(a[..., : min(shape)])[:, None, None]
     packed, taus = backend.qr_reflectors(a)
     is_adjoint = columns % 2 == 1
     for found, expected in [
-        (packed, turned.mT),
+        (packed, packed_t.mT),
         (taus[:, None], true_taus[:, None]),
         (backend.qr_triangle(a), r[:, : min(shape)]),
         (

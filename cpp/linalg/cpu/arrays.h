@@ -20,14 +20,14 @@ constexpr int kSmallestRaggedSize = 12;
 
 // Calls `move(row, length)` for each row, or once for them all if they lie end to end.
 template <class Move>
-void for_each_run(int rows, int columns, bool is_contiguous, Move move) {
-  const int runs = is_contiguous ? 1 : rows;
-  for (int row = 0; row < runs; ++row) move(row, is_contiguous ? rows * columns : columns);
+void for_each_chunk(int rows, int columns, bool is_contiguous, Move move) {
+  const int chunks = is_contiguous ? 1 : rows;
+  for (int row = 0; row < chunks; ++row) move(row, is_contiguous ? rows * columns : columns);
 }
 
 // How to go from factors to solutions.
 struct Substitution {
-  Sweeps sweeps;
+  Trsms trsms;
   bool has_pivots;
   Layout layout;
 };
@@ -39,7 +39,7 @@ class PackArrays {
   using Stored = T;
   using V = Packed<T, W>;
   using Index = IndexOf<V>;
-  static constexpr int kRoom = kCapacity<Size>;
+  static constexpr int kMostRows = kCapacity<Size>;
 
   PackArrays(const launch::Arguments& args, Size n, Int64 first)
       : args_(args), n_(n), first_(first) {}
@@ -48,15 +48,15 @@ class PackArrays {
   auto matrix() { return thread::view(a_, n_, n_, stride()); }
   Index* pivots() { return pivots_; }
 
-  // The triangle that `part` leaves out may be left unset.
-  auto load_matrix(Source part = Source::kMeanOfBoth) {
+  // The triangle that `uplo` leaves out may be left unset.
+  auto load_matrix(Uplo uplo = Uplo::kMeanOfBoth) {
     const T* source = static_cast<const T*>(args_.a) + first_ * n_ * n_;
-    const bool is_ragged = part != Source::kMeanOfBoth && n_ >= kSmallestRaggedSize;
-    for_each_run(n_, n_, stride() == n_ && !is_ragged, [&](int row, int length) {
-      constexpr int kPart = kPartLength<ScalarOf<T>>;
-      const int kept = (part == Source::kLower ? row : n_ - 1 - row) / kPart * kPart + kPart;
-      const int count = is_ragged ? smaller(kept, length) : length;
-      const int start = part == Source::kUpper ? length - count : 0;
+    const bool is_ragged = uplo != Uplo::kMeanOfBoth && n_ >= kSmallestRaggedSize;
+    for_each_chunk(n_, n_, stride() == n_ && !is_ragged, [&](int row, int length) {
+      constexpr int kSegment = kSegmentLength<ScalarOf<T>>;
+      const int kept = (uplo == Uplo::kLower ? row : n_ - 1 - row) / kSegment * kSegment + kSegment;
+      const int count = is_ragged ? min(kept, length) : length;
+      const int start = uplo == Uplo::kUpper ? length - count : 0;
       gather(source + row * n_ + start, n_ * n_, count, &matrix()(row, start));
     });
     // The hardware does not foresee the next pack, whose lanes are read in turn.
@@ -71,7 +71,7 @@ class PackArrays {
 
   void store_matrix() {
     T* target = static_cast<T*>(args_.result) + first_ * n_ * n_;
-    for_each_run(n_, n_, stride() == n_, [&](int row, int length) {
+    for_each_chunk(n_, n_, stride() == n_, [&](int row, int length) {
       scatter(&matrix()(row, 0), length, target + row * n_, n_ * n_);
     });
   }
@@ -130,25 +130,25 @@ class PackArrays {
     const Int64 start = first_ * strides.matrix + column * strides.column;
     const T* source = static_cast<const T*>(args_.b) + start;
     T* target = static_cast<T*>(args_.result) + start;
-    V values[kRoom * kCount];
-    V rows[kRoom * kCount];
+    V values[kMostRows * kCount];
+    V rows[kMostRows * kCount];
     const auto b = thread::view(values, n_, Fixed<kCount>());
 
-    // Right-hand sides that are rows lie end to end, and are turned once they are in packs.
-    const bool is_turned = kCount > 1 && strides.column != 1;
-    V* const moved = is_turned ? rows : values;
-    const bool is_contiguous = is_turned || strides.row == kCount;
-    for_each_run(n_, kCount, is_contiguous, [&](int row, int length) {
+    // Right-hand sides that are rows lie end to end, and are transposed once they are in packs.
+    const bool is_by_rows = kCount > 1 && strides.column != 1;
+    V* const moved = is_by_rows ? rows : values;
+    const bool is_contiguous = is_by_rows || strides.row == kCount;
+    for_each_chunk(n_, kCount, is_contiguous, [&](int row, int length) {
       gather(source + row * strides.row, strides.matrix, length, moved + row * kCount);
     });
-    for (int i = 0; is_turned && i < n_; ++i) {
+    for (int i = 0; is_by_rows && i < n_; ++i) {
       for (int c = 0; c < kCount; ++c) b(i, c) = rows[c * n_ + i];
     }
-    thread::solve_with_factors(matrix(), how.has_pivots ? pivots_ : nullptr, b, how.sweeps);
-    for (int i = 0; is_turned && i < n_; ++i) {
+    thread::solve_with_factors(matrix(), how.has_pivots ? pivots_ : nullptr, b, how.trsms);
+    for (int i = 0; is_by_rows && i < n_; ++i) {
       for (int c = 0; c < kCount; ++c) rows[c * n_ + i] = b(i, c);
     }
-    for_each_run(n_, kCount, is_contiguous, [&](int row, int length) {
+    for_each_chunk(n_, kCount, is_contiguous, [&](int row, int length) {
       scatter(moved + row * kCount, length, target + row * strides.row, strides.matrix);
     });
   }
@@ -163,8 +163,8 @@ class PackArrays {
   const launch::Arguments& args_;
   Size n_;
   Int64 first_;
-  V a_[kRoom * (kRoom + 1)];
-  Index pivots_[kRoom];
+  V a_[kMostRows * (kMostRows + 1)];
+  Index pivots_[kMostRows];
 };
 
 }  // namespace shoal::cpu::SHOAL_ISA

@@ -14,9 +14,9 @@ using linalg::Operation;
 
 template <class T>
 class Solver {
-  // Right-hand sides that are solved together.
-  static constexpr int kStrip = kMostTileVectors<T> * kFullWidth<T>;
-  static constexpr int kSpareRows = kStrip > kPanelWidth<T> ? kStrip : kPanelWidth<T>;
+  // Right-hand rhs that are solved together.
+  static constexpr int kRhsBlock = kMostTileVectors<T> * kFullWidth<T>;
+  static constexpr int kSpareRows = kRhsBlock > kPanelWidth<T> ? kRhsBlock : kPanelWidth<T>;
   static_assert(linalg::kLargestSize <= Panel<T>::kMostRows);
 
  public:
@@ -26,7 +26,7 @@ class Solver {
         columns_(columns),
         m_(problem.rows()),
         n_(problem.n),
-        workspace_({{m_, n_}, {n_, kStrip}, {kSpareRows, m_}}),
+        workspace_({{m_, n_}, {n_, kRhsBlock}, {kSpareRows, m_}}),
         a_(workspace_[0]),
         x_(workspace_[1]),
         spare_(workspace_[2]) {}
@@ -63,7 +63,7 @@ class Solver {
   struct Factors {
     Entries<T> entries;
     const int* pivots;  // or null
-    Sweeps sweeps;
+    Trsms trsms;
     bool are_valid = true;
   };
 
@@ -77,7 +77,7 @@ class Solver {
   Lookahead<T> lookahead() const {
     return {index_ + 1 < args_.batch ? matrix() + m_ * n_ : nullptr, n_};
   }
-  int steps() const { return smaller(m_, n_); }
+  int steps() const { return min(m_, n_); }
   bool wants_status() const { return args_.status != nullptr && columns_.begin == 0; }
 
   void factor_lu() {
@@ -88,7 +88,7 @@ class Solver {
 
   int factor_cholesky() {
     load_matrix(matrix(), n_, a_, n_, n_);
-    const int status = cholesky(a_, n_, problem_.options.source, lookahead());
+    const int status = cholesky(a_, n_, problem_.options.uplo, lookahead());
     if (wants_status()) args_.status[index_] = status;
     return status;
   }
@@ -106,12 +106,12 @@ class Solver {
   }
 
   void invert() const {
-    for (int first = 0; first < n_; first += kStrip) {
-      const int count = smaller(kStrip, n_ - first);
+    for (int first = 0; first < n_; first += kRhsBlock) {
+      const int count = min(kRhsBlock, n_ - first);
       fill(x_, n_, count, Vector<T>(0));
       for (int j = 0; j < count; ++j) x_.store(first + j, j, Entry<T>(1));
-      solve_with_factors(a_.entries(), pivots_, lu_sweeps(Transpose::kNone),
-                         Strip<T>{x_, n_, count});
+      solve_with_factors(a_.entries(), pivots_, lu_trsms(Transpose::kNone),
+                         RhsBlock<T>{x_, n_, count});
       store_matrix(x_, n_, count, item<T>(args_.result, n_ * n_) + first, n_);
     }
   }
@@ -123,20 +123,20 @@ class Solver {
     switch (problem_.operation) {
       case Operation::kSolve:
         factor_lu();
-        return {a_.entries(), pivots_, lu_sweeps(options.transpose)};
+        return {a_.entries(), pivots_, lu_trsms(options.transpose)};
       case Operation::kSolvePos:
         factor_cholesky();
-        return {a_.entries().transposed(), nullptr, cholesky_sweeps(Triangle::kLower)};
+        return {a_.entries().transposed(), nullptr, cholesky_trsms(Triangle::kLower)};
       case Operation::kLuSolve: {
         const int* pivots = item<const int>(args_.pivots, n_);
         bool are_valid = true;
         for (int k = 0; k < n_; ++k) are_valid &= !thread::is_invalid_pivot(pivots[k], n_);
-        return {given, pivots, lu_sweeps(options.transpose), are_valid};
+        return {given, pivots, lu_trsms(options.transpose), are_valid};
       }
       case Operation::kChoSolve:
-        return {given, nullptr, cholesky_sweeps(options.triangle)};
+        return {given, nullptr, cholesky_trsms(options.triangle)};
       default:
-        return {given, nullptr, triangular_sweeps(options)};
+        return {given, nullptr, triangular_trsms(options)};
     }
   }
 
@@ -148,15 +148,15 @@ class Solver {
       // A factorization has fetched the next matrix already.
       const auto ahead = factors_matrix(problem_.operation) ? Lookahead<T>{} : lookahead();
       load_matrix(b, n_, spare_, 1, n_);
-      solve_with_factors(factors.entries, factors.pivots, factors.sweeps,
+      solve_with_factors(factors.entries, factors.pivots, factors.trsms,
                          Column<T>{spare_, n_, ahead});
       store_matrix(spare_, 1, n_, result, n_);
       return;
     }
     const bool are_rows = problem_.options.layout == Layout::kRows && total > 1;
-    for (Int64 first = columns_.begin; first < columns_.end; first += kStrip) {
+    for (Int64 first = columns_.begin; first < columns_.end; first += kRhsBlock) {
       const int count =
-          columns_.end - first < kStrip ? static_cast<int>(columns_.end - first) : kStrip;
+          columns_.end - first < kRhsBlock ? static_cast<int>(columns_.end - first) : kRhsBlock;
       const bool fills_vectors = count % kFullWidth<T> == 0;
       if (are_rows && fills_vectors) {
         load_transposed(b + first * n_, count, n_, x_);
@@ -167,8 +167,8 @@ class Solver {
         load_matrix(b + first, total, x_, n_, count);
       }
       if (factors.are_valid) {
-        solve_with_factors(factors.entries, factors.pivots, factors.sweeps,
-                           Strip<T>{x_, n_, count});
+        solve_with_factors(factors.entries, factors.pivots, factors.trsms,
+                           RhsBlock<T>{x_, n_, count});
       } else {
         fill(x_, n_, count, not_a_number<Vector<T>>());
       }
@@ -199,11 +199,12 @@ class Solver {
 }  // namespace
 }  // namespace blocked
 
-bool run_blocked(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
+bool run_blocked(const linalg::Problem& problem, const launch::Arguments& args,
+                 Subproblem subproblem) {
   return with_type(problem.type, [&]<class T>() {
-    blocked::Solver<T> solver(problem, args, share.columns);
+    blocked::Solver<T> solver(problem, args, subproblem.columns);
     if (!solver.is_ready()) return false;
-    for (Int64 i = share.matrices.begin; i < share.matrices.end; ++i) solver.run(i);
+    for (Int64 i = subproblem.matrices.begin; i < subproblem.matrices.end; ++i) solver.run(i);
     return true;
   });
 }

@@ -12,22 +12,22 @@ struct Range {
 };
 
 // The part of a call that one thread does at a time.
-struct Share {
+struct Subproblem {
   Range matrices;
   Range columns;
 };
 
 // Returns false if there is no memory to work in.
-using Kernels = bool(const linalg::Problem&, const launch::Arguments&, Share);
+using EntryPoint = bool(const linalg::Problem&, const launch::Arguments&, Subproblem);
 
 namespace baseline {
-Kernels run_packed, run_blocked, run_orthogonal;
+EntryPoint run_packed, run_blocked, run_orthogonal;
 }
 namespace avx2 {
-Kernels run_packed, run_blocked, run_orthogonal;
+EntryPoint run_packed, run_blocked, run_orthogonal;
 }
 namespace avx512 {
-Kernels run_packed, run_blocked, run_orthogonal;
+EntryPoint run_packed, run_blocked, run_orthogonal;
 }
 
 // Returns `visit<T>()`, for the C++ type T.

@@ -17,12 +17,12 @@ void lu_factor(Arrays& arrays) {
 
 template <template <class> class Row, class Arrays>
 void gauss_jordan(Arrays& arrays) {
-  Row<typename Arrays::V> rows[Arrays::kRoom];
+  Row<typename Arrays::V> rows[Arrays::kMostRows];
   arrays.store_status(thread::gauss_jordan(arrays.load_matrix(), rows, arrays.pivots()));
   arrays.store_matrix();
 }
 
-// Also `slogdet`, if the call has room for a logarithm.
+// Also `slogdet`, if the call has a result for the logarithm.
 template <class Arrays>
 void det(Arrays& arrays) {
   using T = typename Arrays::Stored;
@@ -39,8 +39,8 @@ void det(Arrays& arrays) {
 
 template <class Arrays>
 void cholesky(Arrays& arrays, Options options) {
-  const auto a = arrays.load_matrix(options.source);
-  const auto status = thread::cholesky(a, options.source);
+  const auto a = arrays.load_matrix(options.uplo);
+  const auto status = thread::cholesky(a, options.uplo);
   thread::arrange_factor(a, options.triangle, status);
   arrays.store_status(status);
   arrays.store_matrix();
@@ -57,27 +57,27 @@ class Solve {
     how_.has_pivots = operation_ == Operation::kLuSolve || operation_ == Operation::kSolve;
     how_.layout = options.layout;
     if (how_.has_pivots) {
-      part_ = Source::kMeanOfBoth;
-      how_.sweeps = lu_sweeps(options.transpose);
+      uplo_ = Uplo::kMeanOfBoth;
+      how_.trsms = lu_trsms(options.transpose);
     } else if (operation_ == Operation::kSolvePos) {
-      part_ = options.source;
-      how_.sweeps = cholesky_sweeps(Triangle::kLower);
+      uplo_ = options.uplo;
+      how_.trsms = cholesky_trsms(Triangle::kLower);
     } else {
-      part_ = options.triangle == Triangle::kLower ? Source::kLower : Source::kUpper;
-      how_.sweeps = operation_ == Operation::kChoSolve ? cholesky_sweeps(options.triangle)
-                                                       : triangular_sweeps(options);
+      uplo_ = options.triangle == Triangle::kLower ? Uplo::kLower : Uplo::kUpper;
+      how_.trsms = operation_ == Operation::kChoSolve ? cholesky_trsms(options.triangle)
+                                                      : triangular_trsms(options);
     }
   }
 
   template <class Arrays>
   void operator()(Arrays& arrays) const {
-    const auto a = arrays.load_matrix(part_);
+    const auto a = arrays.load_matrix(uplo_);
     if (operation_ == Operation::kLuSolve) {
       arrays.load_pivots();
-      thread::accept_pivots<Arrays::kRoom>(a, arrays.pivots());
+      thread::accept_pivots<Arrays::kMostRows>(a, arrays.pivots());
     } else if (operation_ == Operation::kSolve || operation_ == Operation::kSolvePos) {
       const auto status = operation_ == Operation::kSolve ? thread::lu_factor(a, arrays.pivots())
-                                                          : thread::cholesky(a, part_);
+                                                          : thread::cholesky(a, uplo_);
       if (columns_.begin == 0) arrays.store_status(status);
     }
     arrays.solve(how_, columns_);
@@ -86,7 +86,7 @@ class Solve {
  private:
   Operation operation_;
   Range columns_;
-  Source part_;  // of the matrix, that is read
+  Uplo uplo_;  // of the matrix, that is read
   Substitution how_{};
 };
 

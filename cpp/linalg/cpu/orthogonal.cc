@@ -13,7 +13,7 @@ using linalg::Operation;
 
 // Moves up to a vector's worth of matrices. Spare lanes hold zeros, which need no iteration.
 template <class T>
-class PackPorter {
+class PackLoader {
   static constexpr int kW = kFullWidth<T>;
   static constexpr int kBufferLength = 64;
 
@@ -22,35 +22,35 @@ class PackPorter {
   using Value = Packed<T, kW>;
   using Team = team::Solo<std::is_floating_point_v<T> ? 4 : 2>;
 
-  PackPorter(team::Room<Value> room, Int64 first, int count)
-      : room_(room), first_(first), count_(count) {}
+  PackLoader(team::Scratch<Value> scratch, Int64 first, int count)
+      : scratch_(scratch), first_(first), count_(count) {}
 
-  team::Room<Value> room() const { return room_; }
+  team::Scratch<Value> scratch() const { return scratch_; }
 
   template <class Target>
   [[gnu::flatten, gnu::noinline]] void load(const T* array, Window window, Target target) const {
-    const team::Room<Value> room = room_;
+    const team::Scratch<Value> scratch = scratch_;
     Value buffer[kBufferLength];
-    for_each_run(window, [&](Int64 offset, int length, auto for_each_entry) {
+    for_each_chunk(window, [&](Int64 offset, int length, auto for_each_entry) {
       gather_some(array + offset, window.rows * window.row_length, length, count_, buffer);
-      for_each_entry([&](int k, int i, int j) { target(room, i, j) = buffer[k]; });
+      for_each_entry([&](int k, int i, int j) { target(scratch, i, j) = buffer[k]; });
     });
   }
 
-  template <class Entry, class Source>
-  [[gnu::flatten, gnu::noinline]] void store(Entry* array, Window window, Source source) const {
-    const team::Room<Value> room = room_;
+  template <class Entry, class Function>
+  [[gnu::flatten, gnu::noinline]] void store(Entry* array, Window window, Function value) const {
+    const team::Scratch<Value> scratch = scratch_;
     Packed<Entry, kW> buffer[kBufferLength];
-    for_each_run(window, [&](Int64 offset, int length, auto for_each_entry) {
-      for_each_entry([&](int k, int i, int j) { buffer[k] = source(room, i, j); });
+    for_each_chunk(window, [&](Int64 offset, int length, auto for_each_entry) {
+      for_each_entry([&](int k, int i, int j) { buffer[k] = value(scratch, i, j); });
       scatter_some(buffer, length, count_, array + offset, window.rows * window.row_length);
     });
   }
 
  private:
-  // Cuts the window into runs that are contiguous, and fit in a buffer.
+  // Cuts the window into chunks that are contiguous, and fit in a buffer.
   template <class Visit>
-  void for_each_run(Window window, Visit visit) const {
+  void for_each_chunk(Window window, Visit visit) const {
     const bool is_contiguous = window.row_length == window.columns;
     for (int i = 0, j = 0; i < window.rows;) {
       const int left = (is_contiguous ? window.rows - i : 1) * window.columns - j;
@@ -67,35 +67,35 @@ class PackPorter {
     }
   }
 
-  team::Room<Value> room_;
+  team::Scratch<Value> scratch_;
   Int64 first_;
   int count_;
 };
 
 template <class T, class Work>
 [[gnu::flatten, gnu::noinline]] void for_each_pack(const launch::Arguments& args,
-                                                   team::Room<Packed<T, kFullWidth<T>>> room,
+                                                   team::Scratch<Packed<T, kFullWidth<T>>> scratch,
                                                    Range matrices, Work work) {
   for (Int64 first = matrices.begin; first < matrices.end; first += kFullWidth<T>) {
     const Int64 left = matrices.end - first;
-    const PackPorter<T> porter(room, first,
+    const PackLoader<T> loader(scratch, first,
                                left < kFullWidth<T> ? static_cast<int>(left) : kFullWidth<T>);
-    work(launch::Orthogonal(args, porter));
+    work(launch::Orthogonal(args, loader));
   }
 }
 
 template <class T>
 [[gnu::flatten]] bool run_type(const linalg::Problem& problem, const launch::Arguments& args,
-                               Share share) {
+                               Subproblem subproblem) {
   using V = Packed<T, kFullWidth<T>>;
   team::Job job = job_of(problem);
-  if (share.columns.end - share.columns.begin < job.strip)
-    job.strip = static_cast<int>(share.columns.end - share.columns.begin);
-  V* memory = new (std::nothrow) V[job.room_size(!std::is_floating_point_v<T>, 1)];
+  if (subproblem.columns.end - subproblem.columns.begin < job.rhs_block)
+    job.rhs_block = static_cast<int>(subproblem.columns.end - subproblem.columns.begin);
+  V* memory = new (std::nothrow) V[job.scratch_size(!std::is_floating_point_v<T>, 1)];
   if (memory == nullptr) return false;
 
   const auto run = [&](auto work) {
-    for_each_pack<T>(args, {job, memory, memory + job.matrix_size()}, share.matrices, work);
+    for_each_pack<T>(args, {job, memory, memory + job.matrix_size()}, subproblem.matrices, work);
   };
   switch (problem.operation) {
     case Operation::kQr:
@@ -109,7 +109,7 @@ template <class T>
       break;
     case Operation::kApplyReflectors:
       run([&](const auto& kernel) {
-        kernel.apply_reflectors(share.columns.begin, share.columns.end);
+        kernel.apply_reflectors(subproblem.columns.begin, subproblem.columns.end);
       });
       break;
     case Operation::kEigh:
@@ -125,8 +125,9 @@ template <class T>
 
 }  // namespace
 
-bool run_orthogonal(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
-  return with_type(problem.type, [&]<class T>() { return run_type<T>(problem, args, share); });
+bool run_orthogonal(const linalg::Problem& problem, const launch::Arguments& args,
+                    Subproblem subproblem) {
+  return with_type(problem.type, [&]<class T>() { return run_type<T>(problem, args, subproblem); });
 }
 
 }  // namespace shoal::cpu::SHOAL_ISA

@@ -20,8 +20,9 @@ template <class T, int W, class Size, class Work>
 }
 
 template <class T, int W, class Size>
-void run_packs(const linalg::Problem& problem, const launch::Arguments& args, Size n, Share share) {
-  const auto run = [&](auto work) { for_each_pack<T, W>(args, n, share.matrices, work); };
+void run_packs(const linalg::Problem& problem, const launch::Arguments& args, Size n,
+               Subproblem subproblem) {
+  const auto run = [&](auto work) { for_each_pack<T, W>(args, n, subproblem.matrices, work); };
   switch (problem.operation) {
     case Operation::kLuFactor:
       run([](auto& arrays) { lu_factor(arrays); });
@@ -40,7 +41,7 @@ void run_packs(const linalg::Problem& problem, const launch::Arguments& args, Si
       run([options = problem.options](auto& arrays) { cholesky(arrays, options); });
       break;
     default:
-      run(Solve(problem, share.columns));
+      run(Solve(problem, subproblem.columns));
   }
 }
 
@@ -51,34 +52,36 @@ void run_packs(const linalg::Problem& problem, const launch::Arguments& args, Si
 }
 
 template <class T>
-void run_type(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
+void run_type(const linalg::Problem& problem, const launch::Arguments& args,
+              Subproblem subproblem) {
   constexpr int kWide = kFullWidth<T>;
-  if (share.matrices.end - share.matrices.begin < kWide) {
-    run_packs<T, 1>(problem, args, problem.n, share);
+  if (subproblem.matrices.end - subproblem.matrices.begin < kWide) {
+    run_packs<T, 1>(problem, args, problem.n, subproblem);
     return;
   }
   switch (problem.columns == 1 ? problem.n : 0) {
     case 2:
-      run_packs<T, kWide>(problem, args, Fixed<2>(), share);
+      run_packs<T, kWide>(problem, args, Fixed<2>(), subproblem);
       break;
     case 3:
-      run_packs<T, kWide>(problem, args, Fixed<3>(), share);
+      run_packs<T, kWide>(problem, args, Fixed<3>(), subproblem);
       break;
     case 4:
-      run_packs<T, kWide>(problem, args, Fixed<4>(), share);
+      run_packs<T, kWide>(problem, args, Fixed<4>(), subproblem);
       break;
     default:
-      run_packs<T, kWide>(problem, args, problem.n, share);
+      run_packs<T, kWide>(problem, args, problem.n, subproblem);
   }
 }
 
 }  // namespace
 
-bool run_packed(const linalg::Problem& problem, const launch::Arguments& args, Share share) {
+bool run_packed(const linalg::Problem& problem, const launch::Arguments& args,
+                Subproblem subproblem) {
   if (problem.operation == Operation::kPivotsToPermutation) {
-    pivots_to_permutation(args, problem.n, share.matrices);
+    pivots_to_permutation(args, problem.n, subproblem.matrices);
   } else {
-    with_type(problem.type, [&]<class T>() { run_type<T>(problem, args, share); });
+    with_type(problem.type, [&]<class T>() { run_type<T>(problem, args, subproblem); });
   }
   return true;
 }

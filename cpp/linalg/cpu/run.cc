@@ -13,16 +13,16 @@ namespace shoal::linalg {
 namespace {
 
 // In the unit of `cost`: some tens of microseconds, which repays waking a thread.
-constexpr Int64 kShareCost = Int64{1} << 21;
+constexpr Int64 kChunkCost = Int64{1} << 21;
 
 // A multiple of the right-hand sides that any kernel takes together.
 constexpr Int64 kColumnGrain = 192;
 
 struct InstructionSet {
   int vector_bytes;
-  cpu::Kernels* packed;
-  cpu::Kernels* blocked;
-  cpu::Kernels* orthogonal;
+  cpu::EntryPoint* packed;
+  cpu::EntryPoint* blocked;
+  cpu::EntryPoint* orthogonal;
 };
 
 InstructionSet describe([[maybe_unused]] cpu::Isa isa) {
@@ -65,15 +65,15 @@ Int64 cost(const Problem& problem) {
   return passes * (problem.rows() + 2) * n * (n / 2 + problem.columns) * info(problem.type).bytes;
 }
 
-// Every share has `grain` matrices or more, unless the batch has fewer.
-void share_out(const cpu::Pool& pool, const Problem& problem, Int64 grain,
-               const std::function<void(cpu::Share)>& run) {
-  const Int64 matrices = divide_up(kShareCost, cost(problem) * grain) * grain;
+// Every subproblem has `grain` matrices or more, unless the batch has fewer.
+void split_among_threads(const cpu::Pool& pool, const Problem& problem, Int64 grain,
+                         const std::function<void(cpu::Subproblem)>& run) {
+  const Int64 matrices = divide_up(kChunkCost, cost(problem) * grain) * grain;
   const Int64 groups = divide_up(std::max<Int64>(problem.batch - grain + 1, 1), matrices);
   // Splitting the columns repeats the factorization, so it is only for want of matrices.
   const Int64 group_cost = cost(problem) * std::min(matrices, problem.batch);
   const Int64 wanted =
-      std::max<Int64>(1, std::min(4 * Int64{pool.threads} / groups, group_cost / kShareCost));
+      std::max<Int64>(1, std::min(4 * Int64{pool.threads} / groups, group_cost / kChunkCost));
   const Int64 columns = divide_up(problem.columns, wanted * kColumnGrain) * kColumnGrain;
   const Int64 slices = divide_up(problem.columns, columns);
 
@@ -98,19 +98,19 @@ Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
   const int lanes = kernels.vector_bytes / info(info(problem.type).real).bytes;
   // One kind of kernel takes the whole call, so that a matrix's place does not change its bits.
   const bool is_packed = prefers_packs(problem, lanes);
-  cpu::Kernels* kernel = is_packed ? kernels.packed : kernels.blocked;
+  cpu::EntryPoint* kernel = is_packed ? kernels.packed : kernels.blocked;
   if (is_orthogonal(problem.operation)) kernel = kernels.orthogonal;
   std::atomic<bool> has_failed = false;
-  const auto run = [&](cpu::Share share) {
+  const auto run = [&](cpu::Subproblem subproblem) {
     const cpu::FlushSubnormals flush;
-    if (!kernel(problem, arguments, share)) has_failed = true;
+    if (!kernel(problem, arguments, subproblem)) has_failed = true;
   };
-  // Planning shares would take longer than a small call does.
-  if (problem.batch <= kShareCost / cost(problem)) {
+  // Splitting would take longer than a small call does.
+  if (problem.batch <= kChunkCost / cost(problem)) {
     run({.matrices = {0, problem.batch}, .columns = {0, problem.columns}});
   } else {
     cpu::prefer_huge_pages(arguments.result, result_bytes(problem));
-    share_out(pool, problem, is_packed ? lanes : 1, run);
+    split_among_threads(pool, problem, is_packed ? lanes : 1, run);
   }
   if (has_failed) return error("there is no memory to work on a matrix of size ", problem.n);
   return {};

@@ -17,7 +17,7 @@ constexpr int kBookkeepingBytes = 7 * 1024;
 
 constexpr int kMostThreads = 256;
 
-constexpr int kNarrowestSharedStrip = 16;
+constexpr int kNarrowestWithTwoResidents = 16;
 
 int copy_bytes(const Problem& problem) {
   const int entry = info(problem.type).bytes;
@@ -45,60 +45,63 @@ int spare_shared_bytes(const Problem& problem, int shared_bytes, int vectors) {
 }
 
 // What a block keeps in shared memory.
-struct Holding {
+struct Residency {
   bool is_on_chip = false;
-  int strip = 0;  // see launch::BlockSpecialisation
+  int block_column = 0;  // see launch::BlockSpecialisation
   int bytes = 0;
   int residents = 1;  // the blocks that a multiprocessor is meant to hold
 };
 
-// The widest equal strips that leave room for so many blocks, or none if not even a panel does.
-Holding fit_strips(const Problem& problem, const gpu::Device& device, int panel, int solving_waves,
-                   int residents) {
-  const int room = spare_shared_bytes(problem, device.shared_bytes / residents, solving_waves);
+// The widest equal block columns that let so many blocks be resident, or none if not even a panel
+// does.
+Residency fit_block_columns(const Problem& problem, const gpu::Device& device, int panel,
+                            int solving_waves, int residents) {
+  const int available = spare_shared_bytes(problem, device.shared_bytes / residents, solving_waves);
   const Int64 panels = divide_up(problem.n, panel);
-  for (int strips = 1; strips <= panels; ++strips) {
-    const int width = static_cast<int>(divide_up(panels, strips)) * panel;
-    const int bytes = block::strip_bytes(problem.rows(), width, panel, info(problem.type).bytes);
-    if (bytes <= room) return {.strip = width, .bytes = bytes, .residents = residents};
+  for (int count = 1; count <= panels; ++count) {
+    const int width = static_cast<int>(divide_up(panels, count)) * panel;
+    const int bytes =
+        block::block_column_bytes(problem.rows(), width, panel, info(problem.type).bytes);
+    if (bytes <= available) return {.block_column = width, .bytes = bytes, .residents = residents};
   }
   return {};
 }
 
-// A second block works while the first waits at a barrier, which is worth narrower strips.
-Holding choose_strips(const Problem& problem, const gpu::Device& device, Tuning tuning,
-                      int solving_waves) {
+// A second block works while the first waits at a barrier, which is worth narrower block columns.
+Residency choose_block_columns(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                               int solving_waves) {
   if (problem.batch > device.multiprocessors && 2 * tuning.lanes <= kThreadsWithAmpleRegisters) {
-    const Holding halves = fit_strips(problem, device, tuning.panel, solving_waves, 2);
-    if (halves.strip >= kNarrowestSharedStrip) return halves;
+    const Residency halves = fit_block_columns(problem, device, tuning.panel, solving_waves, 2);
+    if (halves.block_column >= kNarrowestWithTwoResidents) return halves;
   }
-  return fit_strips(problem, device, tuning.panel, solving_waves, 1);
+  return fit_block_columns(problem, device, tuning.panel, solving_waves, 1);
 }
 
-Holding choose_holding(const Problem& problem, const gpu::Device& device, Tuning tuning,
-                       int solving_waves) {
+Residency choose_residency(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                           int solving_waves) {
   const OperationInfo& operation = info(problem.operation);
-  Holding holding;
+  Residency residency;
   if (factors_matrix(problem.operation)) {
     if (block_workspace_bytes(problem, device.shared_bytes) == 0)
       return {.is_on_chip = true, .bytes = copy_bytes(problem)};
-    holding = choose_strips(problem, device, tuning, solving_waves);
+    residency = choose_block_columns(problem, device, tuning, solving_waves);
   }
-  // Threads that take a column each share a band of the factors, once the strips are done with.
+  // Threads that take a column each share a row block of the factors, after the factorization.
   if (problem.operation == Operation::kInv || (operation.has_columns() && solving_waves == 0)) {
-    holding.bytes = std::max(holding.bytes,
-                             block::band_bytes(problem.n, tuning.panel, info(problem.type).bytes));
+    residency.bytes =
+        std::max(residency.bytes,
+                 block::panel_buffer_bytes(problem.n, tuning.panel, info(problem.type).bytes));
   }
-  return holding;
+  return residency;
 }
 
 gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
-                                  Holding holding, int solving_waves) {
+                                  Residency residency, int solving_waves) {
   // clang-format off
-  return kernel_source(problem, "block", device, {tuning.lanes, holding.bytes}, concatenate(
+  return kernel_source(problem, "block", device, {tuning.lanes, residency.bytes}, concatenate(
       "  using Spec = launch::BlockSpecialisation<", info(problem.type).spelling, ", ", problem.rows(), ", ",
       problem.n, ", ", spell(problem.options), ", ", tuning.lanes, ", ", tuning.panel, ", ",
-      holding.is_on_chip ? "true" : "false", ", ", holding.strip, ", ", solving_waves, ">;\n"
+      residency.is_on_chip ? "true" : "false", ", ", residency.block_column, ", ", solving_waves, ">;\n"
       "  launch::BlockTask<Spec>::for_each(args, [](const auto& task) {\n"
       "    ", kernel_class(problem, "block"), "<Spec>(task).", info(problem.operation).name, "();\n"
       "  });\n"));
@@ -127,8 +130,8 @@ Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& devic
   const int waves = tuning.lanes / device.wave_width;
   const auto solving_waves = static_cast<int>(
       solves_by_waves(problem, device) ? std::min<Int64>(waves, problem.columns) : 0);
-  const Holding holding = choose_holding(problem, device, tuning, solving_waves);
-  const Result<Int64> most_blocks = count_most_blocks(problem, device, holding.residents);
+  const Residency residency = choose_residency(problem, device, tuning, solving_waves);
+  const Result<Int64> most_blocks = count_most_blocks(problem, device, residency.residents);
   if (!most_blocks) return most_blocks.error();
 
   // Few matrices with many right-hand sides: several blocks take each, and split its columns.
@@ -138,7 +141,7 @@ Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& devic
       divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
 
   return GpuPlan{
-      .source = generate_source(problem, device, tuning, holding, solving_waves),
+      .source = generate_source(problem, device, tuning, residency, solving_waves),
       .grid = {.blocks = std::min(problem.batch * slices, *most_blocks), .threads = tuning.lanes},
       .slices = slices};
 }

@@ -93,7 +93,7 @@ Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& devic
     return error("needs a workspace of ", bytes, " bytes or more on this device, got ",
                  problem.workspace_bytes);
   }
-  // Blocks get equal shares of the batch, so a few beyond a full device would double the time.
+  // Blocks get equal chunks of the batch, so a few beyond a full device would double the time.
   const Int64 blocks = problem.workspace_bytes / bytes;
   const Int64 full = std::max(device.multiprocessors * residents, 1);
   return blocks < problem.batch && blocks > full ? blocks / full * full : blocks;
@@ -125,12 +125,13 @@ Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
 Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, Tuning tuning) {
   if (is_orthogonal(problem.operation)) return plan_for_teams(problem, device, tuning);
   if (!problem.is_small()) return plan_for_blocks(problem, device, tuning);
-  const Int64 room = gpu::kLeastSharedBytes / shared_bytes_per_wave(problem, device, tuning.lanes);
-  if (room == 0) {
+  const Int64 most_waves =
+      gpu::kLeastSharedBytes / shared_bytes_per_wave(problem, device, tuning.lanes);
+  if (most_waves == 0) {
     return error("size ", problem.n, " on ", tuning.lanes, " lanes does not fit in shared memory");
   }
   const auto waves = static_cast<int>(
-      std::bit_floor(static_cast<unsigned>(std::min<Int64>(room, kMostWavesPerBlock))));
+      std::bit_floor(static_cast<unsigned>(std::min<Int64>(most_waves, kMostWavesPerBlock))));
 
   // Few matrices with many right-hand sides: several waves factor each, and split its columns.
   const Int64 tiles = matrix_waves(problem, device, tuning.lanes);

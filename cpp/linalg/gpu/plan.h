@@ -1,7 +1,7 @@
 // Which GPU kernel solves a problem, and on what grid.
 #pragma once
 
-#include "linalg/choices.h"
+#include "linalg/tuning.h"
 #include "runtime/gpu/runtime.h"
 
 namespace shoal::linalg {

@@ -10,7 +10,7 @@ std::string capitalised(std::string_view word) {
 }
 
 // The compiler does not know of dynamic shared memory, and would save registers for the sake of
-// blocks that have no room.
+// blocks that do not fit.
 std::string launch_bounds(const gpu::Device& device, BlockSize block) {
   constexpr int kUsualOverheadBytes = 2048;
   const int blocks = std::max(device.shared_bytes / (block.shared_bytes + kUsualOverheadBytes), 1);
@@ -26,9 +26,8 @@ std::string spell(Options options) {
   };
   return concatenate("Options{", member("Transpose", options.transpose), ", ",
                      member("Triangle", options.triangle), ", ",
-                     member("Diagonal", options.diagonal), ", ", member("Source", options.source),
-                     ", ", member("Layout", options.layout), ", ", member("Extent", options.extent),
-                     "}");
+                     member("Diagonal", options.diagonal), ", ", member("Uplo", options.uplo), ", ",
+                     member("Layout", options.layout), ", ", member("Extent", options.extent), "}");
 }
 
 std::string kernel_class(const Problem& problem, std::string_view tier) {

@@ -14,14 +14,14 @@ constexpr int kUsualBlockBytes = 16 * 1024;
 // For the partial sums of a block's waves.
 constexpr int kBookkeepingBytes = 256;
 
-int room_bytes(const Problem& problem, int lanes) {
-  return job_of(problem).room_size(is_complex(problem.type), lanes) * info(problem.type).bytes;
+int scratch_bytes(const Problem& problem, int lanes) {
+  return job_of(problem).scratch_size(is_complex(problem.type), lanes) * info(problem.type).bytes;
 }
 
 // Of a wave, or of a block that is one team.
-int crew_bytes(const Problem& problem, const gpu::Device& device, int lanes) {
-  return lanes >= device.wave_width ? room_bytes(problem, 1)
-                                    : device.wave_width / lanes * room_bytes(problem, lanes);
+int cooperating_bytes(const Problem& problem, const gpu::Device& device, int lanes) {
+  return lanes >= device.wave_width ? scratch_bytes(problem, 1)
+                                    : device.wave_width / lanes * scratch_bytes(problem, lanes);
 }
 
 gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
@@ -30,11 +30,11 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
   // clang-format off
   return kernel_source(problem, "team", device, block, concatenate(
       "  constexpr team::Job kJob{team::Method{", static_cast<int>(job.method), "}, ", job.m, ", ", job.n, ", ",
-      job.has_vectors ? "true" : "false", ", ", spell(job.options), ", ", job.strip, "};\n"
-      "  using Porter = launch::TeamPorter<", info(problem.type).spelling, ", kJob, ", tuning.lanes, ", ",
+      job.has_vectors ? "true" : "false", ", ", spell(job.options), ", ", job.rhs_block, "};\n"
+      "  using Loader = launch::TeamLoader<", info(problem.type).spelling, ", kJob, ", tuning.lanes, ", ",
       tuning.panel, ", ", block.threads, ", ", is_on_chip ? "true" : "false", ">;\n"
-      "  Porter::for_each(args, [&](const Porter& porter) {\n"
-      "    launch::Orthogonal<Porter>(args, porter).", info(problem.operation).name, "();\n"
+      "  Loader::for_each(args, [&](const Loader& loader) {\n"
+      "    launch::Orthogonal<Loader>(args, loader).", info(problem.operation).name, "();\n"
       "  });\n"));
   // clang-format on
 }
@@ -42,22 +42,22 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
 }  // namespace
 
 int team_workspace_bytes(const Problem& problem, int shared_bytes) {
-  const bool fits = room_bytes(problem, 1) + kBookkeepingBytes <= shared_bytes;
+  const bool fits = scratch_bytes(problem, 1) + kBookkeepingBytes <= shared_bytes;
   return fits ? 0 : job_of(problem).matrix_size() * info(problem.type).bytes;
 }
 
 Tuning choose_team_tuning(const Problem& problem, const gpu::Device& device) {
   Tuning tuning = measured_tuning(problem);
-  const auto has_too_little_room = [&] {
+  const auto has_too_little_memory = [&] {
     return tuning.lanes < device.wave_width &&
-           crew_bytes(problem, device, tuning.lanes) > gpu::kLeastSharedBytes;
+           cooperating_bytes(problem, device, tuning.lanes) > gpu::kLeastSharedBytes;
   };
   // The table is for batches that fill the device. A smaller one ends sooner on more lanes.
   const auto leaves_device_idle = [&] {
     return tuning.lanes < std::min(std::max(problem.n, problem.rows()), device.wave_width) &&
            problem.batch * tuning.lanes < 4LL * device.multiprocessors * device.wave_width;
   };
-  for (; has_too_little_room() || leaves_device_idle(); tuning.lanes *= 2) {
+  for (; has_too_little_memory() || leaves_device_idle(); tuning.lanes *= 2) {
     tuning.panel = std::max(tuning.panel / 2, 1);
   }
   return tuning;
@@ -69,21 +69,21 @@ Result<GpuPlan> plan_for_teams(const Problem& problem, const gpu::Device& device
   const bool is_on_chip = team_workspace_bytes(problem, device.shared_bytes) == 0;
   if (!is_on_chip) tuning.lanes = std::max(tuning.lanes, device.wave_width);
 
-  int crews = 1;
+  int waves = 1;
   int bytes = job_of(problem).vector_size(is_complex(problem.type)) * info(problem.type).bytes;
   if (is_on_chip) {
-    bytes = crew_bytes(problem, device, tuning.lanes);
+    bytes = cooperating_bytes(problem, device, tuning.lanes);
     if (bytes > device.shared_bytes) {
       return error("size ", problem.n, " on ", tuning.lanes,
                    " lanes does not fit in shared memory");
     }
     if (tuning.lanes < device.wave_width)
-      crews = std::clamp(kUsualBlockBytes / bytes, 1, kMostWavesPerBlock);
+      waves = std::clamp(kUsualBlockBytes / bytes, 1, kMostWavesPerBlock);
   }
-  const int threads = crews * std::max(tuning.lanes, device.wave_width);
+  const int threads = waves * std::max(tuning.lanes, device.wave_width);
   const Int64 blocks = std::min(divide_up(problem.batch, threads / tuning.lanes), *most_blocks);
   return GpuPlan{
-      .source = generate_source(problem, device, tuning, {threads, crews * bytes}, is_on_chip),
+      .source = generate_source(problem, device, tuning, {threads, waves * bytes}, is_on_chip),
       .grid = {.blocks = blocks, .threads = threads}};
 }
 

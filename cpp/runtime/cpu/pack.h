@@ -159,7 +159,7 @@ Pack<S, W> accumulate(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
   const auto y = b.lanes;
   const auto z = c.lanes;
   if constexpr (W == 1) {
-    return P(shoal::multiply_add(kSubtracts ? -x : x, y, z));
+    return P(shoal::fma(kSubtracts ? -x : x, y, z));
 #ifdef __aarch64__
   } else if constexpr (sizeof(S) == 4) {
     return P::of(kSubtracts ? vfmsq_f32(z, x, y) : vfmaq_f32(z, x, y));
@@ -182,7 +182,7 @@ Pack<S, W> accumulate(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
 }
 
 template <class S, int W>
-Pack<S, W> multiply_add(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
+Pack<S, W> fma(Pack<S, W> a, Pack<S, W> b, Pack<S, W> c) {
   return accumulate<false>(c, a, b);
 }
 
@@ -195,7 +195,7 @@ Pack<S, W> subtract_product(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
 
 template <class S, int W>
 int lowest(Pack<S, W> index) {
-  return static_cast<int>(reduce(index, [](auto a, auto b) { return smaller(a, b); })[0]);
+  return static_cast<int>(reduce(index, [](auto a, auto b) { return min(a, b); })[0]);
 }
 
 template <class S, int W>

@@ -1,7 +1,7 @@
 // Moves values between arrays, where a matrix is contiguous, and packs, where it is one lane.
 //
-// Shuffles are cheap only within 16-byte parts of a vector. So each part is loaded from a different
-// lane's array, and then every part is transposed at once.
+// Shuffles are cheap only within 16-byte segments of a vector. So each segment is loaded from a
+// different lane's array, and then every segment is transposed at once.
 #pragma once
 
 #include "runtime/cpu/pack.h"
@@ -9,25 +9,26 @@
 namespace shoal::cpu::SHOAL_ISA {
 
 template <class S>
-constexpr int kPartLength = 16 / sizeof(S);
+constexpr int kSegmentLength = 16 / sizeof(S);
 
-// Within each part, alternates runs of `kRun` values from the low or the high halves of a and b.
-template <int kRun, bool kHigh, class S, int W>
+// Within each segment, alternates chunks of `kChunk` values from the low or the high halves of a
+// and b.
+template <int kChunk, bool kHigh, class S, int W>
 Pack<S, W> interleave(Pack<S, W> a, Pack<S, W> b) {
   constexpr auto kSource = [](int lane) {
-    constexpr int kPart = kPartLength<S>;
-    const int run = lane % kPart / kRun;
-    return run % 2 * W + lane / kPart * kPart + (kHigh ? kPart / 2 : 0) + run / 2 * kRun +
-           lane % kRun;
+    constexpr int kSegment = kSegmentLength<S>;
+    const int chunk = lane % kSegment / kChunk;
+    return chunk % 2 * W + lane / kSegment * kSegment + (kHigh ? kSegment / 2 : 0) +
+           chunk / 2 * kChunk + lane % kChunk;
   };
   return shuffle<kSource>(a, b);
 }
 
 template <class S, int W>
-void transpose_parts(const Pack<S, W>* in, Pack<S, W>* out) {
+void transpose_segments(const Pack<S, W>* in, Pack<S, W>* out) {
   const Pack<S, W> low = interleave<1, false>(in[0], in[1]);
   const Pack<S, W> high = interleave<1, true>(in[0], in[1]);
-  if constexpr (kPartLength<S> == 2) {
+  if constexpr (kSegmentLength<S> == 2) {
     out[0] = low;
     out[1] = high;
   } else {
@@ -40,15 +41,15 @@ void transpose_parts(const Pack<S, W>* in, Pack<S, W>* out) {
   }
 }
 
-// A pack whose successive parts are `step` values apart in memory.
+// A pack whose successive segments are `step` values apart in memory.
 template <class S, int W>
-Pack<S, W> load_parts(const S* source, Int64 step) {
+Pack<S, W> load_segments(const S* source, Int64 step) {
   Pack<S, W> pack;
-  if constexpr (W == kPartLength<S>) {
+  if constexpr (W == kSegmentLength<S>) {
     pack = Pack<S, W>::load(source);
   } else {
-    const auto low = load_parts<S, W / 2>(source, step);
-    const auto high = load_parts<S, W / 2>(source + W / 2 / kPartLength<S> * step, step);
+    const auto low = load_segments<S, W / 2>(source, step);
+    const auto high = load_segments<S, W / 2>(source + W / 2 / kSegmentLength<S> * step, step);
     [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
       pack.lanes = __builtin_shufflevector(low.lanes, high.lanes, kLane...);
     }(std::make_integer_sequence<int, W>());
@@ -57,40 +58,40 @@ Pack<S, W> load_parts(const S* source, Int64 step) {
 }
 
 template <class S, int W>
-void store_parts(Pack<S, W> pack, S* target, Int64 step) {
-  if constexpr (W == kPartLength<S>) {
+void store_segments(Pack<S, W> pack, S* target, Int64 step) {
+  if constexpr (W == kSegmentLength<S>) {
     pack.store(target);
   } else {
     using Half = Pack<S, W / 2>;
     [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
-      store_parts(Half::of(__builtin_shufflevector(pack.lanes, pack.lanes, kLane...)), target,
-                  step);
-      store_parts(Half::of(__builtin_shufflevector(pack.lanes, pack.lanes, (W / 2 + kLane)...)),
-                  target + W / 2 / kPartLength<S> * step, step);
+      store_segments(Half::of(__builtin_shufflevector(pack.lanes, pack.lanes, kLane...)), target,
+                     step);
+      store_segments(Half::of(__builtin_shufflevector(pack.lanes, pack.lanes, (W / 2 + kLane)...)),
+                     target + W / 2 / kSegmentLength<S> * step, step);
     }(std::make_integer_sequence<int, W / 2>());
   }
 }
 
-// Covers [0, length) with whole parts, of which the last may overlap the one before.
+// Covers [0, length) with whole segments, of which the last may overlap the one before.
 template <class S, class Visit>
-void for_each_part(int length, Visit visit) {
+void for_each_segment(int length, Visit visit) {
   int start = 0;
-  for (; start + kPartLength<S> <= length; start += kPartLength<S>) visit(start);
-  if (start < length) visit(length - kPartLength<S>);
+  for (; start + kSegmentLength<S> <= length; start += kSegmentLength<S>) visit(start);
+  if (start < length) visit(length - kSegmentLength<S>);
 }
 
 // Lane l of packs[i] becomes source[l * stride + i], for each i below `length`.
 template <class Stored, class S, int W>
 void gather(const Stored* source, Int64 stride, int length, Pack<S, W>* packs) {
   if constexpr (W > 1 && std::is_same_v<Stored, S>) {
-    constexpr int kPart = kPartLength<S>;
-    if (length >= kPart) {
-      for_each_part<S>(length, [&](int start) {
-        Pack<S, W> parts[kPart];
-        for (int lane = 0; lane < kPart; ++lane) {
-          parts[lane] = load_parts<S, W>(source + lane * stride + start, kPart * stride);
+    constexpr int kSegment = kSegmentLength<S>;
+    if (length >= kSegment) {
+      for_each_segment<S>(length, [&](int start) {
+        Pack<S, W> segments[kSegment];
+        for (int lane = 0; lane < kSegment; ++lane) {
+          segments[lane] = load_segments<S, W>(source + lane * stride + start, kSegment * stride);
         }
-        transpose_parts(parts, packs + start);
+        transpose_segments(segments, packs + start);
       });
       return;
     }
@@ -104,13 +105,13 @@ void gather(const Stored* source, Int64 stride, int length, Pack<S, W>* packs) {
 template <class Stored, class S, int W>
 void scatter(const Pack<S, W>* packs, int length, Stored* target, Int64 stride) {
   if constexpr (W > 1 && std::is_same_v<Stored, S>) {
-    constexpr int kPart = kPartLength<S>;
-    if (length >= kPart) {
-      for_each_part<S>(length, [&](int start) {
-        Pack<S, W> parts[kPart];
-        transpose_parts(packs + start, parts);
-        for (int lane = 0; lane < kPart; ++lane) {
-          store_parts(parts[lane], target + lane * stride + start, kPart * stride);
+    constexpr int kSegment = kSegmentLength<S>;
+    if (length >= kSegment) {
+      for_each_segment<S>(length, [&](int start) {
+        Pack<S, W> segments[kSegment];
+        transpose_segments(packs + start, segments);
+        for (int lane = 0; lane < kSegment; ++lane) {
+          store_segments(segments[lane], target + lane * stride + start, kSegment * stride);
         }
       });
       return;

@@ -32,8 +32,8 @@ class Parameters {
   const Program& program_;
   Extents batch_;
   // Allocating would take as long as the rest of a small call.
-  std::array<Int64, 64> room_;
-  std::pmr::monotonic_buffer_resource memory_{room_.data(), sizeof(room_)};
+  std::array<Int64, 64> buffer_;
+  std::pmr::monotonic_buffer_resource memory_{buffer_.data(), sizeof(buffer_)};
   std::pmr::vector<Int64> words_{&memory_};
 };
 

@@ -12,8 +12,8 @@ namespace shoal::op {
 namespace {
 
 // A kernel's cost is unknown. Moving this much takes about as long as waking a thread.
-constexpr Int64 kLeastShareBytes = Int64{1} << 16;
-constexpr Int64 kSharesPerThread = 4;
+constexpr Int64 kLeastChunkBytes = Int64{1} << 16;
+constexpr Int64 kChunksPerThread = 4;
 
 Result<gpu::LoadedKernel*> load(gpu::Runtime& runtime, int ordinal, const Program& program) {
   // Never destroyed, like the programs.
@@ -45,14 +45,14 @@ Status run_on_cpu(const cpu::Pool& pool, const Program& program, Parameters& par
     if (failure == nullptr) return {};
     return error("the kernel threw: ", failure);
   };
-  if (bytes < 2 * kLeastShareBytes || pool.threads < 2) return describe(run(0, count));
+  if (bytes < 2 * kLeastChunkBytes || pool.threads < 2) return describe(run(0, count));
 
-  const Int64 shares = std::min(bytes / kLeastShareBytes, kSharesPerThread * pool.threads);
-  const Int64 items = divide_up(count, shares);
+  const Int64 chunks = std::min(bytes / kLeastChunkBytes, kChunksPerThread * pool.threads);
+  const Int64 items = divide_up(count, chunks);
   std::atomic_flag has_failed;
   std::array<char, 512> failure{};
-  cpu::parallel_for(pool, divide_up(count, items), [&](Int64 share) {
-    const char* text = run(share * items, std::min(count, (share + 1) * items));
+  cpu::parallel_for(pool, divide_up(count, items), [&](Int64 chunk) {
+    const char* text = run(chunk * items, std::min(count, (chunk + 1) * items));
     if (text != nullptr && !has_failed.test_and_set()) {
       std::string_view(text).copy(failure.data(), failure.size() - 1);
     }

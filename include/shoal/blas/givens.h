@@ -35,7 +35,7 @@ struct Rotation {
     const R scale = care.choose(select(is_tiny, R(1) / least_square, R(1)), R(1));
     x = x * scale;
     y = y * scale;
-    const R squares = multiply_add(x, x, y * y);
+    const R squares = fma(x, x, y * y);
     const R reciprocal = reciprocal_sqrt(squares);
     const auto is_identity = y == R(0) || squares < least_square;
     cosine = select(is_identity, R(1), x * reciprocal);
@@ -44,7 +44,7 @@ struct Rotation {
              care.choose(select(is_tiny, least_square, R(1)), R(1));
   }
 
-  SHOAL_INLINE R first(R x, R y) const { return multiply_add(cosine, x, sine * y); }
+  SHOAL_INLINE R first(R x, R y) const { return fma(cosine, x, sine * y); }
   SHOAL_INLINE R second(R x, R y) const { return subtract_product(cosine * y, sine, x); }
 
   SHOAL_INLINE void record(Rotations<R> rotations, int i) const {

@@ -1,4 +1,4 @@
-// Householder reflections H = I - tau v v^H, with LAPACK's choice of v and tau.
+// Householder reflections H = I - tau v v^H, as by larfg, larf and ung2r.
 //
 // A reflector v is the first column of a view. Every function here ends with the team in step.
 #pragma once
@@ -21,12 +21,12 @@ SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
   using Index = IndexOf<V>;
   const V head = x(0, 0);
   Index field = largest_exponent_field(imaginary_part(head));
-  for_each<Team>(1, length, [&](int i) { field = larger(field, largest_exponent_field(x(i, 0))); });
+  for_each<Team>(1, length, [&](int i) { field = max(field, largest_exponent_field(x(i, 0))); });
   field = Team::max(field);
   const auto is_done = field == Index(0);
 
   // What is left of a column may be far smaller than the matrix, and its squares could underflow.
-  const Index exponent = exponent_from_field<V>(larger(field, largest_exponent_field(head)));
+  const Index exponent = exponent_from_field<V>(max(field, largest_exponent_field(head)));
   const R scale = power_of_two<V>(-exponent);
   const V alpha = select(is_done, V(1), head * scale);
   R squares(0);
@@ -34,7 +34,7 @@ SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
   const R beta = -copy_sign(sqrt(Team::sum(squares) + squared_modulus(alpha)), real_part(alpha));
 
   const V gap = alpha + V(-beta);
-  const V reciprocal = select(is_done, V(0), moderate_reciprocal(gap));
+  const V reciprocal = select(is_done, V(0), unscaled_reciprocal(gap));
   Team::sync();
   for_each<Team>(0, length, [&](int i) { x(i, 0) = i == 0 ? V(1) : x(i, 0) * scale * reciprocal; });
   Team::sync();

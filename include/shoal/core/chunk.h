@@ -13,38 +13,38 @@ struct alignas(kLength * sizeof(T)) Chunk {
   T value[kLength];
 };
 
-// The longest chunk that divides a run of `kRun` values.
-template <class T, int kRun>
+// The longest chunk that divides `kSize` values.
+template <class T, int kSize>
 constexpr int kChunkLength =
-    (kRun & -kRun) * sizeof(T) < kChunkBytes ? (kRun & -kRun) : kChunkBytes / sizeof(T);
+    (kSize & -kSize) * sizeof(T) < kChunkBytes ? (kSize & -kSize) : kChunkBytes / sizeof(T);
 
-// Reads at least the values in [kFirst, kEnd). `run` is a multiple of `kAlignment` values from an
-// address that is aligned to any chunk.
-template <int kAlignment, int kFirst, int kEnd, class T, int kRun>
-SHOAL_INLINE void read_part_of_run(const T* run, T (&values)[kRun]) {
-  constexpr int kLength = kChunkLength<T, kAlignment | kRun>;
+// Reads at least the values in [kFirst, kEnd). `address` is a multiple of `kAlignment` values from
+// an address that is aligned to any chunk.
+template <int kAlignment, int kFirst, int kEnd, class T, int kSize>
+SHOAL_INLINE void load_vector_range(const T* address, T (&values)[kSize]) {
+  constexpr int kLength = kChunkLength<T, kAlignment | kSize>;
   SHOAL_UNROLL
   for (int c = kFirst / kLength * kLength; c < kEnd; c += kLength) {
-    const Chunk<T, kLength> chunk = *reinterpret_cast<const Chunk<T, kLength>*>(run + c);
+    const Chunk<T, kLength> chunk = *reinterpret_cast<const Chunk<T, kLength>*>(address + c);
     SHOAL_UNROLL
     for (int j = 0; j < kLength; ++j) values[c + j] = chunk.value[j];
   }
 }
 
-template <int kAlignment, class T, int kRun>
-SHOAL_INLINE void read_run(const T* run, T (&values)[kRun]) {
-  read_part_of_run<kAlignment, 0, kRun>(run, values);
+template <int kAlignment, class T, int kSize>
+SHOAL_INLINE void load_vector(const T* address, T (&values)[kSize]) {
+  load_vector_range<kAlignment, 0, kSize>(address, values);
 }
 
-template <int kAlignment, class T, int kRun>
-SHOAL_INLINE void write_run(T* run, const T (&values)[kRun]) {
-  constexpr int kLength = kChunkLength<T, kAlignment | kRun>;
+template <int kAlignment, class T, int kSize>
+SHOAL_INLINE void store_vector(T* address, const T (&values)[kSize]) {
+  constexpr int kLength = kChunkLength<T, kAlignment | kSize>;
   SHOAL_UNROLL
-  for (int c = 0; c < kRun; c += kLength) {
+  for (int c = 0; c < kSize; c += kLength) {
     Chunk<T, kLength> chunk;
     SHOAL_UNROLL
     for (int j = 0; j < kLength; ++j) chunk.value[j] = values[c + j];
-    *reinterpret_cast<Chunk<T, kLength>*>(run + c) = chunk;
+    *reinterpret_cast<Chunk<T, kLength>*>(address + c) = chunk;
   }
 }
 

@@ -20,7 +20,7 @@ struct alignas(2 * sizeof(R) <= 16 ? 2 * sizeof(R) : alignof(R)) Complex {
   friend SHOAL_INLINE Complex operator*(Complex z, R x) { return {z.re * x, z.im * x}; }
   friend SHOAL_INLINE Complex operator/(Complex z, R x) { return {z.re / x, z.im / x}; }
   friend SHOAL_INLINE Complex operator*(Complex a, Complex b) {
-    return {multiply_add(a.re, b.re, -(a.im * b.im)), multiply_add(a.re, b.im, a.im * b.re)};
+    return {fma(a.re, b.re, -(a.im * b.im)), fma(a.re, b.im, a.im * b.re)};
   }
 };
 
@@ -46,7 +46,7 @@ SHOAL_INLINE Complex<R> add_product(Complex<R> c, Complex<R> a, Complex<R> b) {
 
 template <class R>
 SHOAL_INLINE Complex<R> add_scaled(Complex<R> c, Complex<R> a, R x) {
-  return {multiply_add(a.re, x, c.re), multiply_add(a.im, x, c.im)};
+  return {fma(a.re, x, c.re), fma(a.im, x, c.im)};
 }
 
 template <class R>
@@ -56,7 +56,7 @@ SHOAL_INLINE R pivot_size(Complex<R> z) {
 
 template <class R>
 SHOAL_INLINE R largest_part(Complex<R> z) {
-  return larger(abs(z.re), abs(z.im));
+  return max(abs(z.re), abs(z.im));
 }
 
 template <class R>
@@ -81,21 +81,21 @@ SHOAL_INLINE R imaginary_part(Complex<R> z) {
 
 template <class R>
 SHOAL_INLINE IndexOf<R> largest_exponent_field(Complex<R> z) {
-  return larger(largest_exponent_field(z.re), largest_exponent_field(z.im));
+  return max(largest_exponent_field(z.re), largest_exponent_field(z.im));
 }
 
 template <class R>
 SHOAL_INLINE R squared_modulus(Complex<R> z) {
-  return multiply_add(z.re, z.re, z.im * z.im);
+  return fma(z.re, z.re, z.im * z.im);
 }
 
 template <class R>
-SHOAL_INLINE Complex<R> moderate_reciprocal(Complex<R> z) {
+SHOAL_INLINE Complex<R> unscaled_reciprocal(Complex<R> z) {
   return conj(z) / squared_modulus(z);
 }
 
 template <class R>
-SHOAL_INLINE Complex<R> phase_of_moderate(Complex<R> z) {
+SHOAL_INLINE Complex<R> unscaled_phase(Complex<R> z) {
   return z / sqrt(squared_modulus(z));
 }
 

@@ -40,7 +40,7 @@ struct Fixed {
   SHOAL_INLINE constexpr operator int() const { return N; }
 };
 
-// Calls `visit<first, count>()` for each run of `kWidth` among N, or what is left for the last.
+// Calls `visit<first, count>()` for each panel of `kWidth` among N, or what is left for the last.
 template <int N, int kWidth, int kFirst = 0, class Visit>
 SHOAL_INLINE void for_each_panel(Visit visit) {
   constexpr int kCount = kFirst + kWidth < N ? kWidth : N - kFirst;

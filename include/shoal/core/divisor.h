@@ -22,31 +22,32 @@ class Divisor {
 
 // Whether x and its reciprocal are both normal numbers.
 template <class V>
-SHOAL_INLINE bool is_moderate(V x) {
+SHOAL_INLINE bool is_in_safe_range(V x) {
   const RealOf<V> size = pivot_size(x);
   return size >= power_of_two<V>(-kExponentLimit<V>) && size <= power_of_two<V>(kExponentLimit<V>);
 }
 
-// A GPU divides in software, with a slow path that a zero numerator takes. For a moderate divisor,
-// this shares the reciprocal between numerators, and corrects each quotient with its remainder.
+// A GPU divides in software, with a slow path that a zero numerator takes. For a divisor in the
+// safe range, this shares the reciprocal between numerators, and corrects each quotient with its
+// remainder.
 template <class S>
-class ModerateDivisor {
+class SafeRangeDivisor {
  public:
-  ModerateDivisor() = default;
+  SafeRangeDivisor() = default;
 
-  SHOAL_INLINE explicit ModerateDivisor(S divisor)
-      : ModerateDivisor(divisor, estimate_reciprocal(divisor)) {}
+  SHOAL_INLINE explicit SafeRangeDivisor(S divisor)
+      : SafeRangeDivisor(divisor, estimate_reciprocal(divisor)) {}
 
-  SHOAL_INLINE ModerateDivisor(S divisor, S estimate) : divisor_(divisor), reciprocal_(estimate) {
+  SHOAL_INLINE SafeRangeDivisor(S divisor, S estimate) : divisor_(divisor), reciprocal_(estimate) {
     if constexpr (sizeof(S) == 8) {
       const S error = subtract_product(S(1), divisor_, estimate);
-      reciprocal_ = multiply_add(multiply_add(error, error, error), estimate, estimate);
+      reciprocal_ = fma(fma(error, error, error), estimate, estimate);
     }
   }
 
   SHOAL_INLINE S divide(S x) const {
     const S quotient = x * reciprocal_;
-    return multiply_add(subtract_product(x, quotient, divisor_), reciprocal_, quotient);
+    return fma(subtract_product(x, quotient, divisor_), reciprocal_, quotient);
   }
 
   // Good to about 20 bits.
@@ -68,7 +69,7 @@ class ModerateDivisor {
   S reciprocal_;
 };
 
-// Scales any divisor to a moderate one.
+// Scales any divisor into the safe range.
 template <class S>
 class ScalingDivisor {
  public:
@@ -78,13 +79,13 @@ class ScalingDivisor {
       : scale_(power_of_two<S>(-exponent_of(divisor))),
         // The remainder of x / inf must be x, not NaN.
         scaled_(select(is_infinite(divisor), S(0), divisor * scale_),
-                ModerateDivisor<S>::estimate_reciprocal(divisor * scale_)) {}
+                SafeRangeDivisor<S>::estimate_reciprocal(divisor * scale_)) {}
 
   SHOAL_INLINE S divide(S x) const { return scaled_.divide(x * scale_); }
 
  private:
   S scale_;
-  ModerateDivisor<S> scaled_;
+  SafeRangeDivisor<S> scaled_;
 };
 
 template <>
@@ -111,7 +112,7 @@ class Divisor<Complex<R>> {
   SHOAL_INLINE Complex<R> divide(Complex<R> x) const {
     x = x * scale_;
     // The imaginary part is not fused, so that z / z is exactly 1.
-    return {squared_modulus_.divide(multiply_add(x.re, scaled_.re, x.im * scaled_.im)),
+    return {squared_modulus_.divide(fma(x.re, scaled_.re, x.im * scaled_.im)),
             squared_modulus_.divide(x.im * scaled_.re - x.re * scaled_.im)};
   }
 
@@ -123,7 +124,7 @@ class Divisor<Complex<R>> {
 
 // Squaring needs the scaling even so.
 template <class S>
-class ModerateDivisor<Complex<S>> : public Divisor<Complex<S>> {
+class SafeRangeDivisor<Complex<S>> : public Divisor<Complex<S>> {
   using Divisor<Complex<S>>::Divisor;
 };
 

@@ -12,7 +12,7 @@ enum class Diagonal : unsigned char { kStored = 0, kUnit = 1 };
 enum class Transpose : unsigned char { kNone = 0, kPlain = 1, kConjugate = 2, kConjugateOnly = 3 };
 
 // Where a Hermitian matrix is read from.
-enum class Source : unsigned char { kLower = 0, kUpper = 1, kMeanOfBoth = 2 };
+enum class Uplo : unsigned char { kLower = 0, kUpper = 1, kMeanOfBoth = 2 };
 
 // Whether right-hand sides and solutions are the columns or the rows of their array.
 enum class Layout : unsigned char { kColumns = 0, kRows = 1 };
@@ -24,7 +24,7 @@ struct Options {
   Transpose transpose = Transpose::kNone;
   Triangle triangle = Triangle::kLower;
   Diagonal diagonal = Diagonal::kStored;
-  Source source = Source::kLower;
+  Uplo uplo = Uplo::kLower;
   Layout layout = Layout::kColumns;
   Extent extent = Extent::kThin;
 };

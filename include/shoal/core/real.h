@@ -64,13 +64,49 @@ SHOAL_INLINE int select(bool mask, int yes, int no) { return mask ? yes : no; }
 SHOAL_INLINE float select(bool mask, float yes, float no) { return mask ? yes : no; }
 SHOAL_INLINE double select(bool mask, double yes, double no) { return mask ? yes : no; }
 
+template <class A, class B>
+constexpr bool kIsSame = false;
+template <class A>
+constexpr bool kIsSame<A, A> = true;
+
+// The next three deduce each argument apart, which ranks them last among overloads. So a user's
+// kernel that says `using namespace shoal` still gets its own, the standard library's or a GPU's.
+
+template <class V, class Other>
+  requires kIsSame<V, Other>
+SHOAL_INLINE V max(V a, Other b) {
+  return select(a < b, b, a);
+}
+
+template <class V, class Other>
+  requires kIsSame<V, Other>
+SHOAL_INLINE V min(V a, Other b) {
+  return select(b < a, b, a);
+}
+
+template <class S, class B, class C>
+  requires(kIsSame<S, B> && kIsSame<S, C> && (kIsSame<S, float> || kIsSame<S, double>))
+SHOAL_INLINE S fma(S a, B b, C c) {
+#ifdef SHOAL_ON_GPU
+  if constexpr (kIsSame<S, float>) {
+    return ::fmaf(a, b, c);
+  } else {
+    return ::fma(a, b, c);
+  }
+#else
+  if constexpr (kIsSame<S, float>) {
+    return __builtin_fmaf(a, b, c);
+  } else {
+    return __builtin_fma(a, b, c);
+  }
+#endif
+}
+
 #ifdef SHOAL_ON_GPU
 SHOAL_INLINE float abs(float x) { return ::fabsf(x); }
 SHOAL_INLINE double abs(double x) { return ::fabs(x); }
 SHOAL_INLINE float sqrt(float x) { return ::sqrtf(x); }
 SHOAL_INLINE double sqrt(double x) { return ::sqrt(x); }
-SHOAL_INLINE float multiply_add(float a, float b, float c) { return ::fmaf(a, b, c); }
-SHOAL_INLINE double multiply_add(double a, double b, double c) { return ::fma(a, b, c); }
 SHOAL_INLINE float copy_sign(float x, float sign) { return ::copysignf(x, sign); }
 SHOAL_INLINE double copy_sign(double x, double sign) { return ::copysign(x, sign); }
 SHOAL_INLINE double reciprocal_sqrt(double x) { return ::rsqrt(x); }
@@ -85,15 +121,13 @@ SHOAL_INLINE float reciprocal_sqrt(float x) {
 #else
   const float estimate = ::rsqrtf(x);
 #endif
-  return multiply_add(multiply_add(-x * estimate, estimate, 1.0F), 0.5F * estimate, estimate);
+  return fma(fma(-x * estimate, estimate, 1.0F), 0.5F * estimate, estimate);
 }
 #else
 SHOAL_INLINE float abs(float x) { return __builtin_fabsf(x); }
 SHOAL_INLINE double abs(double x) { return __builtin_fabs(x); }
 SHOAL_INLINE float sqrt(float x) { return __builtin_sqrtf(x); }
 SHOAL_INLINE double sqrt(double x) { return __builtin_sqrt(x); }
-SHOAL_INLINE float multiply_add(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
-SHOAL_INLINE double multiply_add(double a, double b, double c) { return __builtin_fma(a, b, c); }
 SHOAL_INLINE float copy_sign(float x, float sign) { return __builtin_copysignf(x, sign); }
 SHOAL_INLINE double copy_sign(double x, double sign) { return __builtin_copysign(x, sign); }
 
@@ -102,16 +136,6 @@ SHOAL_INLINE R reciprocal_sqrt(R x) {
   return R(1) / sqrt(x);
 }
 #endif
-
-template <class V>
-SHOAL_INLINE V larger(V a, V b) {
-  return select(a < b, b, a);
-}
-
-template <class V>
-SHOAL_INLINE V smaller(V a, V b) {
-  return select(b < a, b, a);
-}
 
 // Among the lanes of a SIMD index, whose type overloads these.
 SHOAL_INLINE int lowest(int index) { return index; }
@@ -137,18 +161,18 @@ SHOAL_INLINE auto is_infinite(R x) {
 // c - a b, the step of every elimination.
 template <class R>
 SHOAL_INLINE R subtract_product(R c, R a, R b) {
-  return multiply_add(-a, b, c);
+  return fma(-a, b, c);
 }
 
 template <class R>
 SHOAL_INLINE R add_product(R c, R a, R b) {
-  return multiply_add(a, b, c);
+  return fma(a, b, c);
 }
 
 // c + a x, where x is always real.
 template <class R>
 SHOAL_INLINE R add_scaled(R c, R a, R x) {
-  return multiply_add(a, x, c);
+  return fma(a, x, c);
 }
 
 // The size by which LAPACK compares candidate pivots.
@@ -196,12 +220,12 @@ SHOAL_INLINE R squared_modulus(R x) {
 }
 
 template <class R>
-SHOAL_INLINE R moderate_reciprocal(R x) {
+SHOAL_INLINE R unscaled_reciprocal(R x) {
   return R(1) / x;
 }
 
 template <class R>
-SHOAL_INLINE R phase_of_moderate(R x) {
+SHOAL_INLINE R unscaled_phase(R x) {
   return copy_sign(R(1), x);
 }
 

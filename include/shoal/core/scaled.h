@@ -18,7 +18,7 @@ SHOAL_INLINE RealOf<V> power_of_two(IndexOf<V> exponent) {
 template <class V>
 SHOAL_INLINE IndexOf<V> exponent_from_field(IndexOf<V> field) {
   const IndexOf<V> limit(kExponentLimit<V>);
-  return smaller(field - limit, limit);
+  return min(field - limit, limit);
 }
 
 // The e that brings x 2^-e into [1/2, 1), or as near as kExponentLimit allows.
@@ -33,7 +33,7 @@ SHOAL_INLINE V times_power_of_two(V x, IndexOf<V> exponent) {
   const IndexOf<V> limit(kExponentLimit<V>);
   SHOAL_UNROLL
   for (int i = 0; i < 3; ++i) {
-    const IndexOf<V> step = larger(smaller(exponent, limit), -limit);
+    const IndexOf<V> step = max(min(exponent, limit), -limit);
     x = x * power_of_two<V>(step);
     exponent = exponent - step;
   }

@@ -23,34 +23,34 @@ class BlockCholesky {
   }
 
   SHOAL_INLINE void cho_solve() {
-    task_.template solve<cholesky_sweeps(Spec::kOptions.triangle), false>(task_.operand());
+    task_.template solve<cholesky_trsms(Spec::kOptions.triangle), false>(task_.operand());
   }
 
   SHOAL_INLINE void solve_pos() {
     // The upper triangle holds L^T.
-    constexpr Sweeps kSweeps{2,
-                             {{Triangle::kUpper, Diagonal::kStored, Transpose::kPlain},
-                              {Triangle::kUpper, Diagonal::kStored, Transpose::kConjugateOnly}}};
+    constexpr Trsms kTrsms{2,
+                           {{Triangle::kUpper, Diagonal::kStored, Transpose::kPlain},
+                            {Triangle::kUpper, Diagonal::kStored, Transpose::kConjugateOnly}}};
     factor();
-    task_.template solve<kSweeps, false>(copy());
+    task_.template solve<kTrsms, false>(copy());
   }
 
   SHOAL_INLINE void solve_triangular() {
-    task_.template solve<triangular_sweeps(Spec::kOptions), false>(task_.operand());
+    task_.template solve<triangular_trsms(Spec::kOptions), false>(task_.operand());
   }
 
  private:
-  SHOAL_INLINE Copy copy() const { return {task_.template room<Copy::kBytes>()}; }
+  SHOAL_INLINE Copy copy() const { return {task_.template scratch<Copy::kBytes>()}; }
 
   SHOAL_INLINE int factor() {
-    constexpr Source kSource = Spec::kOptions.source;
+    constexpr Uplo kUplo = Spec::kOptions.uplo;
     const T* array = task_.operand().data;
     int status = 0;
-    if constexpr (Spec::kStrip > 0) {
-      status = block::cholesky_in_strips<Spec::kThreads, Spec::kPanel, Spec::kStrip, kSource>(
-          array, copy());
+    if constexpr (Spec::kBlockColumnWidth > 0) {
+      status = block::cholesky_left_looking<Spec::kThreads, Spec::kPanel, Spec::kBlockColumnWidth,
+                                            kUplo>(array, copy());
     } else {
-      block::load_hermitian<Spec::kThreads, kSource>(array, copy());
+      block::load_hermitian<Spec::kThreads, kUplo>(array, copy());
       status = block::cholesky<Spec::kThreads, Spec::kPanel>(copy());
     }
     task_.store_scalar(args_.status, status);

@@ -14,7 +14,7 @@ class BlockLu {
   using Factors = block::Pivoted<T, Spec::kRows, Spec::N>;
   static constexpr int N = Spec::N;
   static constexpr int kThreads = Spec::kThreads;
-  static constexpr Sweeps kSweeps = lu_sweeps(Spec::kOptions.transpose);
+  static constexpr Trsms kTrsms = lu_trsms(Spec::kOptions.transpose);
 
  public:
   SHOAL_INLINE explicit BlockLu(const BlockTask<Spec>& task)
@@ -29,13 +29,13 @@ class BlockLu {
 
   SHOAL_INLINE void lu_solve() {
     if (load_order()) {
-      task_.template solve<kSweeps, true>(task_.operand(), shared().order);
+      task_.template solve<kTrsms, true>(task_.operand(), shared().order);
     } else {
       task_.fill_solutions(not_a_number<T>());
     }
   }
 
-  SHOAL_INLINE void solve() { task_.template solve<kSweeps, true>(factor(), shared().order); }
+  SHOAL_INLINE void solve() { task_.template solve<kTrsms, true>(factor(), shared().order); }
 
   SHOAL_INLINE void inv() { task_.invert(factor()); }
 
@@ -69,10 +69,10 @@ class BlockLu {
   static SHOAL_INLINE bool is_first_wave() { return block::is_first_wave<kThreads>(); }
 
   SHOAL_INLINE Factors factor() {
-    const Factors lu{task_.template room<Factors::kBytes>(), shared().order};
-    if constexpr (Spec::kStrip > 0) {
-      block::lu_factor_in_strips<kThreads, Spec::kPanel, Spec::kStrip>(task_.operand().data, lu,
-                                                                       shared().pivots);
+    const Factors lu{task_.template scratch<Factors::kBytes>(), shared().order};
+    if constexpr (Spec::kBlockColumnWidth > 0) {
+      block::lu_factor_left_looking<kThreads, Spec::kPanel, Spec::kBlockColumnWidth>(
+          task_.operand().data, lu, shared().pivots);
     } else {
       block::load_matrix<kThreads, Spec::kIsOnChip>(task_.operand().data, lu);
       block::lu_factor<kThreads, Spec::kPanel>(lu, shared().pivots);

@@ -1,4 +1,4 @@
-// The matrix that a block works on, and its share of the right-hand sides.
+// The matrix that a block works on, and its slice of the right-hand sides.
 #pragma once
 
 #include "shoal/blas/trsm/block_by_thread.h"
@@ -11,7 +11,7 @@ namespace shoal::launch {
 
 // Everything that a kernel with a block for each matrix is specialised for.
 template <class Type, int kRowCount, int kSize, Options kVariant, int kThreadCount, int kPanelWidth,
-          bool kFitsOnChip, int kStripWidth, int kSolvingWaveCount>
+          bool kFitsOnChip, int kLeftLookingWidth, int kSolvingWaveCount>
 struct BlockSpecialisation {
   using T = Type;
   static constexpr int kRows = kRowCount;
@@ -20,8 +20,8 @@ struct BlockSpecialisation {
   static constexpr int kThreads = kThreadCount;
   static constexpr int kPanel = kPanelWidth;
   static constexpr bool kIsOnChip = kFitsOnChip;  // and not in the workspace or its own array
-  // Otherwise so many of its columns are on chip at a time, if the device has room for any.
-  static constexpr int kStrip = kStripWidth;
+  // Otherwise so many of its columns are on chip at a time, if the device can hold any.
+  static constexpr int kBlockColumnWidth = kLeftLookingWidth;
   // So many waves take a right-hand side each. With none, each thread takes one.
   static constexpr int kSolvingWaves = kSolvingWaveCount;
 
@@ -38,8 +38,8 @@ class BlockTask {
   static constexpr bool kIsByWave = Spec::kSolvingWaves > 0;
   // The waves share one right-hand side, with a thread for each of its rows.
   static constexpr bool kIsTogether = Spec::kSolvingWaves == 1 && kThreads >= N;
-  static constexpr int kSharersInWave = kIsByWave ? wave::kWidth : 1;
-  static constexpr int kSharers = kIsTogether ? kThreads : kSharersInWave;
+  static constexpr int kSolverLanesInWave = kIsByWave ? wave::kWidth : 1;
+  static constexpr int kSolverLanes = kIsTogether ? kThreads : kSolverLanesInWave;
 
   struct Vectors {
     alignas(kChunkBytes) T of_wave[kIsByWave ? Spec::kSolvingWaves : 1][block::padded(N)];
@@ -71,7 +71,7 @@ class BlockTask {
 
   // Where the block keeps a copy of this size.
   template <int kBytes>
-  SHOAL_INLINE T* room() const {
+  SHOAL_INLINE T* scratch() const {
     if constexpr (Spec::kIsOnChip) return static_cast<T*>(block::dynamic_memory());
     return static_cast<T*>(args_.workspace) + block::index() * (kBytes / sizeof(T));
   }
@@ -84,19 +84,19 @@ class BlockTask {
 
   // Solves for this task's right-hand sides. With `kIsPivoted`, row i of the factors stands for row
   // `order[i]` of the matrix.
-  template <Sweeps kSweeps, bool kIsPivoted, class Matrix>
+  template <Trsms kTrsms, bool kIsPivoted, class Matrix>
   SHOAL_INLINE void solve(Matrix factors, const int* order = nullptr) const {
-    constexpr bool kPermutesLast = kIsPivoted && is_transposed(kSweeps.sweep[0].transpose);
+    constexpr bool kPermutesLast = kIsPivoted && is_transposed(kTrsms.trsm[0].transpose);
     constexpr bool kPermutesFirst = kIsPivoted && !kPermutesLast;
     for_each_column([&](Int64 column) {
       const auto b = vector<const T, kPermutesFirst>(args_.b, column, order);
       const auto x = vector<T, kPermutesLast>(args_.result, column, order);
       if constexpr (kIsTogether) {
-        substitute_together<kSweeps>(factors, b, x);
+        substitute_together<kTrsms>(factors, b, x);
       } else if constexpr (kIsByWave) {
-        substitute_by_wave<kSweeps>(factors, b, x);
+        substitute_by_wave<kTrsms>(factors, b, x);
       } else {
-        substitute_by_thread<kSweeps>(factors, b, x);
+        substitute_by_thread<kTrsms>(factors, b, x);
       }
     });
   }
@@ -105,19 +105,19 @@ class BlockTask {
     for_each_column([&](Int64 column) {
       const auto x = vector<T, false>(args_.result, column, nullptr);
       if (!x.exists()) return;
-      for (int i = block::thread() % kSharers; i < N; i += kSharers) x[i] = value;
+      for (int i = block::thread() % kSolverLanes; i < N; i += kSolverLanes) x[i] = value;
     });
   }
 
   template <class Matrix>
   SHOAL_INLINE void invert(Matrix lu) const {
-    constexpr Sweeps kSweeps = lu_sweeps(Transpose::kNone);
+    constexpr Trsms kTrsms = lu_trsms(Transpose::kNone);
     SHOAL_NO_UNROLL
     for (int first = 0; first < N; first += kThreads) {
       const int column = first + block::thread();
       const block::ArrayVector<T, N, Layout::kColumns, false> x{item<T>(args_.result, N * N), N,
                                                                 column, nullptr};
-      substitute_by_thread<kSweeps>(lu, block::UnitVector{column, lu.order}, x);
+      substitute_by_thread<kTrsms>(lu, block::UnitVector{column, lu.order}, x);
     }
   }
 
@@ -139,41 +139,41 @@ class BlockTask {
   template <class Visit>
   SHOAL_INLINE void for_each_column(Visit visit) const {
     constexpr int kSolvers = kIsByWave ? Spec::kSolvingWaves : kThreads;
-    const int solver = block::thread() / kSharers;
+    const int solver = block::thread() / kSolverLanes;
     SHOAL_NO_UNROLL
     for (Int64 j = slice_ * kSolvers; j < args_.columns; j += args_.slices * kSolvers) {
       if (!kIsByWave || (solver < kSolvers && j + solver < args_.columns)) visit(j + solver);
     }
   }
 
-  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
+  template <Trsms kTrsms, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_by_thread(Matrix a, Given b, Unknown x) {
-    block::substitute_by_thread<kThreads, Spec::kIsOnChip, kSweeps.sweep[0], N, kPanel>(a, b, x);
-    if constexpr (kSweeps.count == 2) {
-      block::substitute_by_thread<kThreads, Spec::kIsOnChip, kSweeps.sweep[1], N, kPanel>(a, x, x);
+    block::substitute_by_thread<kThreads, Spec::kIsOnChip, kTrsms.trsm[0], N, kPanel>(a, b, x);
+    if constexpr (kTrsms.count == 2) {
+      block::substitute_by_thread<kThreads, Spec::kIsOnChip, kTrsms.trsm[1], N, kPanel>(a, x, x);
     }
   }
 
-  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
+  template <Trsms kTrsms, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_by_wave(Matrix a, Given b, Unknown x) {
     T* own = block::shared_memory<Vectors>().of_wave[block::thread() / wave::kWidth];
     for (int i = wave::lane(); i < N; i += wave::kWidth) own[i] = b[i];
     wave::sync();
-    block::WaveSubstitution<kSweeps.sweep[0], N, kPanel, Matrix>::run(a, own);
-    if constexpr (kSweeps.count == 2) {
-      block::WaveSubstitution<kSweeps.sweep[1], N, kPanel, Matrix>::run(a, own);
+    block::WaveSubstitution<kTrsms.trsm[0], N, kPanel, Matrix>::run(a, own);
+    if constexpr (kTrsms.count == 2) {
+      block::WaveSubstitution<kTrsms.trsm[1], N, kPanel, Matrix>::run(a, own);
     }
     for (int i = wave::lane(); i < N; i += wave::kWidth) x[i] = own[i];
   }
 
-  template <Sweeps kSweeps, class Matrix, class Given, class Unknown>
+  template <Trsms kTrsms, class Matrix, class Given, class Unknown>
   static SHOAL_INLINE void substitute_together(Matrix a, Given b, Unknown x) {
     T* shared = block::shared_memory<Vectors>().of_wave[0];
     const int i = block::thread();
     if (i < N) shared[i] = b[i];
-    block::WaveSubstitution<kSweeps.sweep[0], N, kPanel, Matrix>::run_together(a, shared);
-    if constexpr (kSweeps.count == 2) {
-      block::WaveSubstitution<kSweeps.sweep[1], N, kPanel, Matrix>::run_together(a, shared);
+    block::WaveSubstitution<kTrsms.trsm[0], N, kPanel, Matrix>::run_together(a, shared);
+    if constexpr (kTrsms.count == 2) {
+      block::WaveSubstitution<kTrsms.trsm[1], N, kPanel, Matrix>::run_together(a, shared);
     }
     if (i < N) x[i] = shared[i];
   }

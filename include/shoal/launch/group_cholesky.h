@@ -19,30 +19,30 @@ class GroupCholesky {
     work_.flush(Work::matrix_tile(), args_.result);
   }
 
-  SHOAL_INLINE void cho_solve() { load_and_substitute<cholesky_sweeps(Spec::kOptions.triangle)>(); }
+  SHOAL_INLINE void cho_solve() { load_and_substitute<cholesky_trsms(Spec::kOptions.triangle)>(); }
 
   SHOAL_INLINE void solve_pos() {
     Solver::prefetch(args_, work_);
     factor(Triangle::kLower);
-    Solver::template solve<cholesky_sweeps(Triangle::kLower)>(args_, work_, InOrder());
+    Solver::template solve<cholesky_trsms(Triangle::kLower)>(args_, work_, InOrder());
   }
 
-  SHOAL_INLINE void solve_triangular() { load_and_substitute<triangular_sweeps(Spec::kOptions)>(); }
+  SHOAL_INLINE void solve_triangular() { load_and_substitute<triangular_trsms(Spec::kOptions)>(); }
 
  private:
   // Leaves the factor in the matrix's tile.
   SHOAL_INLINE void factor(Triangle triangle) {
     group::Cholesky<typename Spec::T, Spec::N, Spec::kLanes> a(work_.load_matrix_tile(args_),
-                                                               Spec::kOptions.source);
+                                                               Spec::kOptions.uplo);
     work_.store_scalar(args_.status, a.factor(Work::matrix_tile()));
     a.store(Work::matrix_tile(), triangle);
   }
 
-  template <Sweeps kSweeps>
+  template <Trsms kTrsms>
   SHOAL_INLINE void load_and_substitute() {
     Solver::prefetch(args_, work_);
     work_.load_triangle(args_);
-    Solver::template solve<kSweeps>(args_, work_, InOrder());
+    Solver::template solve<kTrsms>(args_, work_, InOrder());
   }
 
   const Arguments& args_;

@@ -17,7 +17,7 @@ class GroupLu {
   using Rows = group::Rows<T, N, kLanes>;
   using Slot = group::Slots<N, kLanes>;
   using Solver = GroupSolver<Spec>;
-  static constexpr Sweeps kSweeps = lu_sweeps(Spec::kOptions.transpose);
+  static constexpr Trsms kTrsms = lu_trsms(Spec::kOptions.transpose);
 
  public:
   SHOAL_INLINE GroupLu(const Arguments& args, const Work& work) : args_(args), work_(work) {}
@@ -50,7 +50,7 @@ class GroupLu {
     pivot_tile().read_row(0, pivots);
     SHOAL_UNROLL
     for (int k = 0; k < N; ++k) positions.exchange(k, positions.tag_for(pivots[k]));
-    Solver::template solve<kSweeps>(args_, work_, positions);
+    Solver::template solve<kTrsms>(args_, work_, positions);
   }
 
   SHOAL_INLINE void solve() {
@@ -59,7 +59,7 @@ class GroupLu {
     const int status = group::lu_factor<Spec::kPanel>(a, [](const auto& /*step*/) {});
     a.store(Work::matrix_tile());
     work_.store_scalar(args_.status, status);
-    Solver::template solve<kSweeps>(args_, work_, a.position);
+    Solver::template solve<kTrsms>(args_, work_, a.position);
   }
 
   SHOAL_INLINE void inv() { gauss_jordan<InverseRow<T>>(); }

@@ -42,7 +42,7 @@ class VectorSolver {
     work.fetch(b_tile(), args.b);
   }
 
-  template <Sweeps kSweeps, class Order>
+  template <Trsms kTrsms, class Order>
   static SHOAL_INLINE void solve(const Arguments& args, const Work& work, const Order& order) {
     T* vector = b_tile().row(0);
     T x[Slot::kCount];
@@ -67,8 +67,8 @@ class VectorSolver {
     } else {
       wave::sync();  // for the factors
     }
-    group::substitute<kSweeps.sweep[0]>(Work::matrix_tile(), x);
-    if constexpr (kSweeps.count == 2) group::substitute<kSweeps.sweep[1]>(Work::matrix_tile(), x);
+    group::substitute<kTrsms.trsm[0]>(Work::matrix_tile(), x);
+    if constexpr (kTrsms.count == 2) group::substitute<kTrsms.trsm[1]>(Work::matrix_tile(), x);
     if constexpr (kPermutesLast<Spec, Order>) {
       write(in_order);
       read([&](int s) { return order[s]; });
@@ -92,7 +92,7 @@ class ColumnSolver {
  public:
   static SHOAL_INLINE void prefetch(const Arguments& /*args*/, const Work& /*work*/) {}
 
-  template <Sweeps kSweeps, class Order>
+  template <Trsms kTrsms, class Order>
   static SHOAL_INLINE void solve(const Arguments& args, const Work& work, const Order& order) {
     static_assert(!kByRows || !(kPermutesFirst<Spec, Order> || kPermutesLast<Spec, Order>));
     auto&& rows = publish(order);
@@ -104,9 +104,9 @@ class ColumnSolver {
         const Int64 first = work.matrix() * N * args.columns + column * (kByRows ? N : 1);
         load(static_cast<const T*>(args.b) + first, args.columns, x,
              [&](int i) { return kPermutesFirst<Spec, Order> ? rows.source(i) : i; });
-        group::substitute_column<kSweeps.sweep[0], Spec::kPanel>(Work::matrix_tile(), x);
-        if constexpr (kSweeps.count == 2) {
-          group::substitute_column<kSweeps.sweep[1], Spec::kPanel>(Work::matrix_tile(), x);
+        group::substitute_column<kTrsms.trsm[0], Spec::kPanel>(Work::matrix_tile(), x);
+        if constexpr (kTrsms.count == 2) {
+          group::substitute_column<kTrsms.trsm[1], Spec::kPanel>(Work::matrix_tile(), x);
         }
         store(static_cast<T*>(args.result) + first, args.columns, x,
               [&](int i) { return kPermutesLast<Spec, Order> ? rows.source(i) : i; });
@@ -132,7 +132,7 @@ class ColumnSolver {
   template <class Row>
   static SHOAL_INLINE void load(const T* first, Int64 columns, T (&x)[N], Row row) {
     if constexpr (kByRows) {
-      read_run<N>(first, x);
+      load_vector<N>(first, x);
     } else {
       SHOAL_UNROLL
       for (int i = 0; i < N; ++i) x[i] = first[row(i) * columns];
@@ -142,7 +142,7 @@ class ColumnSolver {
   template <class Row>
   static SHOAL_INLINE void store(T* first, Int64 columns, const T (&x)[N], Row row) {
     if constexpr (kByRows) {
-      write_run<N>(first, x);
+      store_vector<N>(first, x);
     } else {
       SHOAL_UNROLL
       for (int i = 0; i < N; ++i) first[row(i) * columns] = x[i];

@@ -1,7 +1,7 @@
 // Runs a function of one item over a batch on a GPU.
 //
 // Threads that each walked their own item in global memory would waste most of every access. So
-// each array reaches the function through a port, which moves it in a way that suits its items.
+// each array reaches the function through a loader, which moves it in a way that suits its items.
 #pragma once
 
 #include "shoal/batch.h"
@@ -23,12 +23,12 @@ struct Access<const Item> {
 
 // The `kItems` consecutive items of the calling thread.
 template <int kItems, int kWavesPerBlock>
-class Share {
+class ThreadItems {
  public:
   static constexpr int kLength = kItems;
   static constexpr int kWaves = kWavesPerBlock;
 
-  SHOAL_INLINE explicit Share(Int64 count)
+  SHOAL_INLINE explicit ThreadItems(Int64 count)
       : wave_start_(wave::index<kWavesPerBlock>() * wave::kWidth), count_(count) {}
 
   SHOAL_INLINE Int64 wave_first() const { return wave_start_ * kItems; }
@@ -50,9 +50,9 @@ class Share {
 
 // For items that are shared, or too large to hold: the function uses global memory.
 template <class Item, class Own>
-class DirectPort {
+class DirectLoader {
  public:
-  SHOAL_INLINE DirectPort(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {}
+  SHOAL_INLINE DirectLoader(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {}
   SHOAL_INLINE void receive() {}
   SHOAL_INLINE Item& operator[](int k) { return batch_[own_.item(k)]; }
   SHOAL_INLINE void send() {}
@@ -62,37 +62,37 @@ class DirectPort {
   const Own& own_;
 };
 
-// For items so small that one instruction moves a thread's share.
+// For items so small that one instruction moves a thread's items.
 template <class Item, class Own>
-class PackedPort {
-  using Run = Chunk<typename Access<Item>::Value, Own::kLength>;
+class PackedLoader {
+  using Vector = Chunk<typename Access<Item>::Value, Own::kLength>;
 
  public:
-  SHOAL_INLINE PackedPort(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {
+  SHOAL_INLINE PackedLoader(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {
     if constexpr (!Access<Item>::kIsResult) {
-      if (own.is_whole()) run_ = *reinterpret_cast<const Run*>(&batch[own.item(0)]);
+      if (own.is_whole()) vector_ = *reinterpret_cast<const Vector*>(&batch[own.item(0)]);
     }
   }
 
   SHOAL_INLINE void receive() {}
-  SHOAL_INLINE Item& operator[](int k) { return run_.value[k]; }
+  SHOAL_INLINE Item& operator[](int k) { return vector_.value[k]; }
 
   SHOAL_INLINE void send() {
     if constexpr (Access<Item>::kIsResult) {
-      if (own_.is_whole()) *reinterpret_cast<Run*>(&batch_[own_.item(0)]) = run_;
+      if (own_.is_whole()) *reinterpret_cast<Vector*>(&batch_[own_.item(0)]) = vector_;
     }
   }
 
  private:
   Batch<Item> batch_;
   const Own& own_;
-  Run run_;
+  Vector vector_;
 };
 
 // For items of a few hundred bytes, which a wave moves together through shared memory. `kArray`
-// gives each port its own.
+// gives each loader its own.
 template <class Item, class Own, int kArray>
-class StagedPort {
+class StagedLoader {
   static constexpr int kWords = sizeof(Item) / 4;
   static_assert(Own::kLength == 1 && sizeof(Item) % 4 == 0);
 
@@ -107,7 +107,7 @@ class StagedPort {
   };
 
  public:
-  SHOAL_INLINE StagedPort(Batch<Item> batch, const Own& own)
+  SHOAL_INLINE StagedLoader(Batch<Item> batch, const Own& own)
       : first_(&batch[own.wave_first()]), count_(own.wave_count()) {
     if constexpr (!Access<Item>::kIsResult) {
       tile().fetch(reinterpret_cast<const int*>(first_), count_);
@@ -140,16 +140,16 @@ class StagedPort {
   Held held_;
 };
 
-// Calls `function` with each of the thread's items of every port. The wave must have an item.
-template <class Own, class Function, class... Ports>
-SHOAL_INLINE void run_share(const Own& own, Function function, Ports&&... ports) {
+// Calls `function` with each of the thread's items of every loader. The wave must have an item.
+template <class Own, class Function, class... Loaders>
+SHOAL_INLINE void run_items(const Own& own, Function function, Loaders&&... loaders) {
   if constexpr (Own::kLength == 1) wave::finish_copies();
-  (ports.receive(), ...);
+  (loaders.receive(), ...);
   if (own.is_whole()) {
     SHOAL_UNROLL
-    for (int k = 0; k < Own::kLength; ++k) function(ports[k]...);
+    for (int k = 0; k < Own::kLength; ++k) function(loaders[k]...);
   }
-  (ports.send(), ...);
+  (loaders.send(), ...);
 }
 
 // Deals with the batch's end, and returns whether the thread is then finished. One that has several

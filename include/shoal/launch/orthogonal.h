@@ -1,10 +1,10 @@
 // QR, the Hermitian eigenproblem and the SVD on any device: load, call an algorithm, store.
 //
-// `Porter` moves the matrices of the teams that keep step. They are in step after each move.
+// `Loader` moves the matrices of the teams that keep step. They are in step after each move.
 //
-//   room()                           the calling team's
-//   load(array, window, target)      sets each `target(room, i, j)` from the array
-//   store(array, window, source)     sets the array from each `source(room, i, j)`
+//   scratch()                           the calling team's
+//   load(array, window, target)      sets each `target(scratch, i, j)` from the array
+//   store(array, window, value)     sets the array from each `value(scratch, i, j)`
 #pragma once
 
 #include "shoal/launch/arguments.h"
@@ -21,60 +21,64 @@ struct Window {
   Int64 first_column = 0;
 };
 
-template <class Porter>
+template <class Loader>
 class Orthogonal {
-  using Team = typename Porter::Team;
-  using T = typename Porter::Stored;
-  using V = typename Porter::Value;
-  using Room = team::Room<V>;
+  using Team = typename Loader::Team;
+  using T = typename Loader::Stored;
+  using V = typename Loader::Value;
+  using Scratch = team::Scratch<V>;
 
  public:
-  SHOAL_INLINE Orthogonal(const Arguments& args, const Porter& porter)
-      : args_(args), porter_(porter), room_(porter.room()), job_(room_.job) {}
+  SHOAL_INLINE Orthogonal(const Arguments& args, const Loader& loader)
+      : args_(args), loader_(loader), scratch_(loader.scratch()), job_(scratch_.job) {}
 
   SHOAL_INLINE void qr() const {
     qr_triangle();
-    team::multiply_reflections<Team>(room_.a(), room_.taus(), job_.rank(), room_.a(), job_.m,
-                                     job_.factor_columns());
+    team::multiply_reflections<Team>(scratch_.a(), scratch_.taus(), job_.rank(), scratch_.a(),
+                                     job_.m, job_.factor_columns());
     store(args_.result, {job_.m, job_.factor_columns()},
-          [](Room room, int i, int j) { return room.a()(i, j) * room.unit(); });
+          [](Scratch scratch, int i, int j) { return scratch.a()(i, j) * scratch.unit(); });
   }
 
   SHOAL_INLINE void qr_triangle() const {
     triangularise();
-    store(args_.second_result, {job_.factor_columns(), job_.n},
-          [](Room room, int i, int j) { return i > j ? V(0) : triangle_entry(room, i, j); });
+    store(args_.second_result, {job_.factor_columns(), job_.n}, [](Scratch scratch, int i, int j) {
+      return i > j ? V(0) : triangle_entry(scratch, i, j);
+    });
   }
 
   SHOAL_INLINE void qr_reflectors() const {
     triangularise();
-    store(args_.result, {job_.m, job_.n}, [](Room room, int i, int j) {
-      return i > j ? room.a()(i, j) * room.unit() : triangle_entry(room, i, j);
+    store(args_.result, {job_.m, job_.n}, [](Scratch scratch, int i, int j) {
+      return i > j ? scratch.a()(i, j) * scratch.unit() : triangle_entry(scratch, i, j);
     });
     store(args_.second_result, {1, job_.rank()},
-          [](Room room, int, int j) { return room.taus()[j] * room.unit(); });
+          [](Scratch scratch, int, int j) { return scratch.taus()[j] * scratch.unit(); });
   }
 
-  // Applies Q or Q^H to the columns of b from `begin` to `end`, which are a strip or more.
+  // unm2r. Applies Q or Q^H to the columns of b from `begin` to `end`, which are a block or more.
   SHOAL_INLINE void apply_reflectors(Int64 begin, Int64 end) const {
     load_matrix();
-    load(args_.taus, {1, job_.rank()}, [](Room room, int, int j) -> V& { return room.taus()[j]; });
-    team::for_each<Team>(0, job_.rank(), [&](int k) { room_.a()(k, k) = V(1); });
+    load(args_.taus, {1, job_.rank()},
+         [](Scratch scratch, int, int j) -> V& { return scratch.taus()[j]; });
+    team::for_each<Team>(0, job_.rank(), [&](int k) { scratch_.a()(k, k) = V(1); });
     const bool is_adjoint = is_transposed(job_.options.transpose);
     SHOAL_NO_UNROLL
-    for (Int64 first = begin; first < end; first += job_.strip) {
-      // The last strip may overlap the one before, and write the same results again.
-      const Window strip{job_.m, job_.strip, args_.columns,
-                         first + job_.strip < end ? first : end - job_.strip};
-      load(args_.b, strip, [](Room room, int i, int j) -> V& { return room.second()(i, j); });
+    for (Int64 first = begin; first < end; first += job_.rhs_block) {
+      // The last block may overlap the one before, and write the same results again.
+      const Window rhs_block{job_.m, job_.rhs_block, args_.columns,
+                             first + job_.rhs_block < end ? first : end - job_.rhs_block};
+      load(args_.b, rhs_block,
+           [](Scratch scratch, int i, int j) -> V& { return scratch.second()(i, j); });
       SHOAL_NO_UNROLL
       for (int step = 0; step < job_.rank(); ++step) {
         const int k = is_adjoint ? step : job_.rank() - 1 - step;
-        const V tau = room_.taus()[k];
-        team::reflect<Team>(room_.a().from(k, k), is_adjoint ? conj(tau) : tau,
-                            room_.second().from(k, 0), job_.m - k, job_.strip);
+        const V tau = scratch_.taus()[k];
+        team::reflect<Team>(scratch_.a().from(k, k), is_adjoint ? conj(tau) : tau,
+                            scratch_.second().from(k, 0), job_.m - k, job_.rhs_block);
       }
-      store(args_.result, strip, [](Room room, int i, int j) { return room.second()(i, j); });
+      store(args_.result, rhs_block,
+            [](Scratch scratch, int i, int j) { return scratch.second()(i, j); });
     }
   }
 
@@ -82,27 +86,30 @@ class Orthogonal {
 
   SHOAL_INLINE void eigh() const {
     load_matrix();
-    team::eigh<Team>(room_);
+    team::eigh<Team>(scratch_);
     store_values();
     if (!job_.has_vectors) return;
-    store(args_.result, {job_.n, job_.n},
-          [](Room room, int i, int j) { return team::sorted_entry(room, room.a(), i, j); });
+    store(args_.result, {job_.n, job_.n}, [](Scratch scratch, int i, int j) {
+      return team::sorted_entry(scratch, scratch.a(), i, j);
+    });
   }
 
   SHOAL_INLINE void eigvalsh() const { eigh(); }
 
   SHOAL_INLINE void svd() const {
     load_matrix();
-    team::svd<Team>(room_);
+    team::svd<Team>(scratch_);
     store_values();
     if (!job_.has_vectors) return;
     store(args_.result, {job_.m, job_.is_full() ? job_.m : job_.rank()},
-          [](Room room, int i, int j) {
-            return team::sorted_entry(room, room.job.is_turned() ? room.second() : room.a(), i, j);
+          [](Scratch scratch, int i, int j) {
+            return team::sorted_entry(
+                scratch, scratch.job.works_on_transpose() ? scratch.second() : scratch.a(), i, j);
           });
     store(args_.second_result, {job_.is_full() ? job_.n : job_.rank(), job_.n},
-          [](Room room, int i, int j) {
-            return team::sorted_entry(room, room.job.is_turned() ? room.a() : room.second(), j, i);
+          [](Scratch scratch, int i, int j) {
+            return team::sorted_entry(
+                scratch, scratch.job.works_on_transpose() ? scratch.a() : scratch.second(), j, i);
           });
   }
 
@@ -111,43 +118,44 @@ class Orthogonal {
  private:
   template <class Target>
   SHOAL_INLINE void load(const void* array, Window window, Target target) const {
-    porter_.load(static_cast<const T*>(array), window, target);
+    loader_.load(static_cast<const T*>(array), window, target);
   }
 
-  template <class Source>
-  SHOAL_INLINE void store(void* array, Window window, Source source) const {
-    porter_.store(static_cast<T*>(array), window, source);
+  template <class Function>
+  SHOAL_INLINE void store(void* array, Window window, Function value) const {
+    loader_.store(static_cast<T*>(array), window, value);
   }
 
   SHOAL_INLINE void load_matrix() const {
-    load(args_.a, {job_.m, job_.n}, [](Room room, int i, int j) -> V& {
-      return room.job.is_turned() ? room.a()(j, i) : room.a()(i, j);
+    load(args_.a, {job_.m, job_.n}, [](Scratch scratch, int i, int j) -> V& {
+      return scratch.job.works_on_transpose() ? scratch.a()(j, i) : scratch.a()(i, j);
     });
   }
 
   SHOAL_INLINE void store_values() const {
-    porter_.store(static_cast<RealOf<T>*>(args_.result_real), {1, job_.rank()},
-                  [](Room room, int, int j) { return team::sorted_value(room, j); });
+    loader_.store(static_cast<RealOf<T>*>(args_.result_real), {1, job_.rank()},
+                  [](Scratch scratch, int, int j) { return team::sorted_value(scratch, j); });
   }
 
-  // Leaves R's diagonal in the band, the rest of it above that of `a`, and the reflectors below.
+  // geqr2. Leaves R's diagonal in `diagonals().d`, the rest of it above that of `a`, and the
+  // reflectors below.
   SHOAL_INLINE void triangularise() const {
     load_matrix();
-    team::normalise<Team>(room_);
+    team::normalise<Team>(scratch_);
     SHOAL_NO_UNROLL
     for (int k = 0; k < job_.rank(); ++k) {
-      team::clear_column<Team>(room_.a().from(k, k), job_.m - k, job_.n - k, room_.taus()[k],
-                               room_.band().d[k]);
+      team::clear_column<Team>(scratch_.a().from(k, k), job_.m - k, job_.n - k, scratch_.taus()[k],
+                               scratch_.diagonals().d[k]);
     }
   }
 
-  static SHOAL_INLINE V triangle_entry(Room room, int i, int j) {
-    return (i == j ? V(room.band().d[i]) : room.a()(i, j)) * room.scale();
+  static SHOAL_INLINE V triangle_entry(Scratch scratch, int i, int j) {
+    return (i == j ? V(scratch.diagonals().d[i]) : scratch.a()(i, j)) * scratch.scale();
   }
 
   const Arguments& args_;
-  const Porter& porter_;
-  Room room_;
+  const Loader& loader_;
+  Scratch scratch_;
   team::Job job_;
 };
 

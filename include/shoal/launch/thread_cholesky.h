@@ -17,21 +17,21 @@ class ThreadCholesky {
 
   SHOAL_INLINE void cholesky() {
     const auto a = arrays_.load_matrix();
-    const int status = thread::cholesky(a, Spec::kOptions.source);
+    const int status = thread::cholesky(a, Spec::kOptions.uplo);
     thread::arrange_factor(a, Spec::kOptions.triangle, status);
     work_.store_scalar(args_.status, status);
     arrays_.store_matrix();
   }
 
-  SHOAL_INLINE void cho_solve() { substitute<cholesky_sweeps(Spec::kOptions.triangle)>(load()); }
+  SHOAL_INLINE void cho_solve() { substitute<cholesky_trsms(Spec::kOptions.triangle)>(load()); }
 
   SHOAL_INLINE void solve_pos() {
     const auto a = load();
-    work_.store_scalar(args_.status, thread::cholesky(a, Spec::kOptions.source));
-    substitute<cholesky_sweeps(Triangle::kLower)>(a);
+    work_.store_scalar(args_.status, thread::cholesky(a, Spec::kOptions.uplo));
+    substitute<cholesky_trsms(Triangle::kLower)>(a);
   }
 
-  SHOAL_INLINE void solve_triangular() { substitute<triangular_sweeps(Spec::kOptions)>(load()); }
+  SHOAL_INLINE void solve_triangular() { substitute<triangular_trsms(Spec::kOptions)>(load()); }
 
  private:
   SHOAL_INLINE auto load() {
@@ -39,9 +39,9 @@ class ThreadCholesky {
     return arrays_.load_matrix();
   }
 
-  template <Sweeps kSweeps, class M>
+  template <Trsms kTrsms, class M>
   SHOAL_INLINE void substitute(M a) {
-    arrays_.solve([&](auto b) { thread::substitute(a, b, kSweeps); });
+    arrays_.solve([&](auto b) { thread::substitute(a, b, kTrsms); });
   }
 
   const Arguments& args_;

@@ -70,8 +70,8 @@ class ThreadLu {
 
   template <class M>
   SHOAL_INLINE void solve_with(M lu) {
-    constexpr Sweeps kSweeps = lu_sweeps(Spec::kOptions.transpose);
-    arrays_.solve([&](auto b) { thread::solve_with_factors(lu, pivots_, b, kSweeps); });
+    constexpr Trsms kTrsms = lu_trsms(Spec::kOptions.transpose);
+    arrays_.solve([&](auto b) { thread::solve_with_factors(lu, pivots_, b, kTrsms); });
   }
 
   template <class Row>

@@ -28,7 +28,7 @@ SHOAL_INLINE int reduce_max(int word) {
   return __reduce_max_sync(kAllLanes, word);
 #else
   SHOAL_UNROLL
-  for (int mask = kWidth / 2; mask > 0; mask /= 2) word = max(word, shuffle_xor(word, mask));
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) word = ::max(word, shuffle_xor(word, mask));
   return word;
 #endif
 }

@@ -36,7 +36,7 @@ SHOAL_INLINE bool any(bool condition) { return __any(condition); }
 
 SHOAL_INLINE int reduce_max(int word) {
   SHOAL_UNROLL
-  for (int mask = kWidth / 2; mask > 0; mask /= 2) word = max(word, shuffle_xor(word, mask));
+  for (int mask = kWidth / 2; mask > 0; mask /= 2) word = ::max(word, shuffle_xor(word, mask));
   return word;
 }
 

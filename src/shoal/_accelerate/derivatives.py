@@ -13,10 +13,10 @@ from jax import Array
 from jax.interpreters import ad
 from jax.lax.linalg import eigh_p, qr_p, svd_p
 
-from shoal._primitive.routing import standing_in
+from shoal._primitive.routing import intercepting
 from shoal.linalg._arguments import DTYPES
 from shoal.linalg._eigh import eigh_tangents
-from shoal.linalg._matrices import Source, hermitian
+from shoal.linalg._matrices import Uplo, hermitian
 from shoal.linalg._operations import has_kernel
 from shoal.linalg._solve_rules import Arrays, Tangents
 from shoal.linalg._svd import singular_value_tangents, svd_tangents
@@ -34,7 +34,7 @@ def _choose(
 ) -> Any:
     if not is_on():
         return jaxs(*args, **params)
-    with standing_in():
+    with intercepting():
         return rule(jaxs, *args, **params)
 
 
@@ -48,7 +48,7 @@ def _eigh_jvp(jaxs: _Rule, primals: Arrays, tangents: Tangents, **params: Any) -
     (a,), (d_a,) = primals, tangents
     if not (_is_covered(a, params) and params["sort_eigenvalues"]):
         return jaxs(primals, tangents, **params)
-    v, w = eigh_p.bind(hermitian(a, Source.MEAN), **params)  # as in JAX's rule
+    v, w = eigh_p.bind(hermitian(a, Uplo.MEAN), **params)  # as in JAX's rule
     return [v, w], eigh_tangents([w, v], d_a, None)[::-1]
 
 

@@ -1,6 +1,6 @@
 """The tracing layer: the bodies of JAX's jitted solvers, each as one of Shoal's operations.
 
-A substitute has the parameters of the function that it stands in for. It declines whatever it does
+A substitute has the parameters of the function that it intercepts. It declines whatever it does
 not cover, and then JAX's own body runs, with JAX's own errors.
 """
 
@@ -19,15 +19,15 @@ from shoal import _compat
 from shoal._accelerate import coverage, derivatives, interpreters
 from shoal._accelerate.coverage import DeclinedError, require
 from shoal._accelerate.redirect import can_redirect, redirect
-from shoal._primitive.routing import standing_in
+from shoal._primitive.routing import intercepting
 from shoal.linalg import _arguments as check
-from shoal.linalg._cholesky import cho_solve_p, cholesky_p, solve_pos_p, source_of
+from shoal.linalg._cholesky import cho_solve_p, cholesky_p, solve_pos_p, uplo_of
 from shoal.linalg._determinant import det_p, slogdet_p
 from shoal.linalg._eigh import eigh_p, eigvalsh_p
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._lstsq import as_in_numpy, least_squares
 from shoal.linalg._lu import lu_factor_p, solve_p, solve_with_factors
-from shoal.linalg._matrices import Source
+from shoal.linalg._matrices import Uplo
 from shoal.linalg._operations import has_kernel
 from shoal.linalg._polar import polar_factors
 from shoal.linalg._qr import qr_triangle_p
@@ -69,7 +69,7 @@ def _choose(
     if is_on():
         bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        with suppress(DeclinedError), standing_in():
+        with suppress(DeclinedError), intercepting():
             return substitute(**bound.arguments)
     return original(*args, **kwargs)
 
@@ -108,7 +108,7 @@ def _lu_solve(lu_and_piv: Any, b: Any, trans: int, overwrite_b: bool, check_fini
     return solve_with_factors(lu, pivots, b, int(trans))
 
 
-def _factor(a: Any, source: Source, upper: bool) -> Array:
+def _factor(a: Any, source: Uplo, upper: bool) -> Array:
     return cholesky_p(
         coverage.square(a),
         source=int(source),
@@ -119,11 +119,11 @@ def _factor(a: Any, source: Source, upper: bool) -> Array:
 
 
 def _cholesky(a: Any, upper: bool, symmetrize_input: bool) -> Array:
-    return _factor(a, Source.MEAN if symmetrize_input else Source.LOWER, upper)
+    return _factor(a, Uplo.MEAN if symmetrize_input else Uplo.LOWER, upper)
 
 
 def _scipy_cholesky(a: Any, lower: bool) -> Array:
-    return _factor(a, source_of(not lower), not lower)
+    return _factor(a, uplo_of(not lower), not lower)
 
 
 def _cho_solve(c: Any, b: Any, lower: bool) -> Array:
@@ -136,7 +136,7 @@ def _scipy_solve(a: Any, b: Any, assume_a: str, lower: bool) -> Array:
     a, b = coverage.arrays(a, b)
     require(b.ndim <= a.ndim and b.shape[: a.ndim - 1] == a.shape[:-1])
     a, columns = coverage.system(a, b if b.ndim == a.ndim else b[..., None])
-    solver = partial(solve_pos_p, source=int(source_of(not lower)), status=False)
+    solver = partial(solve_pos_p, source=int(uplo_of(not lower)), status=False)
     (x,) = solver(a, columns)
     return x if b.ndim == a.ndim else x[..., 0]
 
@@ -160,12 +160,12 @@ def _qr(a: Any, mode: str) -> Array:
 
 def _eigh(a: Any, UPLO: str | None, symmetrize_input: bool) -> _compat.EighResult:
     require(UPLO in (None, "L", "U") and symmetrize_input)
-    return _compat.EighResult(*eigh_p(coverage.square(a), source=int(Source.MEAN)))
+    return _compat.EighResult(*eigh_p(coverage.square(a), source=int(Uplo.MEAN)))
 
 
 def _eigvalsh(a: Any, UPLO: str | None, symmetrize_input: bool) -> Array:
     require(UPLO in (None, "L", "U") and symmetrize_input)
-    return eigvalsh_p(coverage.square(a), source=int(Source.MEAN))[0]
+    return eigvalsh_p(coverage.square(a), source=int(Uplo.MEAN))[0]
 
 
 def _polar(a: Any, side: str, method: str, eps: Any, max_iterations: Any) -> tuple[Array, Array]:

@@ -20,7 +20,7 @@ from shoal.linalg._determinant import det_p, slogdet_p
 from shoal.linalg._eigh import eigh_p, eigvalsh_p
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._lu import solve_p
-from shoal.linalg._matrices import Source, adjoint, oriented
+from shoal.linalg._matrices import Uplo, adjoint, oriented
 
 _JET_RULES = "jax.experimental.jet:jet_rules"
 # Its absence is no change in JAX: in 0.10.2 it needs absl, which JAX does not install.
@@ -68,7 +68,7 @@ def _cost(roofline: Any, operation: Operation, context: Any, *_: object, **param
     """JAX counts nothing for a solver, but counts the products around it."""
     if operation.kernel is not None:
         return roofline.RooflineResult.zeros()
-    del params["stands_in"]
+    del params["intercepted"]
 
     def evaluate(*operands: Array) -> Any:
         batch = jnp.broadcast_shapes(*operation.signature.batches([x.shape for x in operands]))
@@ -81,12 +81,12 @@ def _cost(roofline: Any, operation: Operation, context: Any, *_: object, **param
 
 
 def _cholesky(original: Any, a: Array, *, source: int, upper: bool, **_: object) -> Arrays:
-    lower = adjoint(a) if source == Source.UPPER else a
-    return [original(lower, upper=upper, symmetrize_input=source == Source.MEAN)]
+    lower = adjoint(a) if source == Uplo.UPPER else a
+    return [original(lower, upper=upper, symmetrize_input=source == Uplo.MEAN)]
 
 
 def _solve_pos(original: Any, a: Array, b: Array, *, source: int, **_: object) -> Arrays:
-    solve = partial(original, assume_a="pos", lower=source == Source.LOWER)
+    solve = partial(original, assume_a="pos", lower=source == Uplo.LOWER)
     return [jnp.vectorize(solve, signature="(n,n),(n,k)->(n,k)")(a, b)]
 
 

@@ -1,4 +1,4 @@
-"""Chooses the form in which to lower each call that stands in for JAX's, from the whole program.
+"""Chooses the form in which to lower each call intercepted from JAX, from the whole program.
 
 The program is not rewritten. Every form of a call gives the same results, to rounding, so a wrong
 choice costs only speed.
@@ -78,10 +78,10 @@ def _lower(
     *values: Any,
     **params: Any,
 ) -> Any:
-    plan = _find_plan.get()(platform) if params["stands_in"] else {}
+    plan = _find_plan.get()(platform) if params["intercepted"] else {}
     form = plan.get(_key(primitive, context.avals_in, params))
     if form is None:
         return primitive.owner._lower(platform, context, *values, **params)
-    del params["stands_in"]
-    with routing.standing_in():
+    del params["intercepted"]
+    with routing.intercepting():
         return lower_function(partial(form, **params), context, values)

@@ -18,7 +18,7 @@ from shoal.linalg._arguments import DTYPES
 from shoal.linalg._cholesky import cholesky_p
 from shoal.linalg._eigh import eigh_p
 from shoal.linalg._lu import lu_factor_p
-from shoal.linalg._matrices import Source, Trans, adjoint, transposed
+from shoal.linalg._matrices import Trans, Uplo, adjoint, transposed
 from shoal.linalg._pivots import extend_pivots, pivots_to_permutation_p
 from shoal.linalg._qr import apply_reflectors_p, qr_p, qr_reflectors_p
 from shoal.linalg._svd import svd_p, svdvals_p
@@ -84,7 +84,7 @@ def _ormqr(a: Array, taus: Array, c: Array, *, left: bool, transpose: bool) -> S
 
 
 def _eigh(a: Array, *, lower: bool, **_: object) -> Sequence[Array]:
-    return eigh_p(a, source=int(Source.LOWER if lower else Source.UPPER))[::-1]
+    return eigh_p(a, source=int(Uplo.LOWER if lower else Uplo.UPPER))[::-1]
 
 
 def _svd(a: Array, *, full_matrices: bool, compute_uv: bool, **_: object) -> Sequence[Array]:
@@ -111,7 +111,7 @@ _TRANSLATIONS: dict[str, _Translation | None] = {
     ),
     "jax.lax.linalg:cholesky_p": _Translation(
         cholesky_p,
-        partial(cholesky_p, source=int(Source.LOWER), upper=False, status=False),
+        partial(cholesky_p, source=int(Uplo.LOWER), upper=False, status=False),
     ),
     "jax.lax.linalg:triangular_solve_p": _Translation(
         solve_triangular_p,
@@ -190,7 +190,7 @@ def _reason_to_decline(
     if not translation.covers(**params):
         return "there is no kernel for these options"
     shapes = translation.operand_shapes(*(aval.shape for aval in avals), **params)
-    reason = translation.operation.reason_to_decline(platform, context, shapes, stands_in=True)
+    reason = translation.operation.reason_to_decline(platform, context, shapes, intercepted=True)
     if reason or platform not in GPU_RUNTIMES:
         return reason
     return _reason_a_kernel_is_missing(partial(translation.evaluate, **params), platform, context)

@@ -14,7 +14,7 @@ from jax.extend.core import Primitive
 from shoal._accelerate.splitting import cholesky_factor, lu_factors
 from shoal._accelerate.uses import Use
 from shoal._primitive.primitive import Arrays
-from shoal.linalg._cholesky import cho_solve_p, cholesky_sweeps, solve_pos_p
+from shoal.linalg._cholesky import cho_solve_p, cholesky_trsms, solve_pos_p
 from shoal.linalg._lu import lu_solve_p, solve_p
 from shoal.linalg._matrices import is_transposed
 from shoal.linalg._pivots import exchange_rows
@@ -30,7 +30,7 @@ def _solve_triangular(a: Array, b: Array, *, unit_diagonal: bool = False, **para
 
 
 def _cho_solve(factor: Array, b: Array, *, upper: bool) -> Arrays:
-    for trans in cholesky_sweeps(upper):
+    for trans in cholesky_trsms(upper):
         (b,) = _solve_triangular(factor, b, upper=upper, trans=int(trans))
     return [b]
 
@@ -66,7 +66,7 @@ PRIMITIVES = set(_FORMS)
 def find_form(use: Use, platform: str) -> Callable[..., Arrays] | None:
     """The form of a call that reads rows, if that is faster."""
     form = _FORMS.get(use.primitive)
-    if not form or platform != "cpu" or not use.params["stands_in"] or use.params.get("by_rows"):
+    if not form or platform != "cpu" or not use.params["intercepted"] or use.params.get("by_rows"):
         return None
     shared, (*batch, _, columns) = use.avals[0].shape[:-2], use.avals[-1].shape
     sharers = math.prod(size for size, own in zip(batch, shared, strict=True) if own == 1)

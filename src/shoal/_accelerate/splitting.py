@@ -1,7 +1,7 @@
 """Splits a fused kernel in two where the program can use its factorization more than once.
 
 JAX's solvers factor and substitute in separate calls, so XLA factors a fixed matrix once, however
-many solves and steps of a loop use it. A call that stands in for one of them must allow the same.
+many solves and steps of a loop use it. A call intercepted from one of them must allow the same.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from shoal.linalg._determinant import det_from_factors, det_p, slogdet_from_fact
 from shoal.linalg._eigh import eigh_p, eigvalsh_p
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._lu import lu_factor_p, lu_solve_p, solve_p
-from shoal.linalg._matrices import Source, identity_like
+from shoal.linalg._matrices import Uplo, identity_like
 from shoal.linalg._qr import qr_triangle_p
 
 # To this size a GPU factors a matrix in about the time that it would take to read the factors.
@@ -54,7 +54,7 @@ def lu_factors(a: Array) -> list[Array]:
 
 def cholesky_factor(a: Array, source: int) -> tuple[Array, bool]:
     """And whether it is upper, as `cho_factor` has it for the same triangle."""
-    upper = source == Source.UPPER
+    upper = source == Uplo.UPPER
     factor = partial(cholesky_p, source=source, upper=upper, status=False)
     return _on_own_batch(factor, a)[0], upper
 
@@ -121,4 +121,6 @@ def find_form(use: Use, uses: Sequence[Use], platform: str) -> Callable[..., Arr
 
 def _can_split(use: Use, platform: str) -> bool:
     split = _SPLITS.get(use.primitive)
-    return bool(split and use.params["stands_in"] and split.pays(platform, use.avals[0].shape[-1]))
+    return bool(
+        split and use.params["intercepted"] and split.pays(platform, use.avals[0].shape[-1])
+    )

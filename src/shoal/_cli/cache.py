@@ -20,7 +20,7 @@ def describe() -> State:
     sizes = cache.entry_sizes()
     contents = f"{len(sizes)} kernels, {sum(sizes) / 1e6:.1f} of {cache.capacity // 10**6} MB"
     problem = _find_problem(cache)
-    advice = "so each process compiles afresh. Mend that, or set SHOAL_CACHE_DIR to another folder."
+    advice = "so each process compiles afresh. Fix that, or set SHOAL_CACHE_DIR to another folder."
     return State(str(cache.folder), contents, problem and f"{problem}, {advice}")
 
 

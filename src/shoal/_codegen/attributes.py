@@ -122,7 +122,7 @@ def as_native(value: Any, dtype: DType | None) -> np.generic | str:
 
 
 def encode(value: np.generic | str) -> bytes:
-    """Pads to whole words. Strings of similar length get the same room, and so the same kernel."""
+    """Pads to whole words. Strings of similar length get the same space, and so the same kernel."""
     if isinstance(value, np.generic):
         return value.tobytes().ljust(WORD, b"\0")
     text = value.encode()

@@ -32,8 +32,8 @@ def define_checks() -> None:
 def define_check(operation: Operation, in_jax: Callable[..., Arrays] | None = None) -> None:
     """A NaN among the results is an error, unless the caller has asked for the status.
 
-    A kernel that stands in for JAX's solver must have that solver's errors and no others. `in_jax`
-    is the solver, for the operation's arguments. Without it, JAX's has no errors.
+    An intercepted call must have the errors of JAX's solver and no others. `in_jax` is that solver,
+    for the operation's arguments. Without it, JAX's has no errors.
     """
     if all(HOLDING.values()):
         _rules[operation.primitive] = partial(_check, operation, in_jax)
@@ -43,15 +43,15 @@ def _check(
     operation: Operation,
     in_jax: Callable[..., Arrays] | None,
     *arguments: Any,
-    stands_in: bool,
+    intercepted: bool,
     **params: Any,
 ) -> Any:
     count = len(operation.signature.operands)
     # Rules take a context first from JAX 0.11.
     (*context, error, enabled), operands = arguments[:-count], arguments[-count:]
-    if stands_in and in_jax and enabled - _USER_CHECKS:
+    if intercepted and in_jax and enabled - _USER_CHECKS:
         program = jax.make_jaxpr(partial(in_jax, **params))(*operands)
         return _check_program(*context, program, enabled, error, *operands)
-    if params.get("status") or (stands_in and operation.kernel):
-        return error, operation(*operands, stands_in=stands_in, **params)
-    return _check_for_nan(operation.primitive, *arguments, stands_in=stands_in, **params)
+    if params.get("status") or (intercepted and operation.kernel):
+        return error, operation(*operands, intercepted=intercepted, **params)
+    return _check_for_nan(operation.primitive, *arguments, intercepted=intercepted, **params)

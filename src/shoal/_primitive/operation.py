@@ -18,16 +18,16 @@ from shoal import _compat
 from shoal._primitive import routing
 from shoal._primitive.custom_call import custom_call
 from shoal._primitive.folding import Folding
-from shoal._primitive.kernel import Kernel, Workload
 from shoal._primitive.primitive import Arrays, BatchedPrimitive, broadcast_batch, lower_function
 from shoal._primitive.signature import Shape
+from shoal._primitive.target import Target, Workload
 
 
 @dataclass(eq=False)
 class Operation(BatchedPrimitive):
     fallback: Callable[..., Arrays]
     """The operation in JAX, for where there is no kernel. Its operands' batches are equal."""
-    kernel: Kernel | None = None
+    kernel: Target | None = None
     has_columns: bool = False
     """Whether each column of the first result depends on that column alone of the last operand.
 
@@ -38,12 +38,12 @@ class Operation(BatchedPrimitive):
     """The sizes that only results have, from the others and the keyword arguments."""
 
     def __call__(self, *operands: jax.Array, **params: Any) -> Arrays:
-        params.setdefault("stands_in", routing.is_standing_in())
+        params.setdefault("intercepted", routing.is_intercepted())
         return super().__call__(*operands, **params)
 
     def define_jvp(self, rule: Callable[..., Any]) -> None:
-        def jvp(*arguments: Any, stands_in: bool, **params: Any) -> Any:
-            with routing.standing_in(stands_in):
+        def jvp(*arguments: Any, intercepted: bool, **params: Any) -> Any:
+            with routing.intercepting(intercepted):
                 return rule(*arguments, **params)
 
         super().define_jvp(jvp)
@@ -52,11 +52,11 @@ class Operation(BatchedPrimitive):
         """`rule(cotangent, *operands, **params)` pulls back the first result's cotangent."""
 
         def transpose(
-            cotangents: Sequence[Any], *operands: Any, stands_in: bool, **params: Any
+            cotangents: Sequence[Any], *operands: Any, intercepted: bool, **params: Any
         ) -> Any:
             if isinstance(cotangents[0], ad.Zero):
                 return [None] * len(operands)
-            with routing.standing_in(stands_in):
+            with routing.intercepting(intercepted):
                 return rule(cotangents[0], *operands, **params)
 
         ad.primitive_transposes[self.primitive] = transpose
@@ -66,31 +66,31 @@ class Operation(BatchedPrimitive):
         platform: str | None,
         context: _compat.LoweringRuleContext,
         shapes: Sequence[Shape],
-        stands_in: bool,
+        intercepted: bool,
     ) -> str | None:
         """Why a call that is being lowered must use the fallback, if it must.
 
-        A call that stands in for JAX's own must also leave the program as portable.
+        A call intercepted from JAX must also leave the program as portable.
         """
         if self.kernel is None or platform is None:
             return "there is no kernel for this platform"
         if limit := self.kernel.find_limit(self.signature.sizes(shapes)):
             return limit
         if _compat.is_exporting(context):
-            return "the program is being exported" if stands_in else None
+            return "the program is being exported" if intercepted else None
 
         devices = _compat.count_automatic_devices(context)
         batch, workload = self._workload(platform, context, shapes)
-        if stands_in and self.has_columns and 1 < devices > math.prod(batch):
+        if intercepted and self.has_columns and 1 < devices > math.prod(batch):
             return "only JAX can split one matrix's right-hand sides among devices"
-        if self.kernel.yields_to_jax(workload, stands_in):
+        if self.kernel.yields_to_jax(workload, intercepted):
             return "JAX has measured faster at this shape"
         return None
 
     def reason_kernel_is_missing(
         self, platform: str, context: _compat.LoweringRuleContext, params: Mapping[str, Any]
     ) -> str | None:
-        """For a call that stands in for JAX's own, which must not fail where JAX would not."""
+        """For a call intercepted from JAX, which must not fail where JAX would not."""
         if self.kernel is None:
             return None
         avals: Sequence[Any] = context.avals_in
@@ -126,13 +126,13 @@ class Operation(BatchedPrimitive):
         platform: str | None,
         context: _compat.LoweringRuleContext,
         *values: Any,
-        stands_in: bool,
+        intercepted: bool,
         **params: Any,
     ) -> Any:
         avals: Sequence[Any] = context.avals_in
         shapes = [aval.shape for aval in avals]
-        reason = self.reason_to_decline(platform, context, shapes, stands_in)
-        if stands_in and platform and not reason:
+        reason = self.reason_to_decline(platform, context, shapes, intercepted)
+        if intercepted and platform and not reason:
             reason = self.reason_kernel_is_missing(platform, context, params)
         run = self.fallback
         if self.kernel and platform and not reason:
@@ -143,7 +143,7 @@ class Operation(BatchedPrimitive):
         evaluate = partial(self._evaluate, run, devices, **params)
         with (
             routing.lowering(self.name, avals, reason) if self.kernel else nullcontext(),
-            routing.standing_in(stands_in),
+            routing.intercepting(intercepted),
         ):
             return lower_function(evaluate, context, values)
 
@@ -165,7 +165,7 @@ class Operation(BatchedPrimitive):
         return [folding.unfold(solution, columns.shape[-1]), *map(folding.repeat, others)]
 
     def _call_kernel(
-        self, kernel: Kernel, workspace_bytes: int, *operands: jax.Array, **params: Any
+        self, kernel: Target, workspace_bytes: int, *operands: jax.Array, **params: Any
     ) -> Arrays:
         by_rows = params.get("by_rows", False)
         results = [ShapedArray(*kind) for kind in self._result_types(operands, **params)]
@@ -181,7 +181,7 @@ class Operation(BatchedPrimitive):
         attributes = {name: np.int32(params[name]) for name in kernel.attributes}
         # Tells a GPU's handler that `custom_call` has put barriers around it.
         attributes["isolated"] = np.int32(1)
-        outputs = custom_call(kernel.target, self.signature, operands, results, attributes)
+        outputs = custom_call(kernel.name, self.signature, operands, results, attributes)
         return [outputs[0].mT if by_rows else outputs[0], *outputs[1:count]]
 
 

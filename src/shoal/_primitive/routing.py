@@ -27,7 +27,7 @@ class Call:
         return self.reason is None
 
 
-_is_standing_in = ContextVar("is_standing_in", default=False)
+_is_intercepted = ContextVar("is_intercepted", default=False)
 _calls: ContextVar[list[Call] | None] = ContextVar("calls", default=None)
 
 
@@ -41,17 +41,17 @@ def _setting(variable: ContextVar[_T], value: _T) -> Iterator[None]:
 
 
 @contextmanager
-def standing_in(value: bool = True) -> Iterator[None]:
+def intercepting(value: bool = True) -> Iterator[None]:
     """Marks the operations that are bound inside as made for a program that asked for JAX's.
 
     `jit` does not see the mark, so no jitted function may bind an operation inside.
     """
-    with _setting(_is_standing_in, value):
+    with _setting(_is_intercepted, value):
         yield
 
 
-def is_standing_in() -> bool:
-    return _is_standing_in.get()
+def is_intercepted() -> bool:
+    return _is_intercepted.get()
 
 
 @contextmanager

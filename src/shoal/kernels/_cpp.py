@@ -86,53 +86,53 @@ extern "C" [[gnu::visibility("default")]] const char* {wrapper.entry_name(instan
 
     def _plan_for_gpu(self, instance: Instance) -> tuple[str, Launch]:
         preamble = wrapper.preamble(instance)
-        ports, items, threads = _choose_ports(instance)
-        batches = [wrapper.batch(instance, i) for i in range(len(ports))]
+        loaders, items, threads = _choose_loaders(instance)
+        batches = [wrapper.batch(instance, i) for i in range(len(loaders))]
         opened = [
-            f"shoal::op::{port}<{wrapper.item_type(array)}, Own{f', {i}' * (port == _STAGED)}>"
+            f"shoal::op::{loader}<{wrapper.item_type(array)}, Own{f', {i}' * (loader == _STAGED)}>"
             f"({batches[i]}, own)"
-            for i, (port, array) in enumerate(zip(ports, instance.arrays, strict=True))
+            for i, (loader, array) in enumerate(zip(loaders, instance.arrays, strict=True))
         ]
         text = f"""#include "shoal/launch/op_loaders.h"
 {preamble}{wrapper.USERS_SOURCE_ON_GPU}
 SHOAL_KERNEL({threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_call) {{
-  using Own = shoal::op::Share<{items}, {threads} / shoal::wave::kWidth>;
+  using Own = shoal::op::ThreadItems<{items}, {threads} / shoal::wave::kWidth>;
   const Own own(shoal_call.count);
   const auto run_item = [&](auto&... items) {{
     {wrapper.invocation(instance, self._function_of(instance), ["items..."])}
   }};
   if (shoal::op::run_remainder(own, run_item, {", ".join(batches)})) return;
-  shoal::op::run_share(own, run_item, {", ".join(opened)});
+  shoal::op::run_items(own, run_item, {", ".join(opened)});
 }}
 """
         return text, Launch((1, 1, 1), (threads, 1, 1), items * threads)
 
 
-_DIRECT, _PACKED, _STAGED = "DirectPort", "PackedPort", "StagedPort"
+_DIRECT, _PACKED, _STAGED = "DirectLoader", "PackedLoader", "StagedLoader"
 
 
-def _choose_ports(instance: Instance) -> tuple[list[str], int, int]:
-    """Each array's port, the items of a thread, and the threads of a block."""
-    ports, staged_bytes = [], 0
+def _choose_loaders(instance: Instance) -> tuple[list[str], int, int]:
+    """Each array's loader, the items of a thread, and the threads of a block."""
+    loaders, staged_bytes = [], 0
     for array in instance.arrays:
         size = array.item_bytes
         padded = size + _WIDEST_ACCESS
-        has_room = (staged_bytes + padded) * _WIDEST_WAVE <= _native.LEAST_SHARED_BYTES
+        fits = (staged_bytes + padded) * _WIDEST_WAVE <= _native.LEAST_SHARED_BYTES
         if array.sharing is not Sharing.NONE or (array.is_result and instance.writes_in_place):
-            ports.append(_DIRECT)
+            loaders.append(_DIRECT)
         elif _WIDEST_ACCESS % size == 0:
-            ports.append(_PACKED)
-        elif size % 4 == 0 and size <= _LARGEST_STAGED_ITEM and has_room:
-            ports.append(_STAGED)
+            loaders.append(_PACKED)
+        elif size % 4 == 0 and size <= _LARGEST_STAGED_ITEM and fits:
+            loaders.append(_STAGED)
             staged_bytes += padded
         else:
-            ports.append(_DIRECT)
+            loaders.append(_DIRECT)
 
     if instance.count < _FULL_DEVICE * instance.devices:
-        return ports, 1, _WIDEST_WAVE
+        return loaders, 1, _WIDEST_WAVE
     largest = max(x.item_bytes for x in instance.arrays if x.sharing is Sharing.NONE)
     items = 1 if staged_bytes else max(1, 2 ** (_WIDEST_ACCESS // largest).bit_length() // 2)
     threads = next(
         x for x in (256, 128, _WIDEST_WAVE) if x * staged_bytes <= _native.LEAST_SHARED_BYTES
     )
-    return ports, items, threads
+    return loaders, items, threads

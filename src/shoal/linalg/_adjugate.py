@@ -161,14 +161,14 @@ def _adjugate_in_jax(a: Array) -> Arrays:
     quick = det_p(a)[0][..., None, None] * inv_p(a, status=False)[0]
     is_finite = jnp.all(jnp.isfinite(quick), axis=(-2, -1), keepdims=True)
 
-    def mend() -> Array:
+    def retry() -> Array:
         lu, pivots, permutation = lax.linalg.lu(a)
         identity = jnp.broadcast_to(identity_like(a), a.shape)
         right = solve_lower(lu, take_rows(identity, permutation), 0)
         left = _triangular_adjugate(upper_triangle(lu)) * parity(pivots, a)[..., None, None]
         return jnp.where(is_finite, quick, jnp.matmul(left, right, precision="highest"))
 
-    return [lax.cond(jnp.all(is_finite), lambda: quick, mend)]
+    return [lax.cond(jnp.all(is_finite), lambda: quick, retry)]
 
 
 def _triangular_adjugate(upper: Array) -> Array:

@@ -11,8 +11,8 @@ from jax.typing import ArrayLike
 from shoal.linalg import _arguments as check
 from shoal.linalg._hermitian_tangent import hermitian_tangent
 from shoal.linalg._matrices import (
-    Source,
     Trans,
+    Uplo,
     adjoint,
     hermitian,
     identity_like,
@@ -66,7 +66,7 @@ def cholesky(
     """
     check.require_arrays("cholesky", a)
     is_mean = check.as_flag("cholesky", symmetrize_input=symmetrize_input)
-    source = Source.MEAN if is_mean else Source.LOWER
+    source = Uplo.MEAN if is_mean else Uplo.LOWER
     upper = check.as_flag("cholesky", upper=upper)
     return check.unless_alone(_factor(a, "cholesky", source, upper, bool(return_info)))
 
@@ -86,7 +86,7 @@ def cho_factor(
         `(factor, lower)`. The factor's triangle is NaN if the matrix is not positive definite.
     """
     upper = not check.as_flag("cho_factor", lower=lower)
-    return _factor(a, "cho_factor", source_of(upper), upper, False)[0], lower
+    return _factor(a, "cho_factor", uplo_of(upper), upper, False)[0], lower
 
 
 def cho_solve(
@@ -108,17 +108,17 @@ def cho_solve(
     return x
 
 
-def source_of(upper: bool) -> Source:
-    return Source.UPPER if upper else Source.LOWER
+def uplo_of(upper: bool) -> Uplo:
+    return Uplo.UPPER if upper else Uplo.LOWER
 
 
-def cholesky_sweeps(upper: bool) -> tuple[Trans, Trans]:
+def cholesky_trsms(upper: bool) -> tuple[Trans, Trans]:
     """The forms of a factor to solve with, in turn."""
     return (Trans.ADJOINT, Trans.NONE) if upper else (Trans.NONE, Trans.ADJOINT)
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3, 4))
-def _factor(a: Any, function: str, source: Source, upper: bool, status: bool) -> list[Array]:
+def _factor(a: Any, function: str, source: Uplo, upper: bool, status: bool) -> list[Array]:
     (a,) = check.as_square(function, a)
     return list(cholesky_p(a, source=int(source), upper=upper, status=status))
 
@@ -135,13 +135,13 @@ def _cholesky_jvp(primals: Arrays, tangents: Tangents, **params: Any) -> Jvp:
     """
     results = cholesky_p(*primals, **params)
     factor, upper, source = results[0], params["upper"], params["source"]
-    if source == Source.MEAN or not params.get("trusts_tangent"):
+    if source == Uplo.MEAN or not params.get("trusts_tangent"):
         d_a = hermitian_tangent(tangents[0], source)
     else:
-        d_a = adjoint(tangents[0]) if upper != (source == Source.UPPER) else tangents[0]
+        d_a = adjoint(tangents[0]) if upper != (source == Uplo.UPPER) else tangents[0]
 
     options = {"upper": upper, "unit_diagonal": False}
-    left, right = cholesky_sweeps(upper)
+    left, right = cholesky_trsms(upper)
     (f,) = solve_triangular_p(factor, d_a, trans=int(left), by_rows=False, **options)
     f = solve_triangular_p(factor, f.mT, trans=transposed(right), by_rows=True, **options)[0].mT
     f = triangle(f, upper=upper, diagonal=True) * (1 - identity_like(f) / 2)
@@ -152,7 +152,7 @@ def _cho_solve_jvp(primals: Arrays, tangents: Tangents, *, upper: bool) -> Jvp:
     (factor, x), (d_factor, d_x) = primals, tangents
     if d_factor is None:
         return cho_solve_p(factor, x, upper=upper), cho_solve_p(factor, d_x, upper=upper)
-    for trans in cholesky_sweeps(upper):
+    for trans in cholesky_trsms(upper):
         (x,), (d_x,) = solve_triangular_jvp(
             (factor, x),
             (d_factor, d_x),
@@ -177,8 +177,8 @@ def _solve_pos_jvp(primals: Arrays, tangents: Tangents, *, source: int, status: 
 
 
 def _cholesky_in_jax(a: Array, *, source: int, upper: bool, status: bool, **_: object) -> Arrays:
-    if source != Source.LOWER:
-        a = adjoint(a) if source == Source.UPPER else hermitian(a, source)
+    if source != Uplo.LOWER:
+        a = adjoint(a) if source == Uplo.UPPER else hermitian(a, source)
     factor = lax.linalg.cholesky(a, symmetrize_input=False) if a.shape[-1] != 0 else a
     # JAX's solvers do not all count a NaN pivot as a failure.
     has_failed = jnp.any(jnp.isnan(factor[..., -1:, -1:]), axis=(-2, -1))
@@ -188,7 +188,7 @@ def _cholesky_in_jax(a: Array, *, source: int, upper: bool, status: bool, **_: o
 
 
 def _cho_solve_in_jax(factor: Array, b: Array, *, upper: bool) -> Arrays:
-    for trans in cholesky_sweeps(upper):
+    for trans in cholesky_trsms(upper):
         b = substitute(factor, b, upper=upper, trans=trans)
     return [b]
 

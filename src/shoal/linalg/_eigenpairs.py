@@ -1,4 +1,4 @@
-"""Eigenvalues and eigenvectors from JAX, checked and mended.
+"""Eigenvalues and eigenvectors from JAX, checked, and worked out again if they are wrong.
 
 On a GPU, those of a graded matrix can be far from right, or NaN.
 """
@@ -12,7 +12,7 @@ from shoal.linalg._product import product
 
 Eigenpairs = tuple[jax.Array, jax.Array]
 
-# Of LAPACK's test ratios. It passes 30, and sound results stay below 10.
+# Of LAPACK's test ratios. It passes 30, and accurate results stay below 10.
 _LARGEST_RATIO = 20
 
 
@@ -21,24 +21,24 @@ def find_eigenpairs(a: jax.Array) -> Eigenpairs:
     if 0 in a.shape:
         return _decompose(a)
     found: Eigenpairs = lax.platform_dependent(
-        a, _decompose(a), cpu=lambda _, sound: sound, default=mended
+        a, _decompose(a), cpu=lambda _, found: found, default=checked
     )
     return found
 
 
-def mended(a: jax.Array, quick: Eigenpairs) -> Eigenpairs:
-    """What is still unsound after a second try is NaN."""
+def checked(a: jax.Array, quick: Eigenpairs) -> Eigenpairs:
+    """What is still inaccurate after a second try is NaN."""
     scale = scale_of(a)
     a = divided(a, scale)
-    is_sound = _are_sound(a, (quick[0] / scale[..., 0], quick[1]))
+    is_accurate = _are_accurate(a, (quick[0] / scale[..., 0], quick[1]))
 
-    def mend() -> Eigenpairs:
+    def retry() -> Eigenpairs:
         second = _decompose_mixed(a)
         failed = jnp.full_like(second[0], jnp.nan), jnp.full_like(second[1], jnp.nan)
-        values, vectors = _choose(_are_sound(a, second), second, failed)
-        return _choose(is_sound, quick, (values * scale[..., 0], vectors))
+        values, vectors = _choose(_are_accurate(a, second), second, failed)
+        return _choose(is_accurate, quick, (values * scale[..., 0], vectors))
 
-    found: Eigenpairs = lax.cond(jnp.all(is_sound), lambda: quick, mend)
+    found: Eigenpairs = lax.cond(jnp.all(is_accurate), lambda: quick, retry)
     return found
 
 
@@ -57,7 +57,7 @@ def _decompose_mixed(a: jax.Array) -> Eigenpairs:
     return values - 1, product(mirror, vectors)
 
 
-def _are_sound(a: jax.Array, pairs: Eigenpairs) -> jax.Array:
+def _are_accurate(a: jax.Array, pairs: Eigenpairs) -> jax.Array:
     def norm(x: jax.Array) -> jax.Array:
         return jnp.abs(x).sum(-2).max(-1)
 

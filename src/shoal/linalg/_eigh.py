@@ -10,12 +10,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import EighResult
-from shoal._primitive.routing import is_standing_in
+from shoal._primitive.routing import is_intercepted
 from shoal.linalg import _arguments as check
 from shoal.linalg._eigenpairs import find_eigenpairs
 from shoal.linalg._guards import least_scale, made_finite, nan_unless
 from shoal.linalg._hermitian_tangent import hermitian_tangent
-from shoal.linalg._matrices import Source, adjoint, divided, hermitian
+from shoal.linalg._matrices import Uplo, adjoint, divided, hermitian
 from shoal.linalg._operations import define
 from shoal.linalg._phases import conventional_phases, phase_drift
 from shoal.linalg._product import product
@@ -37,25 +37,25 @@ def eigh(a: ArrayLike, UPLO: str | None = None, symmetrize_input: bool = True) -
         not finite gives NaN.
     """
     check.require_arrays("eigh", a)
-    return EighResult(*_eigh(a, "eigh", _source("eigh", UPLO, symmetrize_input)))
+    return EighResult(*_eigh(a, "eigh", _uplo("eigh", UPLO, symmetrize_input)))
 
 
 def eigvalsh(a: ArrayLike, UPLO: str | None = "L", *, symmetrize_input: bool = True) -> Array:
     """The eigenvalues of `eigh` alone, as `jax.numpy.linalg.eigvalsh`."""
     check.require_arrays("eigvalsh", a)
-    values: Array = _eigh(a, "eigvalsh", _source("eigvalsh", UPLO, symmetrize_input))[0]
+    values: Array = _eigh(a, "eigvalsh", _uplo("eigvalsh", UPLO, symmetrize_input))[0]
     return values
 
 
-def _source(function: str, triangle: str | None, symmetrize_input: bool) -> Source:
+def _uplo(function: str, triangle: str | None, symmetrize_input: bool) -> Uplo:
     check.require_one_of(function, (None, "L", "U"), UPLO=triangle)
     if check.as_flag(function, symmetrize_input=symmetrize_input):
-        return Source.MEAN
-    return Source.UPPER if triangle == "U" else Source.LOWER
+        return Uplo.MEAN
+    return Uplo.UPPER if triangle == "U" else Uplo.LOWER
 
 
 @partial(jax.jit, static_argnums=(1, 2))
-def _eigh(a: Any, function: str, source: Source) -> list[Array]:
+def _eigh(a: Any, function: str, source: Uplo) -> list[Array]:
     operation = eigh_p if function == "eigh" else eigvalsh_p
     return list(operation(*check.as_square(function, a), source=int(source)))
 
@@ -87,7 +87,7 @@ def _eigvalsh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
 
 def _eigh_in_jax(a: Array, *, source: int) -> Arrays:
     a, is_finite = made_finite(hermitian(a, source))
-    if is_standing_in():
+    if is_intercepted():
         vectors, values = lax.linalg.eigh(a, symmetrize_input=False)
     else:
         scale = least_scale(a)

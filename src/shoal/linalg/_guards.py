@@ -1,8 +1,7 @@
 """What the fallbacks of QR, `eigh` and the SVD put around JAX's primitives.
 
-Those see only finite matrices, since an infinity can hang them. A call that stands in for JAX's QR
-or `eigh` takes JAX's results unscaled and unchecked. It would otherwise be slower with the switch
-on than off.
+Those see only finite matrices, since an infinity can hang them. An intercepted QR or `eigh` takes
+JAX's results unscaled and unchecked. It would otherwise be slower with the switch on than off.
 """
 
 from collections.abc import Sequence

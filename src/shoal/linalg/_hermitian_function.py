@@ -24,7 +24,7 @@ from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg._divided_differences import divided_differences
 from shoal.linalg._eigh import eigh_p
-from shoal.linalg._matrices import Source, adjoint, hermitian
+from shoal.linalg._matrices import Uplo, adjoint, hermitian
 from shoal.linalg._product import product
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
@@ -48,7 +48,7 @@ def hermitian_function(f: Callable[[Array], Array], a: ArrayLike) -> Array:
         )
     check.require_arrays("hermitian_function", a)
     (matrices,) = check.as_square("hermitian_function", a)
-    w, v = eigh_p(jax.lax.stop_gradient(matrices), source=int(Source.MEAN))
+    w, v = eigh_p(jax.lax.stop_gradient(matrices), source=int(Uplo.MEAN))
     table = _tabulate(f, w)
     dtype = np.result_type(table.dtype, v.dtype)
     result: Array = _assemble(matrices.astype(dtype), v.astype(dtype), w, table.astype(dtype))
@@ -76,7 +76,7 @@ def _tabulate(f: Callable[[Array], Array], w: Array) -> Array:
 
 @jax.jit
 def _assemble(a: Array, v: Array, w: Array, table: Array) -> Array:
-    point = hermitian(a, Source.MEAN), v, w, jax.lax.stop_gradient(table)
+    point = hermitian(a, Uplo.MEAN), v, w, jax.lax.stop_gradient(table)
     return product(v * table[..., :1, :], adjoint(v)) + _remainder(point, [table, None])
 
 
@@ -155,7 +155,7 @@ def _derivative(v: Array, w: Array, guide: Array, table: Array, *directions: Arr
         raise NotImplementedError(
             f"shoal.linalg.hermitian_function has derivatives up to order {_HIGHEST_ORDER}"
         )
-    turned = [product(product(adjoint(v), each), v) for each in directions]
+    rotated = [product(product(adjoint(v), each), v) for each in directions]
 
     def link(place: int, direction: Array) -> Array:
         others = [rank + i for i in range(order + 1) if i not in (place, place + 1)]
@@ -163,7 +163,7 @@ def _derivative(v: Array, w: Array, guide: Array, table: Array, *directions: Arr
 
     chains = [
         reduce(jnp.multiply, itertools.starmap(link, enumerate(each)))
-        for each in itertools.permutations(turned)
+        for each in itertools.permutations(rotated)
     ]
     terms = divided_differences(w, table, guide, order) * reduce(jnp.add, chains)
     core = jnp.sum(terms, axis=tuple(range(rank + 1, rank + order)))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from shoal._primitive import Operation, Signature
-from shoal.linalg._matrices import Source, hermitian
+from shoal.linalg._matrices import Uplo, hermitian
 
 # From here XLA transposes in tiles, which it does fuse.
 _TILED_SIZE = 16
@@ -20,15 +20,13 @@ _TILED_SIZE = 16
 
 def hermitian_tangent(d_a: jax.Array, source: int) -> jax.Array:
     n = d_a.shape[-1]
-    if source == Source.MEAN and isinstance(n, int) and 1 < n < _TILED_SIZE:
+    if source == Uplo.MEAN and isinstance(n, int) and 1 < n < _TILED_SIZE:
         return _mean(d_a)[0]
     return hermitian(d_a, source)
 
 
 def _evaluate(a: jax.Array) -> list[jax.Array]:
-    return [
-        jax.lax.platform_dependent(a, cpu=lambda a: hermitian(a, Source.MEAN), default=_gathered)
-    ]
+    return [jax.lax.platform_dependent(a, cpu=lambda a: hermitian(a, Uplo.MEAN), default=_gathered)]
 
 
 def _gathered(a: jax.Array) -> jax.Array:

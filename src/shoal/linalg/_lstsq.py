@@ -25,7 +25,7 @@ def lstsq(
     Args:
         a: Matrices of shape `(..., m, n)`.
         b: One vector of shape `(m,)`, or matrices of shape `(..., m, k)`.
-        rcond: Singular values below this share of the largest count as zero. None means
+        rcond: Singular values below this fraction of the largest count as zero. None means
             max(m, n) times the type's epsilon, and a negative number means that epsilon.
         numpy_resid: Whether the residuals are empty unless every matrix is tall and has full rank,
             as in NumPy. That cannot be traced.
@@ -75,5 +75,5 @@ def _cutoff(rcond: Any, a: Array) -> Array:
         return jnp.asarray(jax.core.max_dim(*a.shape[-2:])).astype(info.dtype) * info.eps
     if jnp.ndim(rcond) != 0:
         raise ValueError(f"shoal.linalg.lstsq needs a scalar rcond, got shape {jnp.shape(rcond)}")
-    share = jnp.asarray(rcond).astype(info.dtype)
-    return jnp.where(share < 0, info.eps, share)
+    fraction = jnp.asarray(rcond).astype(info.dtype)
+    return jnp.where(fraction < 0, info.eps, fraction)

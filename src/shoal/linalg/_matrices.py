@@ -17,7 +17,7 @@ class Trans(IntEnum):
     CONJUGATE = 3
 
 
-class Source(IntEnum):
+class Uplo(IntEnum):
     """Where a Hermitian matrix is read from."""
 
     LOWER = 0
@@ -104,9 +104,9 @@ def upper_triangle(a: jax.Array) -> jax.Array:
 
 def hermitian(a: jax.Array, source: int) -> jax.Array:
     """The whole Hermitian matrix that `a` stands for."""
-    if source == Source.MEAN:
+    if source == Uplo.MEAN:
         return a / 2 + adjoint(a) / 2
-    whole = jnp.where(_is_in_triangle(a, source == Source.UPPER, True), a, adjoint(a))
+    whole = jnp.where(_is_in_triangle(a, source == Uplo.UPPER, True), a, adjoint(a))
     if not jnp.iscomplexobj(a):
         return whole
     return jnp.where(identity_like(a) == 1, a.real.astype(a.dtype), whole)

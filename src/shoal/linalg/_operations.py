@@ -12,7 +12,7 @@ import numpy as np
 
 from _shoal_jax_plugin import _native
 from shoal._installation import GPU_RUNTIMES, local_gpus, local_ordinals
-from shoal._primitive import Kernel, Operation, Signature, Workload
+from shoal._primitive import Operation, Signature, Target, Workload
 from shoal.linalg._matrices import extents
 
 # As the native library takes it: operation, type, shape, batch and right-hand sides.
@@ -39,8 +39,8 @@ def define(
         signature=Signature.parse(signature),
         result_dtypes=dtypes,
         fallback=fallback,
-        kernel=Kernel(
-            target=f"shoal_{name}_v1",
+        kernel=Target(
+            name=f"shoal_{name}_v1",
             find_limit=partial(_find_limit, _native.largest_size_of(name)),
             yields_to_jax=partial(_yields_to_jax, name),
             workspace_bytes=partial(_workspace_bytes, name),
@@ -77,19 +77,19 @@ def _problem(name: str, workload: Workload) -> _Problem:
     return name, dtype, extents(workload.sizes), batch, columns
 
 
-def _yields_to_jax(name: str, workload: Workload, stands_in: bool) -> bool:
-    winner = _native.measured_winner(workload.platform, *_problem(name, workload))
-    if stands_in:
-        return winner != _native.Winner.SHOAL
+def _yields_to_jax(name: str, workload: Workload, intercepted: bool) -> bool:
+    dispatch = _native.measured_dispatch(workload.platform, *_problem(name, workload))
+    if intercepted:
+        return dispatch != _native.Dispatch.SHOAL
     # cuBLAS chooses complex pivots by another rule than LAPACK's, which a direct call promises.
     shows_other_pivots = (
         name == "lu_factor" and workload.dtype.kind == "c" and workload.platform != "cpu"
     )
-    return winner == _native.Winner.JAX and not shows_other_pivots
+    return dispatch == _native.Dispatch.JAX and not shows_other_pivots
 
 
 def _workspace_bytes(name: str, workload: Workload, attributes: dict[str, int]) -> int:
-    """A symbolic batch gets room for every matrix."""
+    """A symbolic batch gets a workspace for every matrix."""
     if workload.platform not in GPU_RUNTIMES:
         return 0
     problem = *_problem(name, workload), attributes

@@ -20,7 +20,7 @@ from shoal._primitive import Formula, Operation, Signature
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg._lu import solve_p
-from shoal.linalg._matrices import Source, Trans, adjoint, hermitian, reciprocal_or_zero
+from shoal.linalg._matrices import Trans, Uplo, adjoint, hermitian, reciprocal_or_zero
 from shoal.linalg._product import product
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._svd import svd_p
@@ -103,8 +103,8 @@ def _evaluate_sylvester(_p: Array, s: Array, vh: Array, c: Array, *, scaled: boo
     """The X with P X + X P = C, or if `scaled` P C, where P = V diag(s) V^H."""
     sums = s[..., None, :] + s[..., None]
     weights = jnp.where(sums == 0, 0.5, s[..., None] / sums) if scaled else reciprocal_or_zero(sums)
-    turned = product(product(vh, c), adjoint(vh))
-    return [product(product(adjoint(vh), turned * weights.astype(c.dtype)), vh)]
+    rotated = product(product(vh, c), adjoint(vh))
+    return [product(product(adjoint(vh), rotated * weights.astype(c.dtype)), vh)]
 
 
 def _sylvester_jvp(primals: Arrays, tangents: Tangents, *, scaled: bool) -> Jvp:
@@ -135,7 +135,7 @@ _right_factor = Operation(
     name="right_polar_factor",
     signature=Signature.parse("(m,n),(m,n),(n),(n,n)->(n,n)"),
     result_dtypes=lambda dtype, *_, **__: [dtype],
-    fallback=lambda a, u, *_: [hermitian(product(adjoint(u), a), Source.MEAN)],
+    fallback=lambda a, u, *_: [hermitian(product(adjoint(u), a), Uplo.MEAN)],
 )
 _right_factor.define_jvp(_right_jvp)
 
@@ -143,7 +143,7 @@ _left_factor = Operation(
     name="left_polar_factor",
     signature=Signature.parse("(m,n),(m,n),(n),(n,n)->(m,m)"),
     result_dtypes=lambda dtype, *_, **__: [dtype],
-    fallback=lambda a, u, *_: [hermitian(product(a, adjoint(u)), Source.MEAN)],
+    fallback=lambda a, u, *_: [hermitian(product(a, adjoint(u)), Uplo.MEAN)],
 )
 _left_factor.define_jvp(_left_jvp)
 

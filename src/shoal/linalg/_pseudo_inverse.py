@@ -38,12 +38,12 @@ def _basis_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     a, _, s, is_kept = primals
     (v,) = _basis(*primals)
     scale = scale_of(s[..., None, :])  # H holds squares.
-    turned, moved = (divided(product(x, v), scale) for x in (a, tangents[0]))
+    rotated, moved = (divided(product(x, v), scale) for x in (a, tangents[0]))
     row = divided(s[..., None, :], scale)
     is_across = is_kept[..., None, :] != is_kept[..., None]
     gaps = jnp.where(is_across, (row - row.mT) * (row + row.mT), 0)
-    half = product(adjoint(turned), moved)
-    h = product(adjoint(turned), turned)
+    half = product(adjoint(rotated), moved)
+    h = product(adjoint(rotated), rotated)
     (w,) = _decoupling(h, reciprocal_or_zero(gaps).astype(a.dtype), half + adjoint(half))
     return [v], [product(v, w)]
 

@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import QRResult
-from shoal._primitive.routing import is_standing_in
+from shoal._primitive.routing import is_intercepted
 from shoal.linalg import _arguments as check
 from shoal.linalg._guards import made_finite, nan_unless
 from shoal.linalg._lu import solve_p
@@ -115,7 +115,7 @@ def _qr_triangle_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
 
 
 def _qr_in_jax(a: Array, *, full: bool) -> Arrays:
-    if 0 in a.shape or is_standing_in():
+    if 0 in a.shape or is_intercepted():
         return list(lax.linalg.qr(a, full_matrices=full))
     a, is_finite = made_finite(a)
     packed, taus = _reflect(a)

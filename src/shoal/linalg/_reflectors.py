@@ -1,4 +1,4 @@
-"""Householder reflectors from JAX, checked and mended.
+"""Householder reflectors from JAX, checked, and worked out again if they are wrong.
 
 On a GPU, those of a graded or rank-deficient matrix can be far from unitary, or NaN.
 """
@@ -14,25 +14,27 @@ Reflectors = tuple[jax.Array, jax.Array]
 
 def find_reflectors(a: jax.Array) -> Reflectors:
     """LAPACK's packed reflectors and their weights, for finite matrices."""
-    turned, taus = jnp.linalg.qr(a, mode="raw")
+    packed_t, taus = jnp.linalg.qr(a, mode="raw")
     if 0 in a.shape:
-        return turned.mT, taus
+        return packed_t.mT, taus
     found: Reflectors = lax.platform_dependent(
-        a, (turned.mT, taus), cpu=lambda _, sound: sound, default=mended
+        a, (packed_t.mT, taus), cpu=lambda _, found: found, default=checked
     )
     return found
 
 
-def mended(a: jax.Array, quick: Reflectors) -> Reflectors:
+def checked(a: jax.Array, quick: Reflectors) -> Reflectors:
     packed, taus = quick
-    is_sound = _are_unitary(packed, taus)
+    is_accurate = _are_unitary(packed, taus)
 
-    def mend() -> Reflectors:
+    def retry() -> Reflectors:
         steps = taus.shape[-1]
         slow, slow_taus = lax.fori_loop(0, steps, _clear_column, (a, jnp.zeros_like(taus)))
-        return jnp.where(is_sound[..., None], packed, slow), jnp.where(is_sound, taus, slow_taus)
+        return jnp.where(is_accurate[..., None], packed, slow), jnp.where(
+            is_accurate, taus, slow_taus
+        )
 
-    found: Reflectors = lax.cond(jnp.all(is_sound), lambda: quick, mend)
+    found: Reflectors = lax.cond(jnp.all(is_accurate), lambda: quick, retry)
     return found
 
 

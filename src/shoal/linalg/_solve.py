@@ -8,7 +8,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from shoal.linalg import _arguments as check
-from shoal.linalg._cholesky import solve_pos_p, source_of
+from shoal.linalg._cholesky import solve_pos_p, uplo_of
 from shoal.linalg._lu import solve_p
 
 
@@ -62,7 +62,7 @@ def solve(
 
 @partial(jax.jit, static_argnums=(2, 3))
 def _solve_pos(a: Any, b: Any, upper: bool, status: bool) -> list[Array]:
-    solver = partial(solve_pos_p, source=int(source_of(upper)), status=status)
+    solver = partial(solve_pos_p, source=int(uplo_of(upper)), status=status)
     return check.solve_by("solve", solver, a, b)
 
 

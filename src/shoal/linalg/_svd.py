@@ -18,7 +18,7 @@ from shoal.linalg import _arguments as check
 from shoal.linalg import _matrices
 from shoal.linalg._guards import least_scale, made_finite, nan_unless
 from shoal.linalg._matrices import (
-    Source,
+    Uplo,
     adjoint,
     divided,
     extend_columns,
@@ -97,7 +97,7 @@ def _svd(
 ) -> Array | SVDResult:
     (a,) = (check.as_square if is_hermitian else check.as_matrices)(function, a)
     if is_hermitian:
-        a = _matrices.hermitian(a, Source.MEAN)
+        a = _matrices.hermitian(a, Uplo.MEAN)
     return SVDResult(*svd_p(a, full=full)) if has_vectors else svdvals_p(a)[0]
 
 
@@ -165,7 +165,7 @@ def _svd_in_jax(a: Array, *, full: bool) -> Arrays:
     scale = least_scale(a)
     u, s, vh = lax.linalg.svd(divided(a, scale), full_matrices=full)
     if (rank := s.shape[-1]) != 0:
-        u, vh = lax.platform_dependent(u, vh, cpu=lambda *sound: sound, default=_orthonormalised)
+        u, vh = lax.platform_dependent(u, vh, cpu=lambda *found: found, default=_orthonormalised)
         phases = conventional_phases(vh[..., :rank, :].mT)
         u *= extend_columns(jnp.conj(phases), u.shape[-1], 1)
         vh *= extend_columns(phases, vh.shape[-2], 1).mT

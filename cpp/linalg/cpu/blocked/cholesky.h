@@ -1,4 +1,4 @@
-// The Cholesky factorization A = L L^H. It works on the transpose, whose rows are L's columns.
+// potrf: A = L L^H. It works on the transpose, whose rows are L's columns.
 #pragma once
 
 #include "linalg/cpu/blocked/tile.h"
@@ -10,17 +10,17 @@ namespace shoal::cpu::SHOAL_ISA::blocked {
 
 // Leaves the transpose of the Hermitian matrix in the upper triangle.
 template <class T>
-void mirror_source(Rows<T> a, int n, Source source) {
+void mirror_triangle(Rows<T> a, int n, Uplo uplo) {
   constexpr int kW = kFullWidth<T>;
-  if (source == Source::kUpper) {
+  if (uplo == Uplo::kUpper) {
     if (kIsComplex<T>) transform(a, n, n, [](Vector<T> above) { return conj(above); });
     return;
   }
   for (int i = 0; i < n; i += kW) {
     for (int j = i; j < n; j += kW) {
-      const TurnedSquare<T> below(a.from(j, i));
+      const TransposedSquare<T> below(a.from(j, i));
       for (int r = 0; r < kW; ++r) {
-        a.store(i + r, j, hermitian_entry(source, below.row(r), a.load(i + r, j)));
+        a.store(i + r, j, hermitian_entry(uplo, below.row(r), a.load(i + r, j)));
       }
     }
   }
@@ -28,13 +28,12 @@ void mirror_source(Rows<T> a, int n, Source source) {
 
 // Overwrites the upper triangle of `a` with L^T, and the rest with anything. Returns the status.
 template <class T>
-[[gnu::flatten, gnu::noinline]] int cholesky(Rows<T> a, int n, Source source,
-                                             Lookahead<T> lookahead) {
+[[gnu::flatten, gnu::noinline]] int cholesky(Rows<T> a, int n, Uplo uplo, Lookahead<T> lookahead) {
   constexpr int kW = kFullWidth<T>;
-  mirror_source(a, n, source);
+  mirror_triangle(a, n, uplo);
   IndexOf<Entry<T>> status(0);
   for (int first = 0; first < n; first += kTileRows) {
-    const int end = smaller(first + kTileRows, n);
+    const int end = min(first + kTileRows, n);
     const int left = first / kW * kW;
     subtract_matrix_product<kIsComplex<T>>(a.from(first, left),
                                            a.entries().from(0, first).transposed(), a.from(0, left),
@@ -69,7 +68,7 @@ template <class T>
   for (int i = 0; i < n; i += kW) {
     for (int j = i; j < n; j += kW) {
       if (triangle == Triangle::kLower) {
-        const TurnedSquare<T> above(a.from(i, j));
+        const TransposedSquare<T> above(a.from(i, j));
         for (int r = 0; r < kW; ++r) a.store(i + r, j, zero);
         for (int r = 0; r < kW; ++r) {
           a.store(j + r, i, select(count_from<T>(i) > Real(j + r), zero, above.row(r)));

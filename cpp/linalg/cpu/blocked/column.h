@@ -1,5 +1,5 @@
-// Substitution for a lone right-hand side, which would fill one lane of a tile. Here the lanes hold
-// a band of its entries. Products are taken in a tile's order, so the two give the same bits.
+// trsv, for a lone right-hand side, which would fill one lane of a tile. Here the lanes hold
+// adjacent entries of it. Products are taken in a tile's order, so the two give the same bits.
 #pragma once
 
 #include "linalg/cpu/blocked/transfer.h"
@@ -16,11 +16,11 @@ struct Square {
   Vector<T> columns[kW];
 
   explicit Square(Entries<T> a) {
-    const bool is_turned = a.row > a.column;
+    const bool is_by_rows = a.row > a.column;
     if (!kIsComplex<T> || a.imaginary == 1) {
       const auto* array = reinterpret_cast<const T*>(a.data);
-      const Int64 stride = (is_turned ? a.row : a.column) / (kIsComplex<T> ? 2 : 1);
-      if (is_turned) {
+      const Int64 stride = (is_by_rows ? a.row : a.column) / (kIsComplex<T> ? 2 : 1);
+      if (is_by_rows) {
         gather(array, stride, kW, columns);
       } else {
         for (int j = 0; j < kW; ++j) columns[j] = read_vector(array + j * stride);
@@ -53,28 +53,28 @@ struct Column {
     transform(x, 1, n, [](Vector<T> value) { return conj(value); });
   }
 
-  void substitute(Entries<T> a, Sweep sweep) const {
-    if (sweep.is_forward()) {
-      substitute_in_bands<true>(*this, a, sweep);
+  void substitute(Entries<T> a, Trsm trsm) const {
+    if (trsm.is_forward()) {
+      substitute_in_row_blocks<true>(*this, a, trsm);
     } else {
-      substitute_in_bands<false>(*this, a, sweep);
+      substitute_in_row_blocks<false>(*this, a, trsm);
     }
   }
 
  private:
-  // The last band overlaps the one before. Lanes that are finished take products from the other
-  // triangle, and are not read again.
+  // The last row block overlaps the one before. Lanes that are finished take products from the
+  // other triangle, and are not read again.
   template <bool kForward>
-  [[gnu::flatten, gnu::noinline]] static void substitute_in_bands(Column b, Entries<T> a,
-                                                                  Sweep sweep) {
-    const auto band_after = [n = b.n](int done) { return kForward ? done : n - kW - done; };
+  [[gnu::flatten, gnu::noinline]] static void substitute_in_row_blocks(Column b, Entries<T> a,
+                                                                       Trsm trsm) {
+    const auto block_after = [n = b.n](int done) { return kForward ? done : n - kW - done; };
     const auto lane_of = [](int step) { return kForward ? step : kW - 1 - step; };
     for (int done = 0; done < b.n; done += kW) {
-      const int overlap = larger(done + kW - b.n, 0);
-      const int i = band_after(done - overlap);
+      const int overlap = max(done + kW - b.n, 0);
+      const int i = block_after(done - overlap);
       Vector<T> sum = b.x.load(0, i);
       for (int before = 0; before < done; before += kW) {
-        const int j = band_after(before);
+        const int j = block_after(before);
         const Square<T> square(a.from(i, j));
 #pragma GCC unroll 16
         for (int step = 0; step < kW; ++step) {
@@ -88,9 +88,9 @@ struct Column {
         if (step < overlap) continue;
         const int lane = lane_of(step);
         const int k = i + lane;
-        b.fetch_row(k, sweep.triangle);
+        b.fetch_row(k, trsm.triangle);
         Entry<T> entry = entry_in(sum, lane);
-        if (sweep.diagonal == Diagonal::kStored) entry = Divisor<Entry<T>>(a(k, k)).divide(entry);
+        if (trsm.diagonal == Diagonal::kStored) entry = Divisor<Entry<T>>(a(k, k)).divide(entry);
         b.x.store(0, k, entry);
         sum = subtract_product(sum, square.columns[lane], spread(entry));
       }
@@ -100,9 +100,9 @@ struct Column {
   // As much of it as squares can cover.
   void fetch_row(int k, Triangle triangle) const {
     if (triangle == Triangle::kLower) {
-      lookahead.fetch(k, 0, smaller(k + kW, n));
+      lookahead.fetch(k, 0, min(k + kW, n));
     } else {
-      lookahead.fetch(k, larger(k - kW, 0), n);
+      lookahead.fetch(k, max(k - kW, 0), n);
     }
   }
 };

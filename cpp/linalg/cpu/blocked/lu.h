@@ -1,4 +1,4 @@
-// Gaussian elimination with partial pivoting, a panel of columns at a time.
+// getrf: Gaussian elimination with partial pivoting, a panel of columns at a time.
 #pragma once
 
 #include "linalg/cpu/blocked/transfer.h"
@@ -20,7 +20,8 @@ class Panel {
  public:
   static constexpr int kMostRows = 256;
 
-  Panel(Rows<T> turned, int rows, int columns) : turned_(turned), rows_(rows), columns_(columns) {
+  Panel(Rows<T> transposed, int rows, int columns)
+      : transposed_(transposed), rows_(rows), columns_(columns) {
     for (int i = 0; i < rows; i += kW) {
       const Real row = count_from<T>(i);
       keys_[i / kW] = select(row < Real(rows), row * Real(kMostRows + 1), Real(-1));
@@ -35,21 +36,21 @@ class Panel {
     const int pivot_row = static_cast<int>(chosen[0]) % kMostRows;
     const Real first_below((k + 1) * kMostRows);
     const Real distance((position - k) * kMostRows);
-    const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(spread(turned_(k, pivot_row)));
+    const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(spread(transposed_(k, pivot_row)));
     for (int i = 0; i < rows_; i += kW) {
       Real& key = keys_[i / kW];
       const Real displaced = select(key < Real(k * kMostRows), key, key + distance);
       key = select(key == chosen, key - distance, select(key < first_below, displaced, key));
       const auto is_finished = key < first_below;
 
-      const Vector<T> lead = turned_.load(k, i);
-      const Vector<T> multiplier = by_pivot.divide(lead);
-      turned_.store(k, i, select(is_finished, lead, multiplier));
+      const Vector<T> in_column = transposed_.load(k, i);
+      const Vector<T> multiplier = by_pivot.divide(in_column);
+      transposed_.store(k, i, select(is_finished, in_column, multiplier));
       for (int j = k + 1; j < columns_; ++j) {
-        const Vector<T> entry = turned_.load(j, i);
+        const Vector<T> entry = transposed_.load(j, i);
         const Vector<T> reduced =
-            subtract_product(entry, multiplier, spread(turned_(j, pivot_row)));
-        turned_.store(j, i, select(is_finished, entry, reduced));
+            subtract_product(entry, multiplier, spread(transposed_(j, pivot_row)));
+        transposed_.store(j, i, select(is_finished, entry, reduced));
       }
     }
     return position;
@@ -60,25 +61,25 @@ class Panel {
   Real find_pivot(int k) const {
     const auto size = [&](int i) {
       return select(keys_[i / kW] < Real(k * kMostRows), Real(-1),
-                    larger(Real(0), pivot_size(turned_.load(k, i))));
+                    max(Real(0), pivot_size(transposed_.load(k, i))));
     };
     Real largest(0);
-    for (int i = 0; i < rows_; i += kW) largest = larger(largest, size(i));
-    largest = reduce(largest, larger<Real>);
+    for (int i = 0; i < rows_; i += kW) largest = max(largest, size(i));
+    largest = reduce(largest, max<Real, Real>);
     Real first(kMostRows * kMostRows);
     for (int i = 0; i < rows_; i += kW)
-      first = select(size(i) == largest, smaller(first, keys_[i / kW]), first);
-    return reduce(first, smaller<Real>);
+      first = select(size(i) == largest, min(first, keys_[i / kW]), first);
+    return reduce(first, min<Real, Real>);
   }
 
-  Rows<T> turned_;
+  Rows<T> transposed_;
   int rows_;
   int columns_;
   // For each row, its position times kMostRows, plus its number. The padding has -1.
   Real keys_[kMostRows / kW];
 };
 
-// Overwrites `a` with its factors as LAPACK's getrf does, with 0-based pivots. `spare` has room for
+// Overwrites `a` with its factors as LAPACK's getrf does, with 0-based pivots. `spare` can hold
 // a transposed panel.
 template <class T>
 [[gnu::flatten, gnu::noinline]] void lu_factor(Rows<T> a, int rows, int columns, int* pivots,
@@ -87,8 +88,8 @@ template <class T>
   for (int first = 0; first < rows && first < columns; first += kWidth) {
     const Rows<T> corner = a.from(first, first);
     const int height = rows - first;
-    const int width = smaller(kWidth, columns - first);
-    const int steps = smaller(width, height);
+    const int width = min(kWidth, columns - first);
+    const int steps = min(width, height);
     const int right = columns - first - width;
 
     transpose(corner, height, width, spare);

@@ -1,4 +1,4 @@
-// A few rows of a few vectors, held in registers while products are taken from them.
+// gemm's kernel: a few rows of a few vectors, held in registers while products are taken from them.
 #pragma once
 
 #include "linalg/cpu/blocked/views.h"
@@ -14,13 +14,13 @@ constexpr int kMostRealVectors = kVectorBytes == 64 ? 4 : 1 + kVectorBytes / 16;
 template <class T>
 constexpr int kMostTileVectors = kMostRealVectors / (kIsComplex<T> ? 2 : 1);
 
-// Calls `visit<vectors>(first_column)` for strips as wide as a tile can be.
+// Calls `visit<vectors>(first_column)` for block columns as wide as a tile can be.
 template <class T, int kVectors = kMostTileVectors<T>, class Visit>
-void for_each_strip(int columns, Visit visit, int first = 0) {
+void for_each_block_column(int columns, Visit visit, int first = 0) {
   for (; first + (kVectors - 1) * kFullWidth<T> < columns; first += kVectors * kFullWidth<T>) {
     visit.template operator()<kVectors>(first);
   }
-  if constexpr (kVectors > 1) for_each_strip<T, kVectors - 1>(columns, visit, first);
+  if constexpr (kVectors > 1) for_each_block_column<T, kVectors - 1>(columns, visit, first);
 }
 
 // Every entry has its products taken in order, one at a time. So two equal rows stay equal however
@@ -93,7 +93,7 @@ class Tile {
 template <bool kConjugate, class T>
 [[gnu::flatten, gnu::noinline]] void subtract_matrix_product(Rows<T> c, Entries<T> a, Rows<T> b,
                                                              int rows, int columns, int depth) {
-  for_each_strip<T>(columns, [&]<int kVectors>(int j) {
+  for_each_block_column<T>(columns, [&]<int kVectors>(int j) {
     for (int i = 0; i < rows; i += kTileRows) {
       Tile<T, kVectors> tile(c.from(i, j), rows - i);
       tile.template subtract_product_of<kConjugate>(a.from(i, 0), b.from(0, j), depth);

@@ -85,7 +85,7 @@ template <class T>
   Vector<T> vectors[kTransposedLength];
   for (int i = 0; i < rows; i += kFullWidth<T>) {
     for (int j = 0; j < columns; j += kTransposedLength) {
-      const int length = smaller(kTransposedLength, columns - j);
+      const int length = min(kTransposedLength, columns - j);
       gather(array + i * columns + j, columns, length, vectors);
       for (int k = 0; k < length; ++k) a.store(j + k, i, vectors[k]);
     }
@@ -98,7 +98,7 @@ template <class T>
   Vector<T> vectors[kTransposedLength];
   for (int i = 0; i < rows; i += kFullWidth<T>) {
     for (int j = 0; j < columns; j += kTransposedLength) {
-      const int length = smaller(kTransposedLength, columns - j);
+      const int length = min(kTransposedLength, columns - j);
       for (int k = 0; k < length; ++k) vectors[k] = a.load(j + k, i);
       scatter(vectors, length, array + i * columns + j, columns);
     }
@@ -123,11 +123,11 @@ struct Lookahead {
 
 // The transpose of the square, one vector wide, at the corner of `a`.
 template <class T>
-class TurnedSquare {
+class TransposedSquare {
   static constexpr int kW = kFullWidth<T>;
 
  public:
-  explicit TurnedSquare(Rows<T> a) {
+  explicit TransposedSquare(Rows<T> a) {
     gather(a.data, a.row, kW, real_);
     if constexpr (kIsComplex<T>) gather(a.data + a.imaginary, a.row, kW, imaginary_);
   }
@@ -150,7 +150,7 @@ template <class T>
 [[gnu::flatten, gnu::noinline]] void transpose(Rows<T> from, int rows, int columns, Rows<T> to) {
   for (int i = 0; i < rows; i += kFullWidth<T>) {
     for (int j = 0; j < columns; j += kFullWidth<T>) {
-      const TurnedSquare<T> square(from.from(i, j));
+      const TransposedSquare<T> square(from.from(i, j));
       for (int r = 0; r < kFullWidth<T>; ++r) to.store(j + r, i, square.row(r));
     }
   }

@@ -13,7 +13,7 @@ struct Extents {
   int columns = 0;
 };
 
-// Room for `kCount` matrices.
+// Scratch for `kCount` matrices.
 template <class T, int kCount>
 class Workspace {
   using S = ScalarOf<T>;

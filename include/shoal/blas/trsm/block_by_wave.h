@@ -1,4 +1,4 @@
-// Substitution for a few right-hand sides: each wave takes one, with a lane for each row of a band.
+// trsv by a block, for a few right-hand sides: each wave takes one, a block of rows at a time.
 #pragma once
 
 #include "shoal/blas/trsm/trsm.h"
@@ -7,99 +7,99 @@
 
 namespace shoal::block {
 
-template <Sweep kSweep, int N, int kRun, class Matrix>
+template <Trsm kTrsm, int N, int kChunk, class Matrix>
 class WaveSubstitution {
   using T = typename Matrix::T;
-  static constexpr bool kIsForward = kSweep.is_forward();
-  static constexpr int kBand = wave::kWidth;
-  static constexpr int kLastBand = (N - 1) / kBand * kBand;
+  static constexpr bool kIsForward = kTrsm.is_forward();
+  static constexpr int kRowBlock = wave::kWidth;
+  static constexpr int kLastRowBlock = (N - 1) / kRowBlock * kRowBlock;
 
  public:
   // Overwrites x, which is in shared memory, with op(T)^-1 x.
   static SHOAL_INLINE void run(Matrix a, T* x) {
     SHOAL_NO_UNROLL
-    for (int done = 0; done < N; done += kBand) {
-      const int first = kIsForward ? done : kLastBand - done;
+    for (int done = 0; done < N; done += kRowBlock) {
+      const int first = kIsForward ? done : kLastRowBlock - done;
       WaveSubstitution row(a, first + wave::lane(), x);
-      row.subtract_solved(kIsForward ? 0 : first + kBand, kIsForward ? first : N, x);
-      row.solve_band(first, x);
+      row.subtract_solved(kIsForward ? 0 : first + kRowBlock, kIsForward ? first : N, x);
+      row.solve_row_block(first, x);
       wave::sync();
     }
   }
 
-  // The same for a whole block that has a wave for each band, and one x.
+  // The same for a whole block that has a wave for each row block, and one x.
   static SHOAL_INLINE void run_together(Matrix a, T* x) {
     const int own = thread() - wave::lane();
     WaveSubstitution row(a, thread(), x);
     SHOAL_NO_UNROLL
-    for (int done = 0; done < N; done += kBand) {
-      const int first = kIsForward ? done : kLastBand - done;
-      if (own == first) row.solve_band(first, x);
+    for (int done = 0; done < N; done += kRowBlock) {
+      const int first = kIsForward ? done : kLastRowBlock - done;
+      if (own == first) row.solve_row_block(first, x);
       sync();
       if (own < N && (kIsForward ? own > first : own < first))
-        row.subtract_solved(first, smaller(first + kBand, N), x);
+        row.subtract_solved(first, min(first + kRowBlock, N), x);
     }
   }
 
  private:
   // Lanes past the end go through the motions with the last row.
   SHOAL_INLINE WaveSubstitution(Matrix a, int i, const T* x)
-      : a_(a), i_(smaller(i, N - 1)), row_(a.at(i_, 0)), sum_(i < N ? x[i] : T(0)) {
-    if (kSweep.diagonal == Diagonal::kStored)
-      by_diagonal_ = Divisor<T>(oriented<kSweep.transpose>(row_[i_]));
+      : a_(a), i_(min(i, N - 1)), row_(a.at(i_, 0)), sum_(i < N ? x[i] : T(0)) {
+    if (kTrsm.diagonal == Diagonal::kStored)
+      by_diagonal_ = Divisor<T>(oriented<kTrsm.transpose>(row_[i_]));
   }
 
-  static SHOAL_INLINE bool exists(int k) { return N % kRun == 0 || k < N; }
+  static SHOAL_INLINE bool exists(int k) { return N % kChunk == 0 || k < N; }
   SHOAL_INLINE bool depends_on(int k) const { return kIsForward ? k < i_ : k > i_; }
   SHOAL_INLINE T unknown() const {
-    return kSweep.diagonal == Diagonal::kUnit ? sum_ : by_diagonal_.divide(sum_);
+    return kTrsm.diagonal == Diagonal::kUnit ? sum_ : by_diagonal_.divide(sum_);
   }
 
   // This row of op(T) from column k, wherever that is in the triangle.
   template <bool kIsAllInside>
-  SHOAL_INLINE void read_entries(int k, T (&entries)[kRun]) const {
-    constexpr bool kIsTurned = is_transposed(kSweep.transpose);
-    constexpr int kLength = kIsTurned ? 1 : kChunkLength<T, Matrix::kStride>;
+  SHOAL_INLINE void read_entries(int k, T (&entries)[kChunk]) const {
+    constexpr bool kIsTransposed = is_transposed(kTrsm.transpose);
+    constexpr int kLength = kIsTransposed ? 1 : kChunkLength<T, Matrix::kStride>;
     SHOAL_UNROLL
-    for (int c = 0; c < kRun; c += kLength) {
+    for (int c = 0; c < kChunk; c += kLength) {
       T chunk[kLength] = {};
       if (exists(k + c) && (kIsAllInside || depends_on(kIsForward ? k + c : k + c + kLength - 1))) {
-        read_run<kLength>(kIsTurned ? a_.at(k, i_, c) : row_ + k + c, chunk);
+        load_vector<kLength>(kIsTransposed ? a_.at(k, i_, c) : row_ + k + c, chunk);
       }
       SHOAL_UNROLL
-      for (int j = 0; j < kLength; ++j) entries[c + j] = oriented<kSweep.transpose>(chunk[j]);
+      for (int j = 0; j < kLength; ++j) entries[c + j] = oriented<kTrsm.transpose>(chunk[j]);
     }
   }
 
   SHOAL_INLINE void subtract_solved(int begin, int end, const T* x) {
     SHOAL_NO_UNROLL
-    for (int k = begin; k < end; k += kRun) {
-      T entries[kRun];
+    for (int k = begin; k < end; k += kChunk) {
+      T entries[kChunk];
       read_entries<true>(k, entries);
       SHOAL_UNROLL
-      for (int c = 0; c < kRun; ++c) {
+      for (int c = 0; c < kChunk; ++c) {
         if (exists(k + c)) sum_ = subtract_product(sum_, entries[c], x[k + c]);
       }
     }
   }
 
-  SHOAL_INLINE void solve_band(int first, T* x) {
+  SHOAL_INLINE void solve_row_block(int first, T* x) {
     SHOAL_NO_UNROLL
-    for (int offset = 0; offset < kBand; offset += kRun) {
-      const int k = first + (kIsForward ? offset : kBand - kRun - offset);
-      if (k < N) solve_run(k);
+    for (int offset = 0; offset < kRowBlock; offset += kChunk) {
+      const int k = first + (kIsForward ? offset : kRowBlock - kChunk - offset);
+      if (k < N) solve_chunk(k);
     }
     if (first + wave::lane() < N) x[i_] = unknown();
   }
 
-  SHOAL_INLINE void solve_run(int k) {
-    T entries[kRun];
+  SHOAL_INLINE void solve_chunk(int k) {
+    T entries[kChunk];
     read_entries<false>(k, entries);
     SHOAL_UNROLL
-    for (int step = 0; step < kRun; ++step) {
-      const int c = kIsForward ? step : kRun - 1 - step;
+    for (int step = 0; step < kChunk; ++step) {
+      const int c = kIsForward ? step : kChunk - 1 - step;
       if (!exists(k + c)) continue;
-      const T solved = group::Group<kBand>::broadcast(unknown(), k + c);
+      const T solved = group::Group<kRowBlock>::broadcast(unknown(), k + c);
       if (depends_on(k + c)) sum_ = subtract_product(sum_, entries[c], solved);
     }
   }

@@ -1,4 +1,4 @@
-// Forward and back substitution for one right-hand side, by a group of lanes.
+// trsv by a group of lanes: forward and back substitution for one right-hand side.
 #pragma once
 
 #include "shoal/blas/trsm/trsm.h"
@@ -19,11 +19,11 @@ SHOAL_INLINE void read_oriented_row(Tile<T, N, N, kLanes>& tile, int i, T (&row)
 }
 
 // Overwrites x, dealt out like the rows, with op(T)^-1 x for a triangle T of `tile`.
-template <Sweep kSweep, class T, int N, int kLanes>
+template <Trsm kTrsm, class T, int N, int kLanes>
 SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes>::kCount]) {
   using Slot = Slots<N, kLanes>;
-  constexpr Transpose kTranspose = kSweep.transpose;
-  constexpr bool kForward = kSweep.is_forward();
+  constexpr Transpose kTranspose = kTrsm.transpose;
+  constexpr bool kForward = kTrsm.is_forward();
 
   // Entries of the other triangle are never used, so the compiler drops most of their loads.
   T entry[Slot::kCount][N];
@@ -35,7 +35,7 @@ SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes
     by_diagonal[s] = Divisor<T>(oriented<kTranspose>(tile.row(i)[i]));
   }
   const auto solution = [&](int s) {
-    return kSweep.diagonal == Diagonal::kUnit ? x[s] : by_diagonal[s].divide(x[s]);
+    return kTrsm.diagonal == Diagonal::kUnit ? x[s] : by_diagonal[s].divide(x[s]);
   };
 
   SHOAL_UNROLL

@@ -1,5 +1,4 @@
-// Forward and back substitution where each lane has a whole column, and its group shares the
-// matrix.
+// trsm by a group of lanes: each has a whole right-hand side, and they share the matrix.
 //
 // The steps of a panel share one loop body, which keeps the code small enough to compile quickly.
 // Only the panel's own entries of the column then need a choice at run time.
@@ -12,11 +11,11 @@
 namespace shoal::group {
 
 // Solves for the unknowns in [kFirst, kEnd), which need the same part of each row.
-template <Sweep kSweep, int kFirst, int kEnd, class T, int N, int kLanes>
+template <Trsm kTrsm, int kFirst, int kEnd, class T, int N, int kLanes>
 SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
-  constexpr Transpose kTranspose = kSweep.transpose;
-  constexpr bool kLower = kSweep.triangle == Triangle::kLower;
-  constexpr bool kForward = kSweep.is_forward();
+  constexpr Transpose kTranspose = kTrsm.transpose;
+  constexpr bool kLower = kTrsm.triangle == Triangle::kLower;
+  constexpr bool kForward = kTrsm.is_forward();
   constexpr int kLeft = kLower ? 0 : kFirst;
   constexpr int kRight = kLower ? kEnd : N;
 
@@ -40,7 +39,7 @@ SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
                          subtract_product(unknown, oriented<kTranspose>(row[j]), x[j]), unknown);
       }
     }
-    if constexpr (kSweep.diagonal == Diagonal::kStored) {
+    if constexpr (kTrsm.diagonal == Diagonal::kStored) {
       unknown = Divisor<T>(oriented<kTranspose>(tile.row(i)[i])).divide(unknown);
     }
     if constexpr (is_transposed(kTranspose)) {
@@ -56,11 +55,11 @@ SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
 }
 
 // Overwrites x with op(T)^-1 x for a triangle T of `tile`.
-template <Sweep kSweep, int kPanel, class T, int N, int kLanes>
+template <Trsm kTrsm, int kPanel, class T, int N, int kLanes>
 SHOAL_INLINE void substitute_column(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
   for_each_panel<N, kPanel>([&]<int kDone, int kCount>() {
-    constexpr int kFirst = kSweep.is_forward() ? kDone : N - kDone - kCount;
-    substitute_panel<kSweep, kFirst, kFirst + kCount>(tile, x);
+    constexpr int kFirst = kTrsm.is_forward() ? kDone : N - kDone - kCount;
+    substitute_panel<kTrsm, kFirst, kFirst + kCount>(tile, x);
   });
 }
 

@@ -1,4 +1,4 @@
-// Forward and back substitution.
+// trsm by one thread: forward and back substitution.
 #pragma once
 
 #include "shoal/blas/trsm/trsm.h"
@@ -70,27 +70,27 @@ SHOAL_INLINE void substitute_transposed(M a, Matrix<V, Rows, Fixed<kColumns>, St
 }
 
 template <class M, class B>
-SHOAL_INLINE void substitute(M a, B b, Sweep sweep) {
+SHOAL_INLINE void substitute(M a, B b, Trsm trsm) {
   // conj(T) x = b is T conj(x) = conj(b).
   const auto conjugate = [&] {
-    if (is_conjugated(sweep.transpose)) transform(b, [](ValueOf<B> x) { return conj(x); });
+    if (is_conjugated(trsm.transpose)) transform(b, [](ValueOf<B> x) { return conj(x); });
   };
-  const bool is_lower = sweep.triangle == Triangle::kLower;
+  const bool is_lower = trsm.triangle == Triangle::kLower;
   conjugate();
-  if (is_transposed(sweep.transpose)) {
-    is_lower ? substitute_transposed<Triangle::kLower>(a, b, sweep.diagonal)
-             : substitute_transposed<Triangle::kUpper>(a, b, sweep.diagonal);
+  if (is_transposed(trsm.transpose)) {
+    is_lower ? substitute_transposed<Triangle::kLower>(a, b, trsm.diagonal)
+             : substitute_transposed<Triangle::kUpper>(a, b, trsm.diagonal);
   } else {
-    is_lower ? substitute_plain<Triangle::kLower>(a, b, sweep.diagonal)
-             : substitute_plain<Triangle::kUpper>(a, b, sweep.diagonal);
+    is_lower ? substitute_plain<Triangle::kLower>(a, b, trsm.diagonal)
+             : substitute_plain<Triangle::kUpper>(a, b, trsm.diagonal);
   }
   conjugate();
 }
 
 template <class M, class B>
-SHOAL_INLINE void substitute(M a, B b, const Sweeps& sweeps) {
+SHOAL_INLINE void substitute(M a, B b, const Trsms& trsms) {
   SHOAL_UNROLL
-  for (int i = 0; i < sweeps.count; ++i) substitute(a, b, sweeps.sweep[i]);
+  for (int i = 0; i < trsms.count; ++i) substitute(a, b, trsms.trsm[i]);
 }
 
 }  // namespace shoal::thread

@@ -1,4 +1,4 @@
-// Every solve is one or two substitutions with triangles of the same array.
+// Every solve is one or two triangular solves (trsm) with triangles of the same array.
 #pragma once
 
 #include "shoal/core/options.h"
@@ -6,7 +6,7 @@
 namespace shoal {
 
 // Applies op(T)^-1, for one triangle T.
-struct Sweep {
+struct Trsm {
   Triangle triangle;
   Diagonal diagonal;
   Transpose transpose;
@@ -16,27 +16,27 @@ struct Sweep {
   }
 };
 
-struct Sweeps {
+struct Trsms {
   int count;
-  Sweep sweep[2];
+  Trsm trsm[2];
 };
 
-SHOAL_INLINE constexpr Sweeps triangular_sweeps(Options options) {
+SHOAL_INLINE constexpr Trsms triangular_trsms(Options options) {
   return {1, {{options.triangle, options.diagonal, options.transpose}, {}}};
 }
 
 // op(L U)^-1
-SHOAL_INLINE constexpr Sweeps lu_sweeps(Transpose op) {
-  const Sweep lower{Triangle::kLower, Diagonal::kUnit, op};
-  const Sweep upper{Triangle::kUpper, Diagonal::kStored, op};
-  return is_transposed(op) ? Sweeps{2, {upper, lower}} : Sweeps{2, {lower, upper}};
+SHOAL_INLINE constexpr Trsms lu_trsms(Transpose op) {
+  const Trsm lower{Triangle::kLower, Diagonal::kUnit, op};
+  const Trsm upper{Triangle::kUpper, Diagonal::kStored, op};
+  return is_transposed(op) ? Trsms{2, {upper, lower}} : Trsms{2, {lower, upper}};
 }
 
 // (L L^H)^-1 or (U^H U)^-1
-SHOAL_INLINE constexpr Sweeps cholesky_sweeps(Triangle factor) {
-  const Sweep plain{factor, Diagonal::kStored, Transpose::kNone};
-  const Sweep adjoint{factor, Diagonal::kStored, Transpose::kConjugate};
-  return factor == Triangle::kLower ? Sweeps{2, {plain, adjoint}} : Sweeps{2, {adjoint, plain}};
+SHOAL_INLINE constexpr Trsms cholesky_trsms(Triangle factor) {
+  const Trsm plain{factor, Diagonal::kStored, Transpose::kNone};
+  const Trsm adjoint{factor, Diagonal::kStored, Transpose::kConjugate};
+  return factor == Triangle::kLower ? Trsms{2, {plain, adjoint}} : Trsms{2, {adjoint, plain}};
 }
 
 }  // namespace shoal

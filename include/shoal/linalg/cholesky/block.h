@@ -1,4 +1,4 @@
-// The Cholesky factorization A = L L^H. It works on the transpose, whose rows are L's columns.
+// potrf by a block: A = L L^H. It works on the transpose, whose rows are L's columns.
 #pragma once
 
 #include "shoal/core/hermitian.h"
@@ -7,7 +7,7 @@
 
 namespace shoal::block {
 
-constexpr Sweep kUpperAdjoint{Triangle::kUpper, Diagonal::kStored, Transpose::kConjugate};
+constexpr Trsm kUpperAdjoint{Triangle::kUpper, Diagonal::kStored, Transpose::kConjugate};
 
 // One wave finishes the panel's rows in as many columns as it has lanes.
 template <int kPanel, class Matrix>
@@ -64,8 +64,8 @@ SHOAL_INLINE void update_triangle(Matrix a, int first) {
   }
 }
 
-// Overwrites `a` with L^T, and returns the status. The rows before a strip must have been taken out
-// of it, and `status` is then theirs.
+// Overwrites `a` with L^T, and returns the status. If `a` is a block column, those before it must
+// have been taken out of it, and `status` is then theirs.
 template <int kThreads, int kPanel, class Matrix>
 SHOAL_INLINE int cholesky(Matrix a, int status = 0) {
   struct Status {

@@ -1,4 +1,4 @@
-// The Cholesky factorization A = L L^H, by a group of lanes.
+// potf2 by a group of lanes: the Cholesky factorization A = L L^H.
 #pragma once
 
 #include "shoal/core/hermitian.h"
@@ -21,14 +21,14 @@ class Cholesky {
   static constexpr bool kPassesThroughTile = sizeof(T) == kChunkBytes && N > 18;
 
  public:
-  SHOAL_INLINE Cholesky(Matrix& tile, Source source) {
+  SHOAL_INLINE Cholesky(Matrix& tile, Uplo uplo) {
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) {
       const int i = Slot::row_or_last(s);
       tile.read_row(i, entry_[s]);
       SHOAL_UNROLL
       for (int j = 0; j < N; ++j) {
-        if (reaches(s, j)) entry_[s][j] = hermitian_entry(source, entry_[s][j], tile.row(j)[i]);
+        if (reaches(s, j)) entry_[s][j] = hermitian_entry(uplo, entry_[s][j], tile.row(j)[i]);
       }
     }
     wave::sync();

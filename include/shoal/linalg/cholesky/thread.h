@@ -1,4 +1,4 @@
-// The Cholesky factorization A = L L^H.
+// potf2 by one thread: the Cholesky factorization A = L L^H.
 #pragma once
 
 #include "shoal/core/hermitian.h"
@@ -13,12 +13,11 @@ constexpr int kCholeskyRows = 4;
 // Computes column k of L for the rows that end at `last`. Where fewer than kCholeskyRows are below
 // the diagonal, the first is repeated.
 template <class M, class R>
-SHOAL_INLINE void finish_cholesky_rows(M a, Source source, int k, int last, R reciprocal) {
+SHOAL_INLINE void finish_cholesky_rows(M a, Uplo uplo, int k, int last, R reciprocal) {
   const auto row = [=](int r) { return last - r > k ? last - r : k + 1; };
   ValueOf<M> x[kCholeskyRows];
   SHOAL_UNROLL
-  for (int r = 0; r < kCholeskyRows; ++r)
-    x[r] = hermitian_entry(source, a(row(r), k), a(k, row(r)));
+  for (int r = 0; r < kCholeskyRows; ++r) x[r] = hermitian_entry(uplo, a(row(r), k), a(k, row(r)));
   SHOAL_UNROLL
   for (int j = 0; j < k; ++j) {
     SHOAL_UNROLL
@@ -31,7 +30,7 @@ SHOAL_INLINE void finish_cholesky_rows(M a, Source source, int k, int last, R re
 
 // Overwrites the lower triangle of `a` with L, a column at a time. Returns the status.
 template <class M>
-SHOAL_INLINE auto cholesky(M a, Source source) {
+SHOAL_INLINE auto cholesky(M a, Uplo uplo) {
   using V = ValueOf<M>;
   IndexOf<V> status(0);
   SHOAL_UNROLL
@@ -44,7 +43,7 @@ SHOAL_INLINE auto cholesky(M a, Source source) {
     // With k in its bounds, NVRTC would unroll this loop only in part for sm_100.
     SHOAL_UNROLL
     for (int last = a.rows - 1; last > 0; last -= kCholeskyRows) {
-      if (last > k) finish_cholesky_rows(a, source, k, last, pivot.reciprocal);
+      if (last > k) finish_cholesky_rows(a, uplo, k, last, pivot.reciprocal);
     }
   }
   return status;

@@ -1,4 +1,4 @@
-// The inverse and the adjugate, by a group of lanes.
+// The inverse and the adjugate by a group of lanes: Gauss-Jordan elimination, in place of getri.
 #pragma once
 
 #include "shoal/linalg/inverse/row.h"
@@ -25,8 +25,8 @@ SHOAL_INLINE int gauss_jordan(Tile<T, N, N, kLanes>& tile, Permutation<N, kLanes
     typename Row::Combination combine[Slot::kCount];
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) {
-      const Standing standing{.is_pivot_row = step.is_chosen(s), .is_below = step.is_below(s)};
-      combine[s] = rows[s].meet(standing, a.entry[s][0], step.pivot(), step.quotient(s));
+      const RowPosition position{.is_pivot_row = step.is_chosen(s), .is_below = step.is_below(s)};
+      combine[s] = rows[s].eliminate(position, a.entry[s][0], step.pivot(), step.quotient(s));
     }
     SHOAL_UNROLL
     for (int j = 1; j < N; ++j) {

@@ -1,7 +1,7 @@
 // What one row does in an in-place Gauss-Jordan elimination, whoever holds the matrix.
 //
-// At each pivot a row is combined with the pivot row so that its entry in the pivot column, its
-// lead, vanishes; the quotient is the lead over the pivot. Rows are normalised only at the end. The
+// At each pivot a row is combined with the pivot row so that its entry in the pivot column
+// vanishes. The multiplier is that entry over the pivot. Rows are normalised only at the end. The
 // two rules below give the inverse and the adjugate.
 #pragma once
 
@@ -9,8 +9,8 @@
 
 namespace shoal {
 
-// Where a row stands relative to the pivot row. Neither: it is above.
-struct Standing {
+// Where a row is, relative to the pivot row. Neither: it is above.
+struct RowPosition {
   bool is_pivot_row;
   bool is_below;
 };
@@ -25,9 +25,9 @@ class InverseRow {
 
   static constexpr ZeroPivot kZeroPivot = ZeroPivot::kDivide;
 
-  SHOAL_INLINE Combination meet(Standing standing, V /*lead*/, V pivot, V quotient) {
-    pivot_ = select(standing.is_pivot_row, pivot, pivot_);
-    return {standing.is_pivot_row ? V(0) : quotient};
+  SHOAL_INLINE Combination eliminate(RowPosition position, V /*entry*/, V pivot, V multiplier) {
+    pivot_ = select(position.is_pivot_row, pivot, pivot_);
+    return {position.is_pivot_row ? V(0) : multiplier};
   }
 
   // The function that turns this row's entries into the result's.
@@ -55,16 +55,16 @@ class AdjugateRow {
 
   static constexpr ZeroPivot kZeroPivot = ZeroPivot::kKeep;
 
-  SHOAL_INLINE Combination meet(Standing standing, V lead, V pivot, V quotient) {
-    if (standing.is_below) {
+  SHOAL_INLINE Combination eliminate(RowPosition position, V entry, V pivot, V multiplier) {
+    if (position.is_below) {
       weight_ = weight_.times(pivot);
-      return {V(1), quotient};
+      return {V(1), multiplier};
     }
-    if (!standing.is_pivot_row) {
-      const auto exponent = exponent_of(larger(largest_part(lead), largest_part(pivot)));
+    if (!position.is_pivot_row) {
+      const auto exponent = exponent_of(max(largest_part(entry), largest_part(pivot)));
       const auto scale = power_of_two<V>(-exponent);
       weight_.exponent = weight_.exponent + exponent;
-      return {pivot * scale, lead * scale};
+      return {pivot * scale, entry * scale};
     }
     return {V(1), V(0)};
   }

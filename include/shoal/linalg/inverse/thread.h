@@ -1,4 +1,4 @@
-// The inverse and the adjugate, in place.
+// The inverse and the adjugate by one thread: Gauss-Jordan elimination, in place of getri.
 #pragma once
 
 #include "shoal/linalg/inverse/row.h"
@@ -7,7 +7,7 @@
 
 namespace shoal::thread {
 
-// `Row` is InverseRow or AdjugateRow. `rows` and `pivots` are room for n of each. Returns the
+// `Row` is InverseRow or AdjugateRow. `rows` and `pivots` are scratch for n of each. Returns the
 // status.
 template <class M, class Row, class Index>
 SHOAL_INLINE Index gauss_jordan(M a, Row* rows, Index* pivots) {
@@ -32,8 +32,8 @@ SHOAL_INLINE Index gauss_jordan(M a, Row* rows, Index* pivots) {
     a(k, k) = V(1);
     SHOAL_UNROLL
     for (int i = 0; i < n; ++i) {
-      const auto combine = rows[i].meet({.is_pivot_row = i == k, .is_below = i > k}, a(i, k), pivot,
-                                        by_pivot.divide(a(i, k)));
+      const auto combine = rows[i].eliminate({.is_pivot_row = i == k, .is_below = i > k}, a(i, k),
+                                             pivot, by_pivot.divide(a(i, k)));
       if (i == k) continue;
       a(i, k) = V(0);
       SHOAL_UNROLL

@@ -1,4 +1,4 @@
-// Gaussian elimination with partial pivoting, a panel of columns at a time.
+// getrf by a block: right-looking elimination with partial pivoting, a panel at a time.
 #pragma once
 
 #include "shoal/linalg/blocked/right_looking.h"
@@ -40,7 +40,7 @@ class LuPanel {
     }
     for_each_chunk([](bool exists, const T* chunk, T* values) {
       T read[kLength] = {};
-      if (exists) read_run<kLength>(chunk, read);
+      if (exists) load_vector<kLength>(chunk, read);
       SHOAL_UNROLL
       for (int j = 0; j < kLength; ++j) values[j] = read[j];
     });
@@ -49,15 +49,16 @@ class LuPanel {
   // Clears the panel's column k, and returns the position that its pivot came from.
   SHOAL_INLINE int eliminate(int k) {
     const int diagonal = first_ + k;
-    Claim claims[kSlots];
+    PivotCandidate candidates[kSlots];
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      claims[s] = Claim::of(entry_[s][k], moves_.position[s],
-                            moves_.position[s] >= diagonal && moves_.position[s] < kRows);
+      candidates[s] =
+          PivotCandidate::of(entry_[s][k], moves_.position[s],
+                             moves_.position[s] >= diagonal && moves_.position[s] < kRows);
     }
     T pivot_row[kWidth];
-    auto& election = shared_memory<Election<T, kWidth, kThreads / wave::kWidth>>();
-    const int other = election.hold(k, claims, entry_, pivot_row).position();
+    auto& iamax = shared_memory<Iamax<T, kWidth, kThreads / wave::kWidth>>();
+    const int other = iamax.find(k, candidates, entry_, pivot_row).position();
 
     const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(pivot_row[k]);
     // Outside the branches below, the divisions overlap.
@@ -84,7 +85,7 @@ class LuPanel {
       T written[kLength];
       SHOAL_UNROLL
       for (int j = 0; j < kLength; ++j) written[j] = values[j];
-      if (exists) write_run<kLength>(chunk, written);
+      if (exists) store_vector<kLength>(chunk, written);
     });
     return moves_;
   }
@@ -108,10 +109,11 @@ class LuPanel {
   T entry_[kSlots][kWidth];
 };
 
-// One wave needs no second round of an election, so it takes a panel alone if its registers can.
+// One wave needs no second round of the pivot search, so it takes a panel alone if its registers
+// can.
 constexpr int kMostLaneBytes = 256;
 
-constexpr Sweep kUnitLower{Triangle::kLower, Diagonal::kUnit, Transpose::kNone};
+constexpr Trsm kUnitLower{Triangle::kLower, Diagonal::kUnit, Transpose::kNone};
 
 template <int kThreads, int kPanel, class Matrix>
 SHOAL_INLINE auto factor_panel(Matrix a, int first, int* pivots) {
@@ -140,7 +142,7 @@ SHOAL_INLINE void finish_upper_rows(Multipliers l, Pivoted<T, M, N, kWidth> a, i
 }
 
 // Leaves the factors in `a` as LAPACK's getrf does, with 0-based `pivots` in shared memory. The
-// columns before a strip must have been taken out of it.
+// columns before a block column must have been taken out of it.
 template <int kThreads, int kPanel, class T, int M, int N, int kWidth>
 SHOAL_INLINE void lu_factor(Pivoted<T, M, N, kWidth> a, int* pivots) {
   constexpr bool kFitsOneWave = M * kPanel * sizeof(T) <= kMostLaneBytes * wave::kWidth;
@@ -178,7 +180,7 @@ SHOAL_INLINE int lu_status(Pivoted<T, M, N> lu) {
   constexpr int kSteps = M < N ? M : N;
   int from_end = 0;
   for (int k = wave::lane(); k < kSteps; k += wave::kWidth) {
-    if (is_zero(*lu.at(k, k))) from_end = larger(from_end, kSteps - k);
+    if (is_zero(*lu.at(k, k))) from_end = max(from_end, kSteps - k);
   }
   from_end = group::Group<wave::kWidth>::max(from_end);
   return from_end == 0 ? 0 : kSteps - from_end + 1;

@@ -22,9 +22,9 @@ SHOAL_INLINE R log_scaled(R x, IndexOf<R> exponent) {
   R series(0);
   SHOAL_UNROLL
   for (int term = kTerms - 1; term >= 0; --term) {
-    series = multiply_add(series, s * s, R(S(2) / static_cast<S>(2 * term + 1)));
+    series = fma(series, s * s, R(S(2) / static_cast<S>(2 * term + 1)));
   }
-  const R log = multiply_add(twos, R(kLogTwo), s * series);
+  const R log = fma(twos, R(kLogTwo), s * series);
   return select(is_zero(x), -infinity<R>(), select(is_infinite(x), x, log));
 }
 

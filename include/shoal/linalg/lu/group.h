@@ -1,4 +1,4 @@
-// Gaussian elimination with partial pivoting, by a group of lanes.
+// getf2 by a group of lanes: Gaussian elimination with partial pivoting.
 //
 // Unrolling all n steps would give n^2 code, which is slow to compile and to fetch. So the steps of
 // a panel share one loop body: each rotates the unfinished columns left, which costs nothing, and

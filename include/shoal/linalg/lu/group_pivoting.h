@@ -1,4 +1,4 @@
-// One step of partial pivoting, by a group of lanes.
+// iamax and the scaling of one column, by a group of lanes.
 //
 // Done exactly, the search and the division cost more than the elimination that follows. So a step
 // first guesses, with one reduction over the sizes' leading bits, and checks the guess. Only near a
@@ -32,14 +32,14 @@ class PivotColumn {
              const int leading = high_word(entry[s]) & ~Tags::kTagMask;
              return select(tags.is_above(s, k), -1, leading | tags.tag(s));
            }));
-    bool is_doubtful = !is_moderate(pivot);
+    bool is_doubtful = !is_in_safe_range(pivot);
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
       is_doubtful |= !tags.is_above(s, k) && pivot_size(entry[s]) > pivot_size(pivot);
     }
 
     const PivotColumn undivided = *this;
-    const ModerateDivisor<T> by_pivot(pivot);
+    const SafeRangeDivisor<T> by_pivot(pivot);
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) entry[s] = by_pivot.divide(entry[s]);
     if (wave::any(is_doubtful)) [[unlikely]] {
@@ -62,13 +62,13 @@ class PivotColumn {
   static SHOAL_INLINE int largest(Key key_of) {
     int best = key_of(0);
     SHOAL_UNROLL
-    for (int s = 1; s < kSlots; ++s) best = larger(best, key_of(s));
+    for (int s = 1; s < kSlots; ++s) best = max(best, key_of(s));
     return Lanes::max(best);
   }
 
   SHOAL_INLINE void choose(const Tags& tags, int best) {
     key = best;
-    pivot = tags.share(key, [&](int s) { return entry[s]; });
+    pivot = tags.broadcast(key, [&](int s) { return entry[s]; });
   }
 
   // One copy of this serves every step.
@@ -94,12 +94,12 @@ class PivotColumn {
 
     // A matrix gets the same bits whether or not its neighbours brought it here.
     const T pivot = column.pivot;
-    const ModerateDivisor<T> quick(pivot);
+    const SafeRangeDivisor<T> quick(pivot);
     const auto careful = pivot_divisor<kZeroPivot>(pivot);
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
-      const T lead = column.entry[s];
-      column.entry[s] = select(is_moderate(pivot), quick.divide(lead), careful.divide(lead));
+      const T entry = column.entry[s];
+      column.entry[s] = select(is_in_safe_range(pivot), quick.divide(entry), careful.divide(entry));
     }
     return column;
   }
@@ -121,7 +121,7 @@ class PivotStep {
 
   SHOAL_INLINE T pivot() const { return column_.pivot; }
   SHOAL_INLINE T pivot_row(int column) const {
-    return before_.share(column_.key, [&](int s) { return a_.entry[s][column]; });
+    return before_.broadcast(column_.key, [&](int s) { return a_.entry[s][column]; });
   }
   // Names where the pivot row stood before the exchange.
   SHOAL_INLINE int key() const { return column_.key; }

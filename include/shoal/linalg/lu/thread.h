@@ -1,4 +1,4 @@
-// Gaussian elimination with partial pivoting.
+// getf2 by one thread: Gaussian elimination with partial pivoting.
 #pragma once
 
 #include "shoal/core/divisor.h"

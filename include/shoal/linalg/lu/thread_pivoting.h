@@ -1,4 +1,4 @@
-// Partial pivoting without a branch on the data.
+// iamax and laswp by one thread, without a branch on the data.
 #pragma once
 
 #include "shoal/scope/thread/matrix.h"
@@ -15,7 +15,7 @@ SHOAL_INLINE auto find_pivot(M a, int k) {
   for (int i = k + 1; i < a.rows; ++i) {
     const auto size = pivot_size(a(i, k));
     best = select(size > best_size, Index(i), best);
-    best_size = larger(best_size, size);
+    best_size = max(best_size, size);
   }
   return best;
 }
@@ -59,7 +59,7 @@ SHOAL_INLINE void exchange_columns(M a, int k, Index other) {
 // Whether `pivot` names no row of n.
 template <class Index>
 SHOAL_INLINE auto is_invalid_pivot(Index pivot, int n) {
-  return larger(smaller(pivot, Index(n - 1)), Index(0)) != pivot;
+  return max(min(pivot, Index(n - 1)), Index(0)) != pivot;
 }
 
 // Like laswp, a caller may exchange a row with one above it, which `exchange_rows` cannot. This
@@ -68,7 +68,7 @@ template <int kMostRows, class Index, class Size>
 SHOAL_INLINE void make_pivots_point_down(Index* pivots, Size n) {
   Index farthest_up(0);
   SHOAL_UNROLL
-  for (int k = 0; k < n; ++k) farthest_up = larger(farthest_up, Index(k) - pivots[k]);
+  for (int k = 0; k < n; ++k) farthest_up = max(farthest_up, Index(k) - pivots[k]);
   if (highest(farthest_up) == 0) return;
 
   Index destinations[kMostRows];

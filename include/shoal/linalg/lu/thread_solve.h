@@ -1,4 +1,4 @@
-// Solving with LU factors.
+// getrs by one thread: solving with LU factors.
 #pragma once
 
 #include "shoal/blas/trsm/thread.h"
@@ -6,16 +6,16 @@
 
 namespace shoal::thread {
 
-// Overwrites b with op(A)^-1 b, given the factors of A and their `sweeps`. `pivots` is null if the
+// Overwrites b with op(A)^-1 b, given the factors of A and their `trsms`. `pivots` is null if the
 // factorization has none.
 template <class M, class Index, class B>
-SHOAL_INLINE void solve_with_factors(M factors, const Index* pivots, B b, const Sweeps& sweeps) {
-  const bool permutes_last = is_transposed(sweeps.sweep[0].transpose);
+SHOAL_INLINE void solve_with_factors(M factors, const Index* pivots, B b, const Trsms& trsms) {
+  const bool permutes_last = is_transposed(trsms.trsm[0].transpose);
   if (pivots != nullptr && !permutes_last) {
     SHOAL_UNROLL
     for (int k = 0; k < b.rows; ++k) exchange_rows(b, k, pivots[k]);
   }
-  substitute(factors, b, sweeps);
+  substitute(factors, b, trsms);
   if (pivots != nullptr && permutes_last) {
     SHOAL_UNROLL
     for (int k = b.rows - 1; k >= 0; --k) exchange_rows(b, k, pivots[k]);

@@ -11,11 +11,11 @@
 namespace shoal::team {
 
 template <class Team, class V>
-SHOAL_INLINE void make_hermitian(Matrix<V> a, int n, Source source) {
+SHOAL_INLINE void make_hermitian(Matrix<V> a, int n, Uplo uplo) {
   for_each<Team>(0, n, [&](int i) {
     SHOAL_UNROLL_SOME
     for (int j = 0; j < i; ++j) {
-      const V below = hermitian_entry(source, a(i, j), a(j, i));
+      const V below = hermitian_entry(uplo, a(i, j), a(j, i));
       a(i, j) = below;
       a(j, i) = conj(below);
     }
@@ -62,10 +62,10 @@ SHOAL_INLINE void reflect_both_sides(Matrix<V> v, V tau, Matrix<V> a, int n, V* 
 // Brings to row and column k the largest entry of the column before. If there is none then a new
 // block begins, and it does so with its largest row.
 template <class Team, class V>
-SHOAL_INLINE void pivot_both_sides(Room<V> room, Grading<Team, IndexOf<V>> grading, int k) {
+SHOAL_INLINE void pivot_both_sides(Scratch<V> scratch, Grading<Team, IndexOf<V>> grading, int k) {
   using Index = IndexOf<V>;
-  const Matrix<V> a = room.a();
-  const int n = room.job.n;
+  const Matrix<V> a = scratch.a();
+  const int n = scratch.job.n;
   Pivot<Index> pivot{Index(0), Index(0)};
   if (k > 0)
     pivot = find_pivot(grading, k, n, [&](int i) { return largest_exponent_field(a(i, k - 1)); });
@@ -73,43 +73,46 @@ SHOAL_INLINE void pivot_both_sides(Room<V> room, Grading<Team, IndexOf<V>> gradi
     const Index row = find_pivot(grading, k, n, [&](int i) { return row_field(a, i, k, n); }).row;
     pivot.row = select(pivot.field == Index(0), row, pivot.row);
   }
-  if (Team::lane() == 0) room.pivots()[k] = pivot.row;
-  exchange_rows<Team>(a, k, pivot.row, room.job.has_vectors || k == 0 ? 0 : k - 1, n);
+  if (Team::lane() == 0) scratch.pivots()[k] = pivot.row;
+  exchange_rows<Team>(a, k, pivot.row, scratch.job.has_vectors || k == 0 ? 0 : k - 1, n);
   Team::sync();
   exchange_rows<Team>(a.transposed(), k, pivot.row, k, n);
   Team::sync();
 }
 
 template <class Team, class V>
-SHOAL_INLINE void tridiagonalise(Room<V> room, Grading<Team, IndexOf<V>> grading) {
-  const Matrix<V> a = room.a();
-  const auto band = room.band();
+SHOAL_INLINE void tridiagonalise(Scratch<V> scratch, Grading<Team, IndexOf<V>> grading) {
+  const Matrix<V> a = scratch.a();
+  const auto diagonals = scratch.diagonals();
   SHOAL_NO_UNROLL
-  for (int k = 0; k < band.n; ++k) {
+  for (int k = 0; k < diagonals.n; ++k) {
     // A 2 x 2 matrix has no reflection to spoil it.
-    if (grading.has_any && k + 1 < band.n && band.n > 2) pivot_both_sides(room, grading, k);
+    if (grading.has_any && k + 1 < diagonals.n && diagonals.n > 2)
+      pivot_both_sides(scratch, grading, k);
     if (k == 0) continue;
-    const Reflection<V> h = make_reflector<Team>(a.from(k, k - 1), band.n - k);
+    const Reflection<V> h = make_reflector<Team>(a.from(k, k - 1), diagonals.n - k);
     if (Team::lane() == 0) {
-      room.taus()[k - 1] = h.tau;
-      band.e[k - 1] = h.beta;
+      scratch.taus()[k - 1] = h.tau;
+      diagonals.e[k - 1] = h.beta;
     }
     // The last reflection is of one entry, and changes only a phase.
-    if (k + 1 < band.n)
-      reflect_both_sides<Team>(a.from(k, k - 1), h.tau, a.from(k, k), band.n - k, room.spare());
+    if (k + 1 < diagonals.n)
+      reflect_both_sides<Team>(a.from(k, k - 1), h.tau, a.from(k, k), diagonals.n - k,
+                               scratch.spare());
   }
-  for_each<Team>(0, band.n, [&](int i) { band.d[i] = real_part(a(i, i)); });
+  for_each<Team>(0, diagonals.n, [&](int i) { diagonals.d[i] = real_part(a(i, i)); });
   Team::sync();
 }
 
-// 1 if some row of the band is not zero, and yet so small that `plain_floor` is not far below it.
+// 1 if some row of the tridiagonal matrix is not zero, and yet so small that `plain_floor` is not
+// far below it.
 template <class Team, class R>
-SHOAL_INLINE IndexOf<R> has_tiny_row(Band<R> band) {
+SHOAL_INLINE IndexOf<R> has_tiny_row(Diagonals<R> diagonals) {
   using Index = IndexOf<R>;
   Index found(0);
-  for_each<Team>(0, band.n - 1, [&](int i) {
-    const R size = abs(band.e[i]) + smaller(abs(band.d[i]), abs(band.d[i + 1]));
-    found = select(size < R(1) && band.e[i] != R(0), Index(1), found);
+  for_each<Team>(0, diagonals.n - 1, [&](int i) {
+    const R size = abs(diagonals.e[i]) + min(abs(diagonals.d[i]), abs(diagonals.d[i + 1]));
+    found = select(size < R(1) && diagonals.e[i] != R(0), Index(1), found);
   });
   return Team::max(found);
 }
@@ -118,7 +121,7 @@ SHOAL_INLINE IndexOf<R> has_tiny_row(Band<R> band) {
 // smaller where they are far apart, so that a graded matrix keeps its small values.
 template <class R>
 SHOAL_INLINE R negligible_between(R upper, R lower) {
-  return unit_roundoff<R>() * smaller(upper + lower, R(16) * smaller(upper, lower));
+  return unit_roundoff<R>() * min(upper + lower, R(16) * min(upper, lower));
 }
 
 // The eigenvalue of the corner that is nearer to its last entry.
@@ -126,7 +129,7 @@ template <class R, class Corner>
 SHOAL_INLINE R wilkinson_shift(Corner corner) {
   const R half_gap = (corner.upper - corner.lower) * R(0.5F);
   const R square = corner.beside * corner.beside;
-  const R radius = sqrt(multiply_add(half_gap, half_gap, square));
+  const R radius = sqrt(fma(half_gap, half_gap, square));
   const R divisor = half_gap + select(half_gap < R(0), -radius, radius);
   return corner.lower - select(square == R(0), R(0), square / divisor);
 }
@@ -137,67 +140,69 @@ SHOAL_INLINE R wilkinson_shift(Corner corner) {
 // instead, they would be rounding errors where the matrix is steeply graded. They are applied to T
 // itself, so no small entry has the shift taken from it and added back.
 template <class Team, class V, class Care>
-SHOAL_INLINE void sweep_tridiagonal(Room<V> room, Unreduced<RealOf<V>> block, Care care, int begin,
-                                    int end) {
+SHOAL_INLINE void sweep_tridiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> block, Care care,
+                                    int begin, int end) {
   using R = RealOf<V>;
-  const Band<R> band = room.band();
-  const R shift = block.shift(band, care, [](auto corner) { return wilkinson_shift<R>(corner); });
+  const Diagonals<R> diagonals = scratch.diagonals();
+  const R shift =
+      block.shift(diagonals, care, [](auto corner) { return wilkinson_shift<R>(corner); });
   R cosine(1);
   R sine(0);
-  R d = band.d[begin];
+  R d = diagonals.d[begin];
   R pivot = d - shift;
-  R next_e = band.e[begin];
+  R next_e = diagonals.e[begin];
   SHOAL_UNROLL_BY((kSweepUnrolling<Team, Care>))
   for (int i = begin; i < end; ++i) {
     const R e = select(IndexOf<R>(i) < block.first, R(0), next_e);
-    next_e = band.e[i + 1];  // a step early, since all that follows waits for it
-    const R next_d = band.d[i + 1];
-    const Rotation<R> turn(pivot, e, care);
+    next_e = diagonals.e[i + 1];  // a step early, since all that follows waits for it
+    const R next_d = diagonals.d[i + 1];
+    const Rotation<R> rotation(pivot, e, care);
     if (i > begin)
-      band.e[i - 1] = select(IndexOf<R>(i) > block.first, sine * turn.length, band.e[i - 1]);
-    if (room.job.has_vectors) turn.record(room.rotations(0), i);
+      diagonals.e[i - 1] =
+          select(IndexOf<R>(i) > block.first, sine * rotation.length, diagonals.e[i - 1]);
+    if (scratch.job.has_vectors) rotation.record(scratch.rotations(0), i);
     const R beside = cosine * e;
-    pivot = turn.second(beside, next_d - shift);
+    pivot = rotation.second(beside, next_d - shift);
 
     // What one diagonal entry gains the other loses, which keeps the trace.
-    const R mix = multiply_add(next_d - d, turn.sine, (beside + beside) * turn.cosine);
-    band.d[i] = multiply_add(turn.sine, mix, d);
-    d = subtract_product(next_d, turn.sine, mix);
-    cosine = turn.cosine;
-    sine = turn.sine;
+    const R mix = fma(next_d - d, rotation.sine, (beside + beside) * rotation.cosine);
+    diagonals.d[i] = fma(rotation.sine, mix, d);
+    d = subtract_product(next_d, rotation.sine, mix);
+    cosine = rotation.cosine;
+    sine = rotation.sine;
   }
-  band.d[end] = d;
-  band.e[end - 1] = sine * pivot;
+  diagonals.d[end] = d;
+  diagonals.e[end - 1] = sine * pivot;
 }
 
-// Leaves the eigenvalues on the band's diagonal and the vectors in `a`, with their order.
+// Leaves the eigenvalues in `diagonals().d` and the vectors in `a`, with their order.
 template <class Team, class V>
-SHOAL_INLINE void eigh(Room<V> room) {
+SHOAL_INLINE void eigh(Scratch<V> scratch) {
   using R = RealOf<V>;
-  const Matrix<V> a = room.a();
-  const int n = room.job.n;
-  make_hermitian<Team>(a, n, room.job.options.source);
-  const auto fields = normalise<Team>(room);
+  const Matrix<V> a = scratch.a();
+  const int n = scratch.job.n;
+  make_hermitian<Team>(a, n, scratch.job.options.uplo);
+  const auto fields = normalise<Team>(scratch);
   const Grading<Team, IndexOf<V>> grading(fields.largest - fields.least);
-  tridiagonalise(room, grading);
-  if (room.job.has_vectors) {
-    multiply_lower_reflections<Team>(a, room.taus(), a, n);
+  tridiagonalise(scratch, grading);
+  if (scratch.job.has_vectors) {
+    multiply_lower_reflections<Team>(a, scratch.taus(), a, n);
     if (grading.has_any && n > 2)
-      undo_exchanges<Team>(a, n, 0, n - 1, [&](int k) { return room.pivots()[k]; });
+      undo_exchanges<Team>(a, n, 0, n - 1, [&](int k) { return scratch.pivots()[k]; });
   }
   IndexOf<V> needs_care(0);
-  if (grading.has_any) needs_care = smaller(grading.is_graded, has_tiny_row<Team>(room.band()));
+  if (grading.has_any) needs_care = min(grading.is_graded, has_tiny_row<Team>(scratch.diagonals()));
   iterate<Team>(
-      room, needs_care, [](R upper, R lower, auto) { return negligible_between(upper, lower); },
+      scratch, needs_care, [](R upper, R lower, auto) { return negligible_between(upper, lower); },
       [&](Unreduced<R> block, auto care, int begin, int end) {
-        sweep_tridiagonal<Team>(room, block, care, begin, end);
+        sweep_tridiagonal<Team>(scratch, block, care, begin, end);
       },
-      [&](int begin, int end) { rotate<Team>(a, n, room.rotations(0), begin, end); });
-  if (room.job.has_vectors) {
+      [&](int begin, int end) { rotate<Team>(a, n, scratch.rotations(0), begin, end); });
+  if (scratch.job.has_vectors) {
     for_each<Team>(
         0, n, [&](int j) { scale_column(a.from(0, j), n, conj(leading_phase(a.from(0, j), n))); });
   }
-  sort<Team>(room, [](R value) { return value; });
+  sort<Team>(scratch, [](R value) { return value; });
 }
 
 }  // namespace shoal::team

@@ -1,4 +1,4 @@
-// What a team is asked to do, and the room that it needs. The host plans with this too.
+// What a team is asked to do, and the scratch memory that it needs. The host plans with this too.
 #pragma once
 
 #include "shoal/core/options.h"
@@ -8,7 +8,7 @@ namespace shoal::team {
 enum class Method : unsigned char { kQr, kApplyReflectors, kEigh, kSvd };
 
 // Right-hand sides that are reflected together.
-constexpr int kMostStripColumns = 32;
+constexpr int kWidestRhsBlock = 32;
 
 struct Job {
   Method method;
@@ -16,26 +16,26 @@ struct Job {
   int n;
   bool has_vectors;  // whether Q, U or V is wanted
   Options options;
-  int strip = 0;
+  int rhs_block = 0;
 
   SHOAL_INLINE constexpr int rank() const { return m < n ? m : n; }
   SHOAL_INLINE constexpr bool is_full() const { return options.extent == Extent::kFull; }
 
   // The SVD of a wide matrix works on its transpose.
-  SHOAL_INLINE constexpr bool is_turned() const { return method == Method::kSvd && m < n; }
-  SHOAL_INLINE constexpr int rows() const { return is_turned() ? n : m; }
-  SHOAL_INLINE constexpr int columns() const { return is_turned() ? m : n; }
+  SHOAL_INLINE constexpr bool works_on_transpose() const { return method == Method::kSvd && m < n; }
+  SHOAL_INLINE constexpr int rows() const { return works_on_transpose() ? n : m; }
+  SHOAL_INLINE constexpr int columns() const { return works_on_transpose() ? m : n; }
 
   // Of the unitary factor that takes the matrix's place.
   SHOAL_INLINE constexpr int factor_columns() const { return is_full() ? rows() : rank(); }
-  SHOAL_INLINE constexpr int room_columns() const {
+  SHOAL_INLINE constexpr int stored_columns() const {
     return factor_columns() > columns() ? factor_columns() : columns();
   }
 
   // Lanes take rows at some times and columns at others. An odd stride keeps both apart in the
   // banks of shared memory, and in the sets of a CPU's cache.
   SHOAL_INLINE constexpr int first_matrix_size() const {
-    return is_by_rows() ? rows() * (room_columns() | 1) : (rows() | 1) * room_columns();
+    return is_by_rows() ? rows() * (stored_columns() | 1) : (rows() | 1) * stored_columns();
   }
   // The lanes of a reflection take columns, and those of a rotation take rows. Where there are
   // rotations they are most of the work, and should be the ones to read adjacent entries.
@@ -46,7 +46,7 @@ struct Job {
 
   // The next three count entries, entries and real numbers.
   SHOAL_INLINE constexpr int matrix_size() const {
-    if (method == Method::kApplyReflectors) return first_matrix_size() + m * (strip | 1);
+    if (method == Method::kApplyReflectors) return first_matrix_size() + m * (rhs_block | 1);
     return first_matrix_size() +
            (method == Method::kSvd && has_vectors ? rank() * (rank() | 1) : 0);
   }
@@ -62,9 +62,9 @@ struct Job {
     return entry_count() + (is_complex ? (real_count() + 1) / 2 : real_count());
   }
 
-  // The distance between the rooms of a wave's teams. As an odd multiple of their lanes, it gives
-  // each team its own banks.
-  SHOAL_INLINE constexpr int room_size(bool is_complex, int lanes) const {
+  // The distance between the scratch areas of a wave's teams. As an odd multiple of their lanes, it
+  // gives each team its own banks.
+  SHOAL_INLINE constexpr int scratch_size(bool is_complex, int lanes) const {
     return ((matrix_size() + vector_size(is_complex) + lanes - 1) / lanes | 1) * lanes;
   }
 };

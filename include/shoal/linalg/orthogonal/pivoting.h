@@ -40,7 +40,7 @@ template <class Team, class Index, class Field>
 SHOAL_INLINE Pivot<Index> find_pivot(Grading<Team, Index> grading, int k, int end, Field field) {
   const Index limit(kRowLimit);
   Index best(0);
-  for_each<Team>(k, end, [&](int i) { best = larger(best, field(i) * limit + Index(end - i)); });
+  for_each<Team>(k, end, [&](int i) { best = max(best, field(i) * limit + Index(end - i)); });
   best = Team::max(best);
   const Index largest = best / limit;
   const auto moves = field(k) + Index(kPivotSlack) < largest * grading.is_graded;

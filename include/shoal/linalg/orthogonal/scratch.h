@@ -7,16 +7,16 @@
 
 namespace shoal::team {
 
-// A real tridiagonal or upper bidiagonal matrix.
+// A real tridiagonal or upper bidiagonal matrix: its diagonal, and the one beside it.
 template <class R>
-struct Band {
+struct Diagonals {
   R* d;
   R* e;
   int n;
 };
 
 template <class V>
-struct Room {
+struct Scratch {
   using R = RealOf<V>;
 
   Job job;
@@ -24,14 +24,14 @@ struct Room {
   V* vectors;
 
   SHOAL_INLINE Matrix<V> a() const {
-    if (job.is_by_rows()) return {matrices, job.room_columns() | 1, 1};
+    if (job.is_by_rows()) return {matrices, job.stored_columns() | 1, 1};
     return {matrices, 1, job.rows() | 1};
   }
 
-  // An SVD's other factor, or a strip of right-hand sides.
+  // An SVD's other factor, or a block of right-hand sides.
   SHOAL_INLINE Matrix<V> second() const {
     V* data = matrices + job.first_matrix_size();
-    if (job.is_by_rows()) return {data, job.strip | 1, 1};
+    if (job.is_by_rows()) return {data, job.rhs_block | 1, 1};
     return {data, 1, job.rank() | 1};
   }
 
@@ -43,7 +43,7 @@ struct Room {
   SHOAL_INLINE R& scale() const { return reals(0)[-2]; }
   SHOAL_INLINE R& unit() const { return reals(0)[-1]; }
 
-  SHOAL_INLINE Band<R> band() const { return {reals(0), reals(1), job.rank()}; }
+  SHOAL_INLINE Diagonals<R> diagonals() const { return {reals(0), reals(1), job.rank()}; }
   SHOAL_INLINE IndexOf<V>* order() const { return reinterpret_cast<IndexOf<V>*>(reals(2)); }
   // The reduction's pivots are undone before there is an order.
   SHOAL_INLINE IndexOf<V>* pivots() const { return order(); }
@@ -62,7 +62,7 @@ template <class V>
 SHOAL_INLINE IndexOf<V> row_field(Matrix<V> a, int i, int begin, int end) {
   IndexOf<V> field(0);
   SHOAL_UNROLL_SOME
-  for (int j = begin; j < end; ++j) field = larger(field, largest_exponent_field(a(i, j)));
+  for (int j = begin; j < end; ++j) field = max(field, largest_exponent_field(a(i, j)));
   return field;
 }
 
@@ -84,34 +84,34 @@ struct Fields {
 // Scales the matrix exactly, and returns its fields from before. One that is not finite becomes
 // zero. QR scales down only as far as it must, or it could lose a small column.
 template <class Team, class V>
-SHOAL_INLINE Fields<IndexOf<V>> normalise(Room<V> room) {
+SHOAL_INLINE Fields<IndexOf<V>> normalise(Scratch<V> scratch) {
   using R = RealOf<V>;
   using Index = IndexOf<V>;
-  const Matrix<V> a = room.a().transposed();
-  const int rows = room.job.rows();
-  const int columns = room.job.columns();
+  const Matrix<V> a = scratch.a().transposed();
+  const int rows = scratch.job.rows();
+  const int columns = scratch.job.columns();
   const Index not_finite(2 * Format<ScalarOf<V>>::kBias + 1);
   Fields<Index> fields{Index(0), not_finite};
   for_each<Team>(0, columns, [&](int j) {
     const Index field = row_field(a, j, 0, rows);
-    fields = {larger(fields.largest, field), smaller(fields.least, field)};
+    fields = {max(fields.largest, field), min(fields.least, field)};
   });
   fields.largest = Team::max(fields.largest);
 
   const auto is_finite = fields.largest < not_finite;
   const Index limit(kExponentLimit<V>);
   const Index size = exponent_from_field<V>(fields.largest);
-  const Index exponent = room.job.iterates()
-                             ? larger(size - Index(kWorkingExponent<V>), -limit)
-                             : larger(smaller(size, Index(0)), size - limit + Index(kQrHeadroom));
+  const Index exponent = scratch.job.iterates()
+                             ? max(size - Index(kWorkingExponent<V>), -limit)
+                             : max(min(size, Index(0)), size - limit + Index(kQrHeadroom));
   const R factor = power_of_two<V>(-exponent);
   for_each<Team>(0, columns, [&](int j) {
     overwrite<1>(a.from(j, 0), rows,
                  [&](int, int i) { return select(is_finite, a(j, i) * factor, V(0)); });
   });
   if (Team::lane() == 0) {
-    room.unit() = select(is_finite, R(1), not_a_number<R>());
-    room.scale() = room.unit() * power_of_two<V>(exponent);
+    scratch.unit() = select(is_finite, R(1), not_a_number<R>());
+    scratch.scale() = scratch.unit() * power_of_two<V>(exponent);
   }
   Team::sync();
   return fields;

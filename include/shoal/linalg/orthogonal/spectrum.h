@@ -5,48 +5,48 @@
 
 namespace shoal::team {
 
-// Sets the room's order to that in which `key` ascends over the band's diagonal.
+// Sets `order()` to that in which `key` ascends over the values.
 template <class Team, class V, class Key>
-SHOAL_INLINE void sort(Room<V> room, Key key) {
+SHOAL_INLINE void sort(Scratch<V> scratch, Key key) {
   using R = RealOf<V>;
   using Index = IndexOf<V>;
-  const Band<R> band = room.band();
-  R* ranks = band.e;
-  for_each<Team>(0, band.n, [&](int i) {
-    const R own = key(band.d[i]);
+  const Diagonals<R> diagonals = scratch.diagonals();
+  R* ranks = diagonals.e;
+  for_each<Team>(0, diagonals.n, [&](int i) {
+    const R own = key(diagonals.d[i]);
     R rank(0);
     SHOAL_UNROLL_SOME
-    for (int j = 0; j < band.n; ++j) {
-      const R other = key(band.d[j]);
+    for (int j = 0; j < diagonals.n; ++j) {
+      const R other = key(diagonals.d[j]);
       rank = rank + (j < i ? select(own < other, R(0), R(1)) : select(other < own, R(1), R(0)));
     }
     ranks[i] = rank;
   });
   Team::sync();
-  for_each<Team>(0, band.n, [&](int place) {
+  for_each<Team>(0, diagonals.n, [&](int place) {
     Index found(0);
     SHOAL_UNROLL_SOME
-    for (int i = 0; i < band.n; ++i)
+    for (int i = 0; i < diagonals.n; ++i)
       found = select(ranks[i] == R(static_cast<ScalarOf<V>>(place)), Index(i), found);
-    room.order()[place] = found;
+    scratch.order()[place] = found;
   });
   Team::sync();
 }
 
-// A unit vector's leading entry is the first whose squared modulus is above this share of the mean.
-// Entries of equal size then do not compete, as they would for being the largest.
-constexpr float kLeadingShare = 0.77F;
+// A unit vector's leading entry is the first whose squared modulus is above this fraction of the
+// mean. Entries of equal size then do not compete, as they would for being the largest.
+constexpr float kLeadingFraction = 0.77F;
 
 // The phase of the leading entry in the first column of x.
 template <class V>
 SHOAL_INLINE V leading_phase(Matrix<V> x, int length) {
   using R = RealOf<V>;
-  const R bound(kLeadingShare / static_cast<float>(length));
+  const R bound(kLeadingFraction / static_cast<float>(length));
   V leading(1);
   SHOAL_UNROLL_SOME
   for (int i = length - 1; i >= 0; --i)
     leading = select(squared_modulus(x(i, 0)) > bound, x(i, 0), leading);
-  return phase_of_moderate(leading);
+  return unscaled_phase(leading);
 }
 
 template <class V>
@@ -58,15 +58,16 @@ SHOAL_INLINE void scale_column(Matrix<V> x, int length, V factor) {
 // for the sake of another matrix can change.
 
 template <class V>
-SHOAL_INLINE RealOf<V> sorted_value(Room<V> room, int j) {
-  return pick(room.band().d, room.job.rank(), room.order()[j], 1) * room.scale() + RealOf<V>(0);
+SHOAL_INLINE RealOf<V> sorted_value(Scratch<V> scratch, int j) {
+  return pick(scratch.diagonals().d, scratch.job.rank(), scratch.order()[j], 1) * scratch.scale() +
+         RealOf<V>(0);
 }
 
 template <class V>
-SHOAL_INLINE V sorted_entry(Room<V> room, Matrix<V> z, int i, int j) {
-  const int rank = room.job.rank();
-  const V entry = j < rank ? pick(&z(i, 0), rank, room.order()[j], z.column_stride) : z(i, j);
-  return add_scaled(V(0), entry, room.unit());
+SHOAL_INLINE V sorted_entry(Scratch<V> scratch, Matrix<V> z, int i, int j) {
+  const int rank = scratch.job.rank();
+  const V entry = j < rank ? pick(&z(i, 0), rank, scratch.order()[j], z.column_stride) : z(i, j);
+  return add_scaled(V(0), entry, scratch.unit());
 }
 
 }  // namespace shoal::team

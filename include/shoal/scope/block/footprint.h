@@ -1,4 +1,4 @@
-// The room that a block needs for a matrix. The host plans with this too.
+// The memory that a block needs for a matrix. The host plans with this too.
 #pragma once
 
 #include "shoal/core/chunk.h"
@@ -25,13 +25,13 @@ constexpr int triangle_bytes(int n, int entry_bytes) {
 }
 
 // A panel's columns, or as many rows, of a matrix that is not in shared memory.
-constexpr int band_bytes(int length, int panel, int entry_bytes) {
+constexpr int panel_buffer_bytes(int length, int panel, int entry_bytes) {
   return padded(length) * panel * entry_bytes;
 }
 
-// A strip and two bands: one in use and one on its way. A strip of rows takes no more.
-constexpr int strip_bytes(int rows, int width, int panel, int entry_bytes) {
-  return matrix_bytes(rows, width, entry_bytes) + 2 * band_bytes(rows, panel, entry_bytes);
+// A block column and two panel buffers: one in use and one on its way. A row block takes no more.
+constexpr int block_column_bytes(int rows, int width, int panel, int entry_bytes) {
+  return matrix_bytes(rows, width, entry_bytes) + 2 * panel_buffer_bytes(rows, panel, entry_bytes);
 }
 
 }  // namespace shoal::block

@@ -26,7 +26,8 @@ struct Dense {
 // The next three are copies to work on. Their padding holds anything, and nothing passes from there
 // into the matrix.
 
-// Rows never move: pivoting changes only which one stands at each position. A strip has only
+// Rows never move: pivoting changes only which one stands at each position. A block column has
+// only
 // `kWidth` of the columns.
 template <class Type, int M, int N, int kWidth = N>
 struct Pivoted {
@@ -40,14 +41,12 @@ struct Pivoted {
   int* order;  // in shared memory, with the padding's rows too
   int first_column = 0;
 
-  SHOAL_INLINE int end_column() const {
-    return kWidth == N ? N : smaller(first_column + kWidth, N);
-  }
+  SHOAL_INLINE int end_column() const { return kWidth == N ? N : min(first_column + kWidth, N); }
   SHOAL_INLINE T* unmoved(int i, int j) const { return data + i * kStride + (j - first_column); }
   SHOAL_INLINE T* at(int i, int j, int r = 0) const { return unmoved(order[i + r], j); }
 };
 
-// An upper triangle, in half the room. Each row starts at the tile that holds its diagonal entry.
+// An upper triangle, in half the memory. Each row starts at the tile that holds its diagonal entry.
 template <class Type, int N>
 struct Folded {
   using T = Type;
@@ -69,7 +68,7 @@ struct Folded {
   }
 };
 
-// A strip of such a triangle: `kHeight` rows from `top`, each at its full length.
+// A row block of such a triangle: `kHeight` rows from `top`, each at its full length.
 template <class Type, int N, int kHeight>
 struct UpperRows {
   using T = Type;
@@ -81,7 +80,7 @@ struct UpperRows {
   int top;
 
   SHOAL_INLINE int first_row() const { return top; }
-  SHOAL_INLINE int end_row() const { return smaller(top + kHeight, padded(N)); }
+  SHOAL_INLINE int end_row() const { return min(top + kHeight, padded(N)); }
   SHOAL_INLINE int end_column() const { return N; }
   SHOAL_INLINE T* at(int i, int j, int r = 0) const { return data + ((i + r - top) * kStride + j); }
 };
@@ -89,11 +88,11 @@ struct UpperRows {
 template <class T>
 constexpr int kTileColumns = kChunkBytes / sizeof(T);
 
-// Begins to copy the longest chunk that divides a run of `kRun` entries.
-template <int kRun, class T>
+// Begins to copy the longest chunk that divides `kSize` entries.
+template <int kSize, class T>
 SHOAL_INLINE void start_chunk(T* shared, const T* global) {
-  using Piece = Chunk<T, kChunkLength<T, kRun>>;
-  wave::start_copy(reinterpret_cast<Piece*>(shared), reinterpret_cast<const Piece*>(global));
+  using Access = Chunk<T, kChunkLength<T, kSize>>;
+  wave::start_copy(reinterpret_cast<Access*>(shared), reinterpret_cast<const Access*>(global));
 }
 
 template <int kThreads>
@@ -131,7 +130,7 @@ SHOAL_INLINE void for_each_upper_tile(Folded<T, N> /*a*/, int corner, Visit visi
   });
 }
 
-// A strip is nearly a rectangle, so few threads draw a tile that is below the diagonal.
+// A row block is nearly a rectangle, so few threads draw a tile that is below the diagonal.
 template <int kThreads, int kFirstThread = 0, class T, int N, int kHeight, class Visit>
 SHOAL_INLINE void for_each_upper_tile(UpperRows<T, N, kHeight> a, int corner, Visit visit) {
   const int down = (a.end_row() - corner) / kTileRows;

@@ -25,23 +25,23 @@ SHOAL_INLINE void reset_order(Pivoted<T, M, N> a) {
 // Also waits for the whole block.
 template <int kThreads, bool kIsOnChip, class T, int M, int N>
 SHOAL_INLINE void load_matrix(const T* array, Pivoted<T, M, N> a) {
-  using Piece = Chunk<T, kChunkLength<T, N>>;
+  using Access = Chunk<T, kChunkLength<T, N>>;
   reset_order<kThreads>(a);
   for_each_chunk<kThreads, T, M, N>([&](int i, int j) {
     if constexpr (kIsOnChip) {
       start_chunk<N>(a.unmoved(i, j), array + i * N + j);
     } else {
-      *reinterpret_cast<Piece*>(a.unmoved(i, j)) =
-          *reinterpret_cast<const Piece*>(array + i * N + j);
+      *reinterpret_cast<Access*>(a.unmoved(i, j)) =
+          *reinterpret_cast<const Access*>(array + i * N + j);
     }
   });
   if constexpr (kIsOnChip) wave::finish_copies();
   sync();
 }
 
-// A piece of an N x N array, with zeros for what is outside.
+// A sub-block of an N x N array, with zeros for what is outside.
 template <int N, class T, int kRows, int kColumns>
-SHOAL_INLINE void read_piece(const T* array, int i, int j, T (&piece)[kRows][kColumns]) {
+SHOAL_INLINE void load_subblock(const T* array, int i, int j, T (&subblock)[kRows][kColumns]) {
   constexpr int kLength = kChunkLength<T, N | kColumns>;
   SHOAL_UNROLL
   for (int r = 0; r < kRows; ++r) {
@@ -49,29 +49,29 @@ SHOAL_INLINE void read_piece(const T* array, int i, int j, T (&piece)[kRows][kCo
     for (int c = 0; c < kColumns; c += kLength) {
       T chunk[kLength] = {};
       if (N == padded(N) || (i + r < N && j + c < N))
-        read_run<N>(array + (i + r) * N + j + c, chunk);
+        load_vector<N>(array + (i + r) * N + j + c, chunk);
       SHOAL_UNROLL
-      for (int v = 0; v < kLength; ++v) piece[r][c + v] = chunk[v];
+      for (int v = 0; v < kLength; ++v) subblock[r][c + v] = chunk[v];
     }
   }
 }
 
 // Copies the transpose of the Hermitian matrix that an array stands for, and waits for the block.
-template <int kThreads, Source kSource, class T, class Matrix>
+template <int kThreads, Uplo kUplo, class T, class Matrix>
 SHOAL_INLINE void load_hermitian(const T* array, Matrix a) {
   constexpr int N = Matrix::kColumns;
   constexpr int kWidth = kTileColumns<T>;
   for_each_upper_tile<kThreads>(a, a.first_row(), [&](int i, int j) {
     T below[kWidth][kTileRows] = {};
     T above[kTileRows][kWidth] = {};
-    if (kSource != Source::kUpper) read_piece<N>(array, j, i, below);
-    if (kSource != Source::kLower) read_piece<N>(array, i, j, above);
+    if (kUplo != Uplo::kUpper) load_subblock<N>(array, j, i, below);
+    if (kUplo != Uplo::kLower) load_subblock<N>(array, i, j, above);
     SHOAL_UNROLL
     for (int r = 0; r < kTileRows; ++r) {
       SHOAL_UNROLL
       for (int c = 0; c < kWidth; ++c)
-        above[r][c] = hermitian_entry(kSource, below[c][r], above[r][c]);
-      write_run<kWidth>(a.at(i, j, r), above[r]);
+        above[r][c] = hermitian_entry(kUplo, below[c][r], above[r][c]);
+      store_vector<kWidth>(a.at(i, j, r), above[r]);
     }
   });
   sync();
@@ -83,35 +83,35 @@ SHOAL_INLINE void store_matrix(Pivoted<T, M, N> a, T* array) {
   constexpr int kRows = kIsOnChip ? 1 : kTileRows;
   for_each_chunk<kThreads, T, (M + kRows - 1) / kRows, N>([&](int tile, int j) {
     const int i = tile * kRows;
-    T piece[kRows][kChunkLength<T, N>];
+    T subblock[kRows][kChunkLength<T, N>];
     SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) read_run<N>(a.at(i, j, r), piece[r]);
+    for (int r = 0; r < kRows; ++r) load_vector<N>(a.at(i, j, r), subblock[r]);
     SHOAL_UNROLL
     for (int r = 0; r < kRows; ++r) {
-      if (M % kRows == 0 || i + r < M) write_run<N>(array + (i + r) * N + j, piece[r]);
+      if (M % kRows == 0 || i + r < M) store_vector<N>(array + (i + r) * N + j, subblock[r]);
     }
   });
 }
 
-// The piece of L or L^H at (i, j), from L^T. What is not in the triangle is left as anything.
+// The sub-block of L or L^H at (i, j), from L^T. What is not in the triangle is left as anything.
 template <Triangle kTriangle, class T, int N, int kLength>
-SHOAL_INLINE void read_factor(Folded<T, N> a, int i, int j, T (&piece)[kTileRows][kLength]) {
+SHOAL_INLINE void read_factor(Folded<T, N> a, int i, int j, T (&subblock)[kTileRows][kLength]) {
   if (kTriangle == Triangle::kUpper && j >= i) {
     SHOAL_UNROLL
     for (int r = 0; r < kTileRows; ++r) {
-      read_run<kLength>(a.at(i, j, r), piece[r]);
+      load_vector<kLength>(a.at(i, j, r), subblock[r]);
       SHOAL_UNROLL
       for (int c = 0; c < kLength; ++c)
-        piece[r][c] = select(i + r == j + c, piece[r][c], conj(piece[r][c]));
+        subblock[r][c] = select(i + r == j + c, subblock[r][c], conj(subblock[r][c]));
     }
   }
   if (kTriangle == Triangle::kLower && j < i + kTileRows) {
     SHOAL_UNROLL
     for (int c = 0; c < kLength; ++c) {
       T column[kTileRows];
-      read_run<kTileRows>(a.at(j, i, c), column);
+      load_vector<kTileRows>(a.at(j, i, c), column);
       SHOAL_UNROLL
-      for (int r = 0; r < kTileRows; ++r) piece[r][c] = column[r];
+      for (int r = 0; r < kTileRows; ++r) subblock[r][c] = column[r];
     }
   }
 }
@@ -122,16 +122,17 @@ SHOAL_INLINE void store_factor(Folded<T, N> a, bool has_failed, T* array) {
   constexpr int kLength = kChunkLength<T, N>;
   for_each_chunk<kThreads, T, padded(N) / kTileRows, N>([&](int tile, int j) {
     const int i = tile * kTileRows;
-    T piece[kTileRows][kLength] = {};
-    read_factor<kTriangle>(a, i, j, piece);
+    T subblock[kTileRows][kLength] = {};
+    read_factor<kTriangle>(a, i, j, subblock);
     SHOAL_UNROLL
     for (int r = 0; r < kTileRows; ++r) {
       SHOAL_UNROLL
       for (int c = 0; c < kLength; ++c) {
         const bool is_outside = kTriangle == Triangle::kLower ? j + c > i + r : j + c < i + r;
-        piece[r][c] = select(is_outside, T(0), select(has_failed, not_a_number<T>(), piece[r][c]));
+        subblock[r][c] =
+            select(is_outside, T(0), select(has_failed, not_a_number<T>(), subblock[r][c]));
       }
-      if (N == padded(N) || i + r < N) write_run<N>(array + (i + r) * N + j, piece[r]);
+      if (N == padded(N) || i + r < N) store_vector<N>(array + (i + r) * N + j, subblock[r]);
     }
   });
 }

@@ -1,4 +1,4 @@
-// One right-hand side or solution, wherever it is. Each reads or writes a run of entries.
+// One right-hand side or solution, wherever it is. Each reads or writes adjacent entries.
 #pragma once
 
 #include "shoal/scope/block/matrix.h"
@@ -17,23 +17,23 @@ struct ArrayVector {
 
   SHOAL_INLINE bool exists() const { return index < count; }
 
-  template <class Value, int kRun>
-  SHOAL_INLINE void read(int first, Value (&values)[kRun]) const {
+  template <class Value, int kSize>
+  SHOAL_INLINE void read(int first, Value (&values)[kSize]) const {
     if constexpr (kLayout == Layout::kRows) {
-      read_run<N>(&(*this)[first], values);
+      load_vector<N>(&(*this)[first], values);
     } else {
       SHOAL_UNROLL
-      for (int r = 0; r < kRun; ++r) values[r] = (*this)[first + r];
+      for (int r = 0; r < kSize; ++r) values[r] = (*this)[first + r];
     }
   }
 
-  template <class Value, int kRun>
-  SHOAL_INLINE void write(int first, const Value (&values)[kRun]) const {
+  template <class Value, int kSize>
+  SHOAL_INLINE void write(int first, const Value (&values)[kSize]) const {
     if constexpr (kLayout == Layout::kRows) {
-      write_run<N>(&(*this)[first], values);
+      store_vector<N>(&(*this)[first], values);
     } else {
       SHOAL_UNROLL
-      for (int r = 0; r < kRun; ++r) (*this)[first + r] = values[r];
+      for (int r = 0; r < kSize; ++r) (*this)[first + r] = values[r];
     }
   }
 
@@ -48,10 +48,10 @@ struct UnitVector {
   int index;
   const int* order;
 
-  template <class T, int kRun>
-  SHOAL_INLINE void read(int first, T (&values)[kRun]) const {
+  template <class T, int kSize>
+  SHOAL_INLINE void read(int first, T (&values)[kSize]) const {
     SHOAL_UNROLL
-    for (int r = 0; r < kRun; ++r) values[r] = select(order[first + r] == index, T(1), T(0));
+    for (int r = 0; r < kSize; ++r) values[r] = select(order[first + r] == index, T(1), T(0));
   }
 };
 

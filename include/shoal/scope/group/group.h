@@ -48,7 +48,7 @@ struct Group {
     if constexpr (kLanes == wave::kWidth) {
       return wave::reduce_max(value);
     } else {
-      return reduce(value, [](int a, int b) { return larger(a, b); });
+      return reduce(value, [](int a, int b) { return shoal::max(a, b); });
     }
   }
 };

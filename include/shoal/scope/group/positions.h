@@ -60,7 +60,7 @@ class Positions {
 
   // Gives every lane `value(slot)` for the slot that `key` names, in the lane that it names.
   template <class Value>
-  SHOAL_INLINE auto share(int key, Value value) const {
+  SHOAL_INLINE auto broadcast(int key, Value value) const {
     auto named = value(0);
     SHOAL_UNROLL
     for (int s = 1; s < Slot::kCount; ++s) named = select(is_named(s, key), value(s), named);

@@ -70,11 +70,11 @@ class Tile {
   // Reads at least the columns in [kFirst, kEnd).
   template <int kFirst = 0, int kEnd = kColumns>
   SHOAL_INLINE void read_row(int i, T (&values)[kColumns]) {
-    read_part_of_run<kColumns, kFirst, kEnd>(row(i), values);
+    load_vector_range<kColumns, kFirst, kEnd>(row(i), values);
   }
 
   SHOAL_INLINE void write_row(int i, const T (&values)[kColumns]) {
-    write_run<kColumns>(row(i), values);
+    store_vector<kColumns>(row(i), values);
   }
 
  private:

@@ -33,7 +33,7 @@ struct BlockTeam {
   static SHOAL_INLINE bool any(bool condition) { return condition; }
 
   static SHOAL_INLINE int max(int index) {
-    return across_waves(Wave::max(index), [](int a, int b) { return larger(a, b); });
+    return across_waves(Wave::max(index), [](int a, int b) { return shoal::max(a, b); });
   }
 
   template <class R>

@@ -80,14 +80,14 @@ SHOAL_INLINE void for_each_few_rows(Matrix<V> a, int rows, Visit visit) {
   for_each<Team>(in_spans, rows, [&](int i) { visit.template operator()<1>(i, from(i)); });
 }
 
-// Calls `step<count>(first)` on runs of `kRun` that cover [0, end), and then on what is left, one
-// by one. Unrolled by the compiler, the leftovers could get one wide load that reaches past the
+// Calls `step<count>(first)` on chunks of `kChunk` that cover [0, end), and then on what is left,
+// one by one. Unrolled by the compiler, the leftovers could get one wide load that reaches past the
 // end, into what another lane is writing.
-template <int kRun, class Step>
-SHOAL_INLINE void in_runs(int end, Step step) {
+template <int kChunk, class Step>
+SHOAL_INLINE void in_chunks(int end, Step step) {
   int j = 0;
   SHOAL_NO_UNROLL
-  for (; j + kRun <= end; j += kRun) step.template operator()<kRun>(j);
+  for (; j + kChunk <= end; j += kChunk) step.template operator()<kChunk>(j);
   SHOAL_NO_UNROLL
   for (; j < end; ++j) step.template operator()<1>(j);
 }
@@ -97,13 +97,13 @@ SHOAL_INLINE void in_runs(int end, Step step) {
 template <int kRows, class V, class Value>
 SHOAL_INLINE void overwrite(Matrix<V> a, int columns, Value value) {
   constexpr int kDepth = kRows < 4 ? 4 / kRows : 1;
-  in_runs<kDepth>(columns, [&]<int kRun>(int first) {
-    V values[kRun][kRows];
+  in_chunks<kDepth>(columns, [&]<int kChunk>(int first) {
+    V values[kChunk][kRows];
     SHOAL_UNROLL
-    for (int k = 0; k < kRun * kRows; ++k)
+    for (int k = 0; k < kChunk * kRows; ++k)
       values[k / kRows][k % kRows] = value(k % kRows, first + k / kRows);
     SHOAL_UNROLL
-    for (int k = 0; k < kRun * kRows; ++k)
+    for (int k = 0; k < kChunk * kRows; ++k)
       a(k % kRows, first + k / kRows) = values[k / kRows][k % kRows];
   });
 }
@@ -113,9 +113,9 @@ template <int kRows, class V, class Vector>
 SHOAL_INLINE void multiply_rows(Matrix<V> a, int columns, Vector x, V (&products)[kRows]) {
   SHOAL_UNROLL
   for (int r = 0; r < kRows; ++r) products[r] = V(0);
-  in_runs<4>(columns, [&]<int kRun>(int first) {
+  in_chunks<4>(columns, [&]<int kChunk>(int first) {
     SHOAL_UNROLL
-    for (int k = 0; k < kRun * kRows; ++k) {
+    for (int k = 0; k < kChunk * kRows; ++k) {
       const int j = first + k / kRows;
       products[k % kRows] = add_product(products[k % kRows], a(k % kRows, j), x(j));
     }

@@ -48,7 +48,7 @@ def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
     noise = real + 1j * imaginary if np.dtype(dtype).kind == "c" else real
     a = (noise / (4 * n**0.5) + np.eye(n)) / 2
     q, r = np.linalg.qr(a)
-    turned, taus = np.linalg.qr(a, "raw")
+    packed_t, taus = np.linalg.qr(a, "raw")
     values = np.linspace(0.5, 1, n)
     hermitian = q * values @ q.mT.conj()
     general = q * values @ q
@@ -65,8 +65,8 @@ def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
     apply = partial(apply_reflectors_p, adjoint=False)
     yield Problem("qr", linalg.qr, (a,), (q, r))
     yield Problem("qr_triangle", partial(linalg.qr, mode="r"), (a,), r)
-    yield Problem("qr_reflectors", partial(linalg.qr, mode="raw"), (a,), (turned, taus))
-    yield Problem("apply_reflectors", apply, (turned.mT, taus, r), a)
+    yield Problem("qr_reflectors", partial(linalg.qr, mode="raw"), (a,), (packed_t, taus))
+    yield Problem("apply_reflectors", apply, (packed_t.mT, taus, r), a)
     yield Problem("eigh", eigh, (hermitian,), (values, hermitian))
     yield Problem("eigvalsh", linalg.eigvalsh, (hermitian,), values)
     yield Problem("svd", svd, (general,), (values[::-1], general))

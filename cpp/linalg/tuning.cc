@@ -1,4 +1,4 @@
-#include "linalg/choices.h"
+#include "linalg/tuning.h"
 
 #include <algorithm>
 #include <cmath>
@@ -12,7 +12,7 @@ struct Step {
   int largest_size = kLargestSize;
   int lanes = 0;  // 0 leaves the tuning to the row of the largest batch
   int panel = 0;
-  Winner winner = Winner::kShoal;
+  Dispatch dispatch = Dispatch::kShoal;
 };
 
 // A row or a step that is left out has the defaults.
@@ -29,15 +29,15 @@ const std::vector<Row>& table() {
   using enum Operation;
   using enum Platform;
   using enum Type;
-  using enum Winner;
+  using enum Dispatch;
   static const auto* const rows = new std::vector<Row>{
-#include "linalg/choices.inc"
+#include "linalg/tuning.inc"
   };
   return *rows;
 }
 
 // The measured operation that is most like this one.
-Operation measured_twin(Operation operation) {
+Operation tuning_proxy(Operation operation) {
   if (operation == Operation::kAdjugate) return Operation::kInv;
   if (operation == Operation::kDet) return Operation::kSlogdet;
   if (operation == Operation::kPivotsToPermutation) return Operation::kLuSolve;
@@ -50,9 +50,9 @@ Operation measured_twin(Operation operation) {
 
 int measured_size(const Problem& problem) {
   if (is_orthogonal(problem.operation)) {
-    // That of a square matrix which takes as much room.
+    // That of a square matrix which takes as much memory.
     const team::Job job = job_of(problem);
-    const double side = std::ceil(std::sqrt(job.rows() * job.room_columns()));
+    const double side = std::ceil(std::sqrt(job.rows() * job.stored_columns()));
     return std::min(static_cast<int>(side), kLargestOrthogonalSize);
   }
   // A matrix that is not square takes a block, however small it is.
@@ -62,7 +62,7 @@ int measured_size(const Problem& problem) {
 
 Step find_step(Platform platform, const Problem& problem, Int64 batch, Int64 columns) {
   const auto key = std::tuple(
-      platform, measured_twin(problem.operation), problem.type,
+      platform, tuning_proxy(problem.operation), problem.type,
       *(std::upper_bound(kMeasuredBatches.begin() + 1, kMeasuredBatches.end(), batch) - 1),
       *std::lower_bound(kMeasuredColumns.begin(), kMeasuredColumns.end() - 1, columns));
   const auto row = std::ranges::find(table(), key, [](const Row& each) {
@@ -80,7 +80,7 @@ bool is_lone_tall_qr(const Problem& problem) {
   // Up to either, the kernel measured level or ahead on an H100.
   constexpr int kMostRows = 128;
   constexpr int kMostColumns = 16;
-  return measured_twin(problem.operation) == Operation::kQr &&
+  return tuning_proxy(problem.operation) == Operation::kQr &&
          problem.operation != Operation::kApplyReflectors && problem.batch == 1 &&
          problem.rows() > kMostRows && problem.n > kMostColumns;
 }
@@ -101,14 +101,14 @@ Tuning measured_tuning(const Problem& problem) {
   return {.lanes = step.lanes, .panel = step.panel};
 }
 
-Winner measured_winner(Platform platform, const Problem& problem) {
+Dispatch measured_dispatch(Platform platform, const Problem& problem) {
   const Int64 columns = is_orthogonal(problem.operation) ? 1 : problem.columns;
   Int64 batch = problem.batch;
   if (platform == Platform::kCuda) {
-    if (is_lone_tall_qr(problem)) return Winner::kJax;
+    if (is_lone_tall_qr(problem)) return Dispatch::kJax;
     if (is_batched_by_jax(problem)) batch = std::max(batch, kMeasuredBatches[1]);
   }
-  return find_step(platform, problem, batch, columns).winner;
+  return find_step(platform, problem, batch, columns).dispatch;
 }
 
 }  // namespace shoal::linalg

@@ -1,4 +1,4 @@
-"""Reads and writes the table of kernel choices, whose meaning is in cpp/linalg/choices.cc."""
+"""Reads and writes the table of kernel choices, whose meaning is in cpp/linalg/tuning.cc."""
 
 import itertools
 import re
@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from _shoal_jax_plugin import _native
-from _shoal_jax_plugin._native import Winner
+from _shoal_jax_plugin._native import Dispatch
 
-_PATH = Path(__file__).parents[1] / "cpp/linalg/choices.inc"
-_HEADING = "// Written by benchmarks/tune_gpu.py and benchmarks/contest.py.\n"
+_PATH = Path(__file__).parents[1] / "cpp/linalg/tuning.inc"
+_HEADING = "// Written by benchmarks/tune_gpu.py and benchmarks/crossover.py.\n"
 _MACHINE = re.compile(r"^// (\w+): (.*)$", re.MULTILINE)
 _ROW = re.compile(r"\{k(\w+), k(\w+), k(\w+), (\d+), (\d+), \{(.*?\})\}\}", re.DOTALL)
 _STEP = re.compile(r"\{(\d+)(?:,\s+(\d+),\s+(\d+))?(?:,\s+k(\w+))?\}")
@@ -28,7 +28,7 @@ class Row(NamedTuple):
 class Choice(NamedTuple):
     lanes: int = 0
     panel: int = 0
-    winner: Winner = Winner.SHOAL
+    dispatch: Dispatch = Dispatch.SHOAL
 
 
 class Table:
@@ -41,13 +41,13 @@ class Table:
         for *names, batch, columns, steps in _ROW.findall(text):
             platform, operation, dtype = map(_snake_case, names)
             row, below = Row(platform, operation, dtype, int(batch), int(columns)), 0
-            for size, lanes, panel, winner in _STEP.findall(steps):
+            for size, lanes, panel, dispatch in _STEP.findall(steps):
                 self.update(
                     row,
                     range(below + 1, int(size) + 1),
                     lanes=int(lanes or 0),
                     panel=int(panel or 0),
-                    winner=Winner[_snake_case(winner or "Shoal").upper()],
+                    dispatch=Dispatch[_snake_case(dispatch or "Shoal").upper()],
                 )
                 below = int(size)
 
@@ -81,8 +81,8 @@ def _format_row(row: Row, choices: list[Choice]) -> str:
 
 
 def _format_step(size: int, choice: Choice) -> str:
-    fields = [str(size), str(choice.lanes), str(choice.panel), _constant(choice.winner.name)]
-    count = 4 if choice.winner != Winner.SHOAL else 3 if choice.lanes else 1
+    fields = [str(size), str(choice.lanes), str(choice.panel), _constant(choice.dispatch.name)]
+    count = 4 if choice.dispatch != Dispatch.SHOAL else 3 if choice.lanes else 1
     return "{" + ",_".join(fields[:count]) + "}"
 
 

@@ -1,4 +1,4 @@
-// Written by benchmarks/tune_gpu.py and benchmarks/contest.py.
+// Written by benchmarks/tune_gpu.py and benchmarks/crossover.py.
 // cpu: 2 CPU cores with avx512, JAX 0.12.2
 // cuda: NVIDIA H200, and an H100 for some tunings above size 80, JAX 0.11.2
 {kCpu, kChoSolve, kFloat32, 1, 8, {{3}, {64, 0, 0, kJaxNarrowly}}},

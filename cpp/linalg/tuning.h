@@ -15,7 +15,7 @@ inline constexpr std::array<Int64, 4> kMeasuredColumns = {1, 8, 32, 1024};
 
 enum class Platform : std::uint8_t { kCpu, kCuda };
 
-enum class Winner : std::uint8_t {
+enum class Dispatch : std::uint8_t {
   kShoal,
   kJaxNarrowly,  // by less than a tenth of a call, with its dispatch
   kJax,
@@ -30,6 +30,6 @@ struct Tuning {
 // For one right-hand side, on any GPU.
 Tuning measured_tuning(const Problem& problem);
 
-Winner measured_winner(Platform platform, const Problem& problem);
+Dispatch measured_dispatch(Platform platform, const Problem& problem);
 
 }  // namespace shoal::linalg

@@ -11,13 +11,13 @@ import pytest
 
 import shoal
 from _shoal_jax_plugin import _native
-from _shoal_jax_plugin._native import Winner
+from _shoal_jax_plugin._native import Dispatch
 from support.functions import assert_close, kernels_in
 from support.matrices import DTYPES, well_conditioned
 from support.plans import OPERATIONS
 from support.processes import ROOT
 
-choices = runpy.run_path(str(ROOT / "benchmarks/choices.py"))
+choices = runpy.run_path(str(ROOT / "benchmarks/tuning_table.py"))
 
 # On a GPU, a few matrices of these go as a batch does, and not as a lone one.
 BATCHED_BY_JAX = "eigh", "eigvalsh", "svd", "svdvals"
@@ -25,11 +25,11 @@ BATCHED_BY_JAX = "eigh", "eigvalsh", "svd", "svdvals"
 
 @pytest.fixture
 def lone_matrices_go_to(monkeypatch):
-    def plant(winner):
+    def plant(dispatch):
         def measured(_platform, _operation, _dtype, _size, batch, _columns):
-            return winner if batch == 1 else Winner.SHOAL
+            return dispatch if batch == 1 else Dispatch.SHOAL
 
-        monkeypatch.setattr(_native, "measured_winner", measured)
+        monkeypatch.setattr(_native, "measured_dispatch", measured)
         jax.clear_caches()
 
     yield plant
@@ -37,9 +37,11 @@ def lone_matrices_go_to(monkeypatch):
 
 
 @pytest.mark.usefixtures("jaxs_defaults")
-@pytest.mark.parametrize(("winner", "direct"), [(Winner.JAX_NARROWLY, ("inv",)), (Winner.JAX, ())])
-def test_a_shape_where_jax_wins_is_left_to_it(lone_matrices_go_to, winner, direct):
-    lone_matrices_go_to(winner)
+@pytest.mark.parametrize(
+    ("dispatch", "direct"), [(Dispatch.JAX_NARROWLY, ("inv",)), (Dispatch.JAX, ())]
+)
+def test_a_shape_where_jax_wins_is_left_to_it(lone_matrices_go_to, dispatch, direct):
+    lone_matrices_go_to(dispatch)
     lone, many = (well_conditioned((batch, 7, 7), "float64") for batch in (1, 20))
     assert kernels_in(shoal.linalg.inv, lone) == direct
     assert_close(shoal.linalg.inv(lone), np.linalg.inv(lone))
@@ -53,7 +55,7 @@ def test_a_shape_where_jax_wins_is_left_to_it(lone_matrices_go_to, winner, direc
 @pytest.mark.parametrize("function", [jnp.linalg.eigh, partial(jnp.linalg.qr, mode="r")])
 def test_the_switch_adds_no_check_to_what_it_leaves_to_jax(lone_matrices_go_to, function):
     """A check of JAX's results, and a second try, would be a branch."""
-    lone_matrices_go_to(Winner.JAX)
+    lone_matrices_go_to(Dispatch.JAX)
     with shoal.accelerated():
         traced = jax.jit(function).trace(well_conditioned((7, 7), "float32"))
         text = traced.lower(lowering_platforms=("cuda",)).as_text()
@@ -64,15 +66,17 @@ def test_the_switch_adds_no_check_to_what_it_leaves_to_jax(lone_matrices_go_to, 
 
 @pytest.mark.as_measured
 def test_a_gpu_leaves_a_lone_tall_qr_to_jax():
-    def winner(shape, batch):
-        return _native.measured_winner("cuda", "qr", "float32", shape, batch, 1)
+    def dispatch(shape, batch):
+        return _native.measured_dispatch("cuda", "qr", "float32", shape, batch, 1)
 
-    assert winner((256, 32), 1) != Winner.SHOAL
-    assert winner((256, 32), 256) == winner((256, 4), 1) == winner((64, 32), 1) == Winner.SHOAL
+    assert dispatch((256, 32), 1) != Dispatch.SHOAL
+    assert (
+        dispatch((256, 32), 256) == dispatch((256, 4), 1) == dispatch((64, 32), 1) == Dispatch.SHOAL
+    )
 
 
 def test_complex_pivots_on_a_gpu_outrank_speed(lone_matrices_go_to):
-    lone_matrices_go_to(Winner.JAX)
+    lone_matrices_go_to(Dispatch.JAX)
     for dtype, has_kernel in ("complex64", True), ("float32", False):
         traced = jax.jit(shoal.linalg.lu_factor).trace(jnp.eye(5, dtype=dtype))
         text = traced.lower(lowering_platforms=("cuda",)).as_text()
@@ -91,11 +95,11 @@ def test_the_library_reads_the_table_as_the_scripts_do():
         for n, batch in itertools.product(edges, (row.batch, next_batches[row.batch] - 1)):
             if n > _native.largest_size_of(row.operation):
                 continue
-            lanes, _, winner = by_size[n - 1]
-            found = _native.measured_winner(row.platform, *problem, n, batch, row.columns)
+            lanes, _, dispatch = by_size[n - 1]
+            found = _native.measured_dispatch(row.platform, *problem, n, batch, row.columns)
             if row.platform == "cuda" and row.operation in BATCHED_BY_JAX and 1 < batch < 7:
-                winner = _native.measured_winner(row.platform, *problem, n, 7, row.columns)
-            assert found == winner
+                dispatch = _native.measured_dispatch(row.platform, *problem, n, 7, row.columns)
+            assert found == dispatch
             if lanes >= 32 and n > _native.LARGEST_SMALL_SIZE:
                 assert _native.plan_for_gpu(device, *problem, n, batch).threads == lanes
 

@@ -1,6 +1,6 @@
 """Finds the shapes where JAX beats Shoal on the default device, which are then left to it.
 
-Updates the winners in cpp/linalg/choices.inc. Build again afterwards.
+Updates the dispatch in cpp/linalg/tuning.inc. Build again afterwards.
 """
 
 import argparse
@@ -15,11 +15,11 @@ from unittest import mock
 
 import jax
 import numpy as np
-from choices import Row, Table, sizes_served_by
 from tqdm import tqdm
+from tuning_table import Row, Table, sizes_served_by
 
 from _shoal_jax_plugin import _native
-from _shoal_jax_plugin._native import Winner
+from _shoal_jax_plugin._native import Dispatch
 from shoal import linalg
 from shoal._cli.bench.command import describe_device
 from shoal._cli.bench.workloads import FUNCTIONS, JAX
@@ -32,8 +32,8 @@ SIZES = (3, 4, 8, 16, 24, 32, 64, 128, 256)
 LOSS, CLEAR_WIN = 0.97, 1.5
 # On a GPU, with one right-hand side or none, a small batch mostly times JAX's many launches.
 CLEAR_WIN_OVER_LAUNCHES = 3
-# A loss is narrow if Shoal takes at most this many times as long, with the dispatch of a call.
-NARROW, DISPATCH_SECONDS = 1.1, 20e-6
+# A loss is narrow if Shoal takes at most this many times as long, with the overhead of a call.
+NARROW, CALL_SECONDS = 1.1, 20e-6
 ELEMENTS = 2**18
 MOST_CPU_CALLS, MOST_GPU_CALLS = 200, 16
 # From here a loop's copying of each call's operands would count for more than a dispatch.
@@ -102,33 +102,33 @@ def time_both(loops: Sequence[Callable[[], Any]]) -> Any:
     return best
 
 
-def judge(jax_seconds: float, shoal_seconds: float) -> Winner:
+def judge(jax_seconds: float, shoal_seconds: float) -> Dispatch:
     if jax_seconds >= LOSS * shoal_seconds:
-        return Winner.SHOAL
-    is_narrow = shoal_seconds + DISPATCH_SECONDS <= NARROW * (jax_seconds + DISPATCH_SECONDS)
-    return Winner.JAX_NARROWLY if is_narrow else Winner.JAX
+        return Dispatch.SHOAL
+    is_narrow = shoal_seconds + CALL_SECONDS <= NARROW * (jax_seconds + CALL_SECONDS)
+    return Dispatch.JAX_NARROWLY if is_narrow else Dispatch.JAX
 
 
-def find_winners(
+def find_crossovers(
     cases: Sequence[Case], pool: ThreadPoolExecutor
-) -> Iterator[tuple[Case, int, Winner]]:
-    """For each measured batch. Those that are not run have the winner of the last that is."""
-    winners: dict[Case, Winner] = {}
-    contested = list(cases)
+) -> Iterator[tuple[Case, int, Dispatch]]:
+    """For each measured batch. Those that are not run have the dispatch of the last that is."""
+    found: dict[Case, Dispatch] = {}
+    undecided = list(cases)
     for batch in _native.MEASURED_BATCHES:
-        running = [case for case in contested if case.elements(batch) <= LARGEST_CALL_ELEMENTS]
-        contested = []
+        running = [case for case in undecided if case.elements(batch) <= LARGEST_CALL_ELEMENTS]
+        undecided = []
         for case, loops in zip(
             running, list(pool.map(partial(prepare, batch), running)), strict=True
         ):
             jax_seconds, shoal_seconds = time_both(loops) / case.calls(batch)
-            winners[case] = judge(jax_seconds, shoal_seconds)
+            found[case] = judge(jax_seconds, shoal_seconds)
             if jax_seconds <= case.clear_win() * shoal_seconds:
-                contested.append(case)
-        yield from ((case, batch, winners[case]) for case in cases)
+                undecided.append(case)
+        yield from ((case, batch, found[case]) for case in cases)
 
 
-@mock.patch.object(_native, "measured_winner", mock.Mock(return_value=Winner.SHOAL))
+@mock.patch.object(_native, "measured_dispatch", mock.Mock(return_value=Dispatch.SHOAL))
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--operations", nargs="+", choices=OPERATIONS, default=OPERATIONS)
@@ -151,9 +151,9 @@ def main() -> None:
     # JAX's own CPU solvers can deadlock when they run on every core at once.
     with ThreadPoolExecutor(max(cores - 2, 1)) as pool:
         for first in tqdm(range(0, len(cases), step)):
-            for case, batch, winner in find_winners(cases[first : first + step], pool):
+            for case, batch, dispatch in find_crossovers(cases[first : first + step], pool):
                 row = Row(platform, case.operation, case.dtype, batch, case.columns)
-                table.update(row, sizes_served_by(case.n, SIZES), winner=winner)
+                table.update(row, sizes_served_by(case.n, SIZES), dispatch=dispatch)
             table.write()
             distinct_items.cache_clear()
 

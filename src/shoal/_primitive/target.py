@@ -21,13 +21,13 @@ class Workload:
 
 
 @dataclass(frozen=True)
-class Kernel:
-    target: str
+class Target:
+    name: str
     """The custom call, which is registered for the CPU, CUDA and ROCm."""
     find_limit: Callable[[Mapping[str, Any]], str | None]
     """Says why the kernel cannot take core dimensions of these sizes, if it cannot."""
     yields_to_jax: Callable[[Workload, bool], bool]
-    """Whether JAX has measured faster. A call that stands in for JAX's own yields sooner."""
+    """Whether JAX has measured faster. A call intercepted from JAX yields sooner."""
     workspace_bytes: Callable[[Workload, dict[str, int]], int]
     """For each item, given the attributes. A workspace is a last result, which XLA allocates."""
     find_build_error: Callable[[Workload, dict[str, int]], str | None]
