@@ -141,7 +141,7 @@ def main() -> None:
             arguments.sizes, arguments.operations, arguments.dtypes
         )
         for columns in (_native.MEASURED_COLUMNS if "vector" in FUNCTIONS[name].operands else [1])
-        if n <= _native.largest_size_of(name)
+        if n <= _native.OPERATIONS[name].largest_size
     ]
     jax.config.update("jax_enable_x64", True)
     table, platform = Table(), jax.export.default_export_platform()

@@ -22,6 +22,7 @@ from tqdm import tqdm
 from tuning_table import Row, Table, sizes_served_by
 
 from _shoal_jax_plugin import _native
+from shoal._primitive import Signature
 from shoal.linalg._arguments import DTYPES
 
 WITH_PANELS = ("lu_factor", "solve", "slogdet")
@@ -165,11 +166,16 @@ class Stopwatch:
         b = a + BATCH_BYTES
         if variant.operation in ("cholesky", "solve_pos"):
             a = self.positive_definite(variant).unsafe_buffer_pointer()
-        result, log, result_pivots, workspace = (x.unsafe_buffer_pointer() for x in self.outputs)
+        *results, workspace = (x.unsafe_buffer_pointer() for x in self.outputs)
+        signature = Signature.parse(_native.OPERATIONS[variant.operation].signature)
+        words, count = signature.types, len(signature.operands)
         pivots = self.pivots(variant.n).unsafe_buffer_pointer()
+        operands = [a, *(pivots if word == "int32" else b for word in words[1:count])]
+        results = results[: sum(word != "status" for word in words[count:])]
         # launch::Arguments
-        fields = (a, pivots, b, result, result_pivots, log, 0, batch, 1, 1, workspace)
-        arguments = struct.pack("7P3q3P", *fields, 0, result_pivots)
+        pointers = [*operands, *[0] * (_native.MOST_OPERANDS - count), *results]
+        pointers += [*[0] * (_native.MOST_RESULTS - len(results)), workspace]
+        arguments = struct.pack(f"{len(pointers)}P3q", *pointers, batch, 1, 1)
 
         def seconds(launches: int) -> float:
             start = time.perf_counter()

@@ -2,7 +2,8 @@
 
 add_library(shoal_settings INTERFACE)
 target_include_directories(shoal_settings INTERFACE ../include .)
-target_compile_options(shoal_settings INTERFACE -Wall -Wextra -ffunction-sections -fdata-sections)
+target_compile_options(shoal_settings INTERFACE -Wall -Wextra -Werror=switch
+  -ffunction-sections -fdata-sections)
 
 # The CPU kernels, once for each instruction set. They say themselves which operations to fuse.
 function(shoal_add_isa name)

@@ -13,8 +13,8 @@ namespace shoal::ffi {
 
 struct LinalgCall {
   linalg::Problem problem;
-  // The operands and the results, in the order of the operation's row. An absent one is empty.
-  std::array<Buffer, 6> buffers{};
+  // The operands and the results, as in launch::Arguments. An absent one is empty.
+  std::array<Buffer, launch::kMostOperands + launch::kMostResults> buffers{};
   void* workspace = nullptr;
   bool is_isolated = false;  // see gpu::Queue
 

@@ -26,50 +26,63 @@ constexpr std::array<Attribute, 7> kAttributes = {{
     {"adjoint", 1, set<&Options::transpose>},
 }};
 
+constexpr bool has_known_attributes(OperationInfo row) {
+  return std::ranges::all_of(row.attributes, [](std::string_view name) {
+    return name.empty() || std::ranges::count(kAttributes, name, &Attribute::name) == 1;
+  });
+}
+static_assert(std::ranges::all_of(kOperations, has_known_attributes));
+
+team::Method method_of(Routine routine) {
+  switch (routine) {
+    case Routine::kUnmqr:
+      return team::Method::kApplyReflectors;
+    case Routine::kHeev:
+      return team::Method::kEigh;
+    case Routine::kGesvd:
+      return team::Method::kSvd;
+    case Routine::kGeqrf:
+    // No team runs the rest.
+    case Routine::kGetrf:
+    case Routine::kPotrf:
+    case Routine::kTrsm:
+    case Routine::kLaswp:
+      break;
+  }
+  return team::Method::kQr;
+}
+
 }  // namespace
 
-std::array<Int64, 2> Problem::core_extents(Item item) const {
-  const int rank = std::min(rows(), n);
+Int64 Problem::size_of(char letter) const {
   const bool is_full = options.extent == Extent::kFull;
-  switch (item) {
-    case Item::kMatrix:
-      return {rows(), n};
-    case Item::kColumns:
-      if (options.layout == Layout::kRows) return {columns, rows()};
-      return {rows(), columns};
-    case Item::kLeftVectors:
-      return {rows(), is_full ? rows() : rank};
-    case Item::kRightVectors:
-      return {is_full ? n : rank, n};
-    case Item::kTriangle:
-      return {is_full ? rows() : rank, n};
-    default:
-      return {rank, 0};
-  }
+  if (letter == 'k') return columns;
+  if (letter == 'm' || (letter == 'p' && is_full)) return rows();
+  if (letter == 'n' || (letter == 'q' && is_full)) return n;
+  return std::min(rows(), n);
+}
+
+ArrayType Problem::as_stored(ArrayType array) const {
+  if (options.layout == Layout::kRows && array.has('k')) std::ranges::reverse(array.letters);
+  return array;
 }
 
 team::Job job_of(const Problem& problem) {
-  using enum Operation;
-  const Operation operation = problem.operation;
-  team::Job job{.method = team::Method::kQr,
-                .m = problem.rows(),
-                .n = problem.n,
-                .has_vectors = operation == kQr || operation == kEigh || operation == kSvd,
-                .options = problem.options};
-  if (operation == kEigh || operation == kEigvalsh) job.method = team::Method::kEigh;
-  if (operation == kSvd || operation == kSvdvals) job.method = team::Method::kSvd;
-  if (operation == kApplyReflectors) {
-    job.method = team::Method::kApplyReflectors;
-    job.rhs_block = static_cast<int>(std::min<Int64>(problem.columns, team::kWidestRhsBlock));
-  }
-  return job;
+  const OperationInfo& row = info(problem.operation);
+  const Int64 rhs_block = std::min<Int64>(problem.columns, team::kWidestRhsBlock);
+  return {.method = method_of(row.routine),
+          .m = problem.rows(),
+          .n = problem.n,
+          .has_vectors = row.forms_vectors,
+          .options = problem.options,
+          .rhs_block = row.has_columns() ? static_cast<int>(rhs_block) : 0};
 }
 
 Result<Options> read_options(Operation operation, Type type, const Attributes& attributes) {
   Options options;
   for (const std::string_view name : info(operation).attributes) {
     if (name.empty()) break;
-    const Attribute& attribute = *std::ranges::find(kAttributes, name, &Attribute::name);
+    const Attribute& attribute = *find_by_name(kAttributes, name);
     const std::optional<int> value = attributes(name);
     if (!value || *value < 0 || *value > attribute.largest) {
       return error("needs an int32 attribute \"", name, "\" from 0 to ", attribute.largest);

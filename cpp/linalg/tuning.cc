@@ -36,18 +36,6 @@ const std::vector<Row>& table() {
   return *rows;
 }
 
-// The measured operation that is most like this one.
-Operation tuning_proxy(Operation operation) {
-  if (operation == Operation::kAdjugate) return Operation::kInv;
-  if (operation == Operation::kDet) return Operation::kSlogdet;
-  if (operation == Operation::kPivotsToPermutation) return Operation::kLuSolve;
-  if (operation == Operation::kQrTriangle || operation == Operation::kQrReflectors ||
-      operation == Operation::kApplyReflectors) {
-    return Operation::kQr;
-  }
-  return operation;
-}
-
 int measured_size(const Problem& problem) {
   if (is_orthogonal(problem.operation)) {
     // That of a square matrix which takes as much memory.
@@ -62,7 +50,7 @@ int measured_size(const Problem& problem) {
 
 Step find_step(Platform platform, const Problem& problem, Int64 batch, Int64 columns) {
   const auto key = std::tuple(
-      platform, tuning_proxy(problem.operation), problem.type,
+      platform, info(problem.operation).tuned_as, problem.type,
       *(std::upper_bound(kMeasuredBatches.begin() + 1, kMeasuredBatches.end(), batch) - 1),
       *std::lower_bound(kMeasuredColumns.begin(), kMeasuredColumns.end() - 1, columns));
   const auto row = std::ranges::find(table(), key, [](const Row& each) {
@@ -80,17 +68,14 @@ bool is_lone_tall_qr(const Problem& problem) {
   // Up to either, the kernel measured level or ahead on an H100.
   constexpr int kMostRows = 128;
   constexpr int kMostColumns = 16;
-  return tuning_proxy(problem.operation) == Operation::kQr &&
-         problem.operation != Operation::kApplyReflectors && problem.batch == 1 &&
+  return info(problem.operation).routine == Routine::kGeqrf && problem.batch == 1 &&
          problem.rows() > kMostRows && problem.n > kMostColumns;
 }
 
 // From two matrices on, JAX gives these to cuSOLVER's batched routines, so a few are not like one.
 bool is_batched_by_jax(const Problem& problem) {
-  using enum Operation;
-  const Operation operation = problem.operation;
-  return problem.batch > 1 && (operation == kEigh || operation == kEigvalsh || operation == kSvd ||
-                               operation == kSvdvals);
+  const Routine routine = info(problem.operation).routine;
+  return problem.batch > 1 && (routine == Routine::kHeev || routine == Routine::kGesvd);
 }
 
 }  // namespace

@@ -14,9 +14,9 @@ namespace {
 using nb::literals::operator""_a;
 
 template <class Table>
-const auto& find_by_name(const Table& table, std::string_view name) {
-  const auto* row = std::ranges::find(table, name, &Table::value_type::name);
-  if (row == table.end()) throw std::invalid_argument(concatenate("unknown name: ", name));
+const auto& row_named(const Table& table, std::string_view name) {
+  const auto* row = linalg::find_by_name(table, name);
+  if (row == nullptr) throw std::invalid_argument(concatenate("unknown name: ", name));
   return *row;
 }
 
@@ -28,14 +28,14 @@ using Size = std::variant<int, std::pair<int, int>>;
 // It brings the workspace that `shared_bytes` calls for.
 linalg::Problem make_problem(std::string_view name, std::string_view dtype, Size size, Int64 batch,
                              Int64 columns, const Attributes& attributes, int shared_bytes) {
-  const linalg::Operation operation = find_by_name(linalg::kOperations, name).operation;
+  const linalg::Operation operation = row_named(linalg::kOperations, name).operation;
   const int* side = std::get_if<int>(&size);
   const auto [rows, n] = side != nullptr ? std::pair(*side, *side) : std::get<1>(size);
   if (!has_kernel(operation, rows, n) || batch < 1 || columns < 1) {
     throw std::invalid_argument("no kernel has these sizes");
   }
   linalg::Problem problem{.operation = operation,
-                          .type = find_by_name(linalg::kTypes, dtype).type,
+                          .type = row_named(linalg::kTypes, dtype).type,
                           .n = n,
                           .batch = batch,
                           .columns = columns,
@@ -87,9 +87,29 @@ void dry_run(gpu::Runtime& runtime, int ordinal, std::string_view operation, std
   value_or_raise(linalg::run_on_gpu(runtime, ordinal, nullptr, problem, {}));
 }
 
+void define_table(nb::module_& module) {
+  using Row = linalg::OperationInfo;
+  nb::class_<Row>(module, "Row")
+      .def_prop_ro("signature", [](const Row& self) { return self.signature.text(); })
+      .def_prop_ro("attributes",
+                   [](const Row& self) {
+                     return std::vector(self.attributes.begin(),
+                                        std::ranges::find(self.attributes, ""));
+                   })
+      .def_prop_ro("has_columns", &Row::has_columns)
+      .def_ro("largest_size", &Row::largest_size)
+      .def_ro("header", &Row::header);
+  const nb::dict rows;
+  for (const Row& row : linalg::kOperations) rows[nb::cast(row.name)] = row;
+  module.attr("OPERATIONS") = rows;
+  module.attr("MOST_OPERANDS") = launch::kMostOperands;
+  module.attr("MOST_RESULTS") = launch::kMostResults;
+}
+
 }  // namespace
 
 void define_linalg(nb::module_& module) {
+  define_table(module);
   module.attr("LARGEST_SIZE") = linalg::kLargestSize;
   module.attr("LARGEST_SMALL_SIZE") = linalg::kLargestSmallSize;
   module.attr("MEASURED_BATCHES") = linalg::kMeasuredBatches;
@@ -99,19 +119,12 @@ void define_linalg(nb::module_& module) {
       .value("JAX_NARROWLY", linalg::Dispatch::kJaxNarrowly)
       .value("JAX", linalg::Dispatch::kJax);
   module.def("measured_dispatch", find_dispatch);
-  module.def("largest_size_of", [](std::string_view operation) {
-    return largest_size(find_by_name(linalg::kOperations, operation).operation);
-  });
   module.def("workspace_bytes",
              [](std::string_view operation, std::string_view dtype, Size n, Int64 batch,
                 Int64 columns, const Attributes& attributes, int shared_bytes) {
                return make_problem(operation, dtype, n, batch, columns, attributes, shared_bytes)
                    .workspace_bytes;
              });
-  module.def("attributes_of", [](std::string_view operation) {
-    const auto& names = find_by_name(linalg::kOperations, operation).attributes;
-    return std::vector(names.begin(), std::ranges::find(names, ""));
-  });
   nb::class_<linalg::GpuPlan>(module, "GpuPlan")
       .def_prop_ro("name", [](const linalg::GpuPlan& self) { return self.source.name; })
       .def_prop_ro("text", [](const linalg::GpuPlan& self) { return self.source.text; })

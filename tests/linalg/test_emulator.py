@@ -156,7 +156,7 @@ def overlapping(shift, start):
     def place(arrays):
         ends, offsets = {True: start, False: start + shift}, {}
         # The right-hand sides come first, so that the solutions fall on them.
-        for key in sorted(arrays.keys() - {"workspace"}, key=lambda key: (key != "b", key)):
+        for key in sorted(arrays.keys() - {"workspace"}, key=lambda key: (key != "operand1", key)):
             offsets[key] = ends[key in OPERANDS]
             ends[key in OPERANDS] += arrays[key].nbytes
         return offsets
@@ -192,7 +192,7 @@ def test_kernels_need_their_buffers_staged(emulator_folder, wave_width):
 @pytest.mark.parametrize(
     ("fault", "report"),
     [
-        ("args.status[wave::lane()] = 0;", "heap-buffer-overflow"),
+        ("static_cast<int*>(args.results[0])[wave::lane()] = 0;", "heap-buffer-overflow"),
         ("wave::shared_memory<int[4], 1>()[wave::lane()] = 0;", "out of bounds"),
         ("int x[4]; int* p = x; wave::sync(); p[wave::lane()] = 0;", "stack-buffer-overflow"),
         ("if (wave::lane() > 0) wave::sync();", "lanes diverged"),
@@ -209,5 +209,5 @@ def test_emulator_catches_planted_faults(emulator_folder, wave_width, fault, rep
     """
     with pytest.raises(RuntimeError, match=report):
         Emulator(emulator_folder, wave_width).launch(
-            text, "faulty", (1, 2 * wave_width, 8), {"status": np.zeros(4, "i4")}
+            text, "faulty", (1, 2 * wave_width, 8), {"result0": np.zeros(4, "i4")}
         )

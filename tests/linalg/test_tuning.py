@@ -93,7 +93,7 @@ def test_the_library_reads_the_table_as_the_scripts_do():
         problem = row.operation, row.dtype
         edges = {n + i for n in range(1, 256) if by_size[n - 1] != by_size[n] for i in (0, 1)}
         for n, batch in itertools.product(edges, (row.batch, next_batches[row.batch] - 1)):
-            if n > _native.largest_size_of(row.operation):
+            if n > _native.OPERATIONS[row.operation].largest_size:
                 continue
             lanes, _, dispatch = by_size[n - 1]
             found = _native.measured_dispatch(row.platform, *problem, n, batch, row.columns)
@@ -109,7 +109,7 @@ def test_the_library_reads_the_table_as_the_scripts_do():
 def test_every_problem_has_a_plan(wave_width):
     device = _native.Device("any", wave_width, 80)
     for operation, dtype, batch in itertools.product(OPERATIONS, DTYPES, (1, 300, 10**6)):
-        for n in range(1, _native.largest_size_of(operation) + 1):
+        for n in range(1, _native.OPERATIONS[operation].largest_size + 1):
             plan = _native.plan_for_gpu(device, operation, dtype, n, batch)
             assert plan.threads in range(wave_width, 1025, wave_width)
             assert plan.shared_bytes <= device.shared_bytes

@@ -1,4 +1,5 @@
-// A kernel's arrays, as tests/support/file_backend.py passes them: one file each, or "-" for none.
+// A kernel's arrays, as tests/support/file_backend.py passes them: the operands, the results
+// and the workspace. Each is a file, or "-" for none.
 #pragma once
 
 #include <algorithm>
@@ -15,7 +16,7 @@ namespace shoal::testing {
 
 class ArrayFiles {
  public:
-  static constexpr std::size_t kCount = 10;
+  static constexpr std::size_t kCount = launch::kMostOperands + launch::kMostResults + 1;
   using Pointers = std::array<void*, kCount>;
 
   // Each allocation has exactly its file's size, so that AddressSanitizer sees any overrun.
@@ -37,19 +38,10 @@ class ArrayFiles {
 
   static launch::Arguments arguments(const Pointers& arrays, Int64 batch, Int64 columns,
                                      Int64 slices) {
-    return {.a = arrays[0],
-            .pivots = static_cast<int*>(arrays[1]),
-            .b = arrays[2],
-            .result = arrays[3],
-            .result_pivots = static_cast<int*>(arrays[4]),
-            .result_real = arrays[5],
-            .status = static_cast<int*>(arrays[6]),
-            .batch = batch,
-            .columns = columns,
-            .slices = slices,
-            .workspace = arrays[7],
-            .taus = arrays[8],
-            .second_result = arrays[9]};
+    launch::Arguments arguments{{}, {}, arrays.back(), batch, columns, slices};
+    std::copy_n(arrays.begin(), launch::kMostOperands, arguments.operands);
+    std::copy_n(arrays.begin() + launch::kMostOperands, launch::kMostResults, arguments.results);
+    return arguments;
   }
 
   void write_back() const {

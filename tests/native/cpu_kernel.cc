@@ -14,9 +14,9 @@ int main(int count, char** values) {
   constexpr std::size_t kFirstAttribute = 7;
   const std::vector<std::string> words(values, values + count);
   if (words.size() < kFirstAttribute + ArrayFiles::kCount) return 2;
-  const auto* operation = std::ranges::find(kOperations, words[1], &OperationInfo::name);
-  const auto* type = std::ranges::find(kTypes, words[2], &TypeInfo::name);
-  if (operation == kOperations.end() || type == kTypes.end()) return 2;
+  const auto* operation = find_by_name(kOperations, words[1]);
+  const auto* type = find_by_name(kTypes, words[2]);
+  if (operation == nullptr || type == nullptr) return 2;
 
   const auto options = read_options(operation->operation, type->type, [&](std::string_view name) {
     const auto found = std::find(words.begin() + kFirstAttribute, words.end(), name);

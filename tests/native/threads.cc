@@ -208,11 +208,8 @@ void cpu_kernels() {
     for (int i = 0; i < batch * n; ++i) signs[i * n + i % n] = i % 7 == 0 ? -1 : 1;
     on_every_thread([&](int) {
       std::vector<float> result(signs.size(), 9);
-      launch::Arguments arguments{};
-      arguments.a = signs.data();
-      arguments.result = arguments.second_result = result.data();
-      arguments.batch = problem.batch;
-      arguments.columns = arguments.slices = 1;
+      const launch::Arguments arguments{
+          {signs.data()}, {result.data()}, nullptr, problem.batch, 1, 1};
       const ThreadPerTask helpers;
       require(static_cast<bool>(run_on_cpu(helpers.pool, problem, arguments)));
       require(!helpers.threads.empty() && result == signs);

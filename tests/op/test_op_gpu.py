@@ -38,15 +38,16 @@ def test_loaders_in_the_emulator(emulator_folder, width, core, dtype, is_shared,
     text = f"""#include "shoal/launch/arguments.h"
         {text.replace(wrapper.USERS_SOURCE, MATVEC)}
         extern "C" void run(shoal::launch::Arguments x) {{
-          shoal_op_matvec({{x.batch, {{(void*)x.a, (void*)x.b, x.result}}}});
+          shoal_op_matvec(
+            {{x.batch, {{(void*)x.operands[0], (void*)x.operands[1], x.results[0]}}}});
         }}"""
     a, x = (
         (3 * y).round().astype(dtype) for y in normal((shared or count, *core), (count, core[1]))
     )
     grid = -(-count // launch.items_per_grid), launch.block[0], 0
-    arrays = {"a": a, "b": x, "result": np.full((count, core[0]), -77, dtype)}
+    arrays = {"operand0": a, "operand1": x, "result0": np.full((count, core[0]), -77, dtype)}
     after = Emulator(emulator_folder, width).launch(text, "run", grid, arrays, count)
-    np.testing.assert_array_equal(after["result"], matvec_in_numpy(a, x).astype(dtype))
+    np.testing.assert_array_equal(after["result0"], matvec_in_numpy(a, x).astype(dtype))
 
 
 @pytest.mark.native

@@ -76,7 +76,7 @@ def describe_targets():
     targets = shoal.plugin.registrations()
     assert targets["cpu"].keys() == targets["cuda"].keys() == targets["rocm"].keys()
     for target in targets["cpu"]:
-        attributes = _native.attributes_of(re.fullmatch(r"shoal_(\w+)_v\d+", target)[1])
+        attributes = _native.OPERATIONS[re.fullmatch(r"shoal_(\w+)_v\d+", target)[1]].attributes
         yield f"target {target}({', '.join(attributes)})"
 
 

@@ -75,7 +75,7 @@ def test_right_hand_sides_in_rows_move_in_wide_accesses():
 def test_every_problem_has_a_plan(wave_width):
     device = _native.Device("any", wave_width, 132)
     for operation, dtype, batch in itertools.product(OPERATIONS, DTYPES, [1, 10**7]):
-        for n in range(1, _native.largest_size_of(operation) + 1):
+        for n in range(1, _native.OPERATIONS[operation].largest_size + 1):
             for columns in [1, 2, 8, 9, 10**6] if "solve" in operation else [1]:
                 plan = _native.plan_for_gpu(device, operation, dtype, n, batch, columns)
                 assert plan.shared_bytes <= device.shared_bytes
@@ -97,7 +97,10 @@ def test_every_problem_has_a_plan(wave_width):
 )
 def test_fullest_shared_memory_leaves_room_for_the_rest(architecture, operation, dtype):
     device = _native.Device(architecture, 32, 84, SHARED_KIB[architecture] * 1024)
-    sizes, columns = range(33, _native.largest_size_of(operation) + 1), 4 ** (operation == "solve")
+    sizes, columns = (
+        range(33, _native.OPERATIONS[operation].largest_size + 1),
+        4 ** (operation == "solve"),
+    )
     plans = (_native.plan_for_gpu(device, operation, dtype, n, 1, columns) for n in sizes)
     check_compiles(_native.CUDA, device, max(plans, key=lambda plan: plan.shared_bytes))
 

@@ -1,29 +1,59 @@
 """A backend runs each kernel on NumPy arrays with one batch dimension.
 
-So one set of checks serves JAX's default device and the emulator.
+So one set of checks serves JAX's default device, the emulator and other processors.
 """
+
+from functools import partial
 
 import jax
 import numpy as np
 import pytest
 
 from shoal import linalg
-from shoal.linalg._adjugate import adjugate_p
-from shoal.linalg._cholesky import cholesky_p
-from shoal.linalg._lu import solve_p
-from shoal.linalg._pivots import pivots_to_permutation_p
-from shoal.linalg._qr import apply_reflectors_p, qr_reflectors_p
-from shoal.linalg._triangular import solve_triangular_p
+from shoal._primitive import Operation
 
 # On a GPU these sizes belong to one thread, to a group of lanes and to a block.
 small_tiers = pytest.mark.parametrize("n", [4, 12])
 every_tier = pytest.mark.parametrize("n", [4, 12, 34])
 
+PRIMITIVES = {each.name: each for each in Operation.instances() if each.kernel}
 
-class DefaultDevice:
+
+class Backend:
+    """Has a method for each row of the table of operations.
+
+    It takes the operands, and then the attributes by position or by name. Those left out are 0, but
+    an eigenproblem reads both triangles. It returns a lone result bare, and a status last.
+    """
+
+    def __getattr__(self, name):
+        if name not in PRIMITIVES:
+            raise AttributeError(name)
+        return partial(self._call, PRIMITIVES[name])
+
+    def run(self, primitive, operands, attributes):
+        raise NotImplementedError
+
+    def _call(self, primitive, *arguments, **named):
+        count, names = len(primitive.signature.operands), primitive.kernel.attributes
+        attributes = dict.fromkeys(names, 0)
+        if primitive.name in ("eigh", "eigvalsh"):
+            attributes["source"] = 2
+        attributes |= dict(zip(names, arguments[count:], strict=False)) | named
+        results = self.run(primitive, arguments[:count], attributes)
+        return results[0] if len(results) == 1 else results
+
+
+class DefaultDevice(Backend):
+    """Goes through the public function, where one has the operation's options."""
+
     @property
     def flushes_subnormals(self):
         return jax.default_backend() == "cpu"
+
+    def run(self, primitive, operands, attributes):
+        status = {"status": True} if "status" in primitive.signature.types else {}
+        return _to_numpy(primitive(*operands, **attributes, **status))
 
     def lu_factor(self, a):
         return _to_numpy(linalg.lu_factor(a, return_info=True))
@@ -34,13 +64,10 @@ class DefaultDevice:
     def solve(self, a, b, trans=0):
         if trans == 0:
             return _to_numpy(linalg.solve(a, b, return_info=True))
-        return _to_numpy(solve_p(a, b, trans=trans, status=True))
+        return self._call(PRIMITIVES["solve"], a, b, trans)
 
     def inv(self, a):
         return _to_numpy(linalg.inv(a, return_info=True))
-
-    def adjugate(self, a):
-        return _to_numpy(adjugate_p(a)[0])
 
     def det(self, a):
         return _to_numpy(linalg.det(a))
@@ -48,32 +75,17 @@ class DefaultDevice:
     def slogdet(self, a):
         return _to_numpy(linalg.slogdet(a))
 
-    def pivots_to_permutation(self, pivots):
-        return _to_numpy(pivots_to_permutation_p(pivots)[0])
-
-    def cholesky(self, a, source=0, upper=False):
-        return _to_numpy(cholesky_p(a, source=source, upper=upper, status=True))
-
     def cho_solve(self, factor, b, upper=False):
         return _to_numpy(linalg.cho_solve((factor, not upper), b))
 
     def solve_pos(self, a, b, source=0):
         return _to_numpy(linalg.solve(a, b, assume_a="pos", lower=source == 0, return_info=True))
 
-    def solve_triangular(self, a, b, **options):
-        return _to_numpy(solve_triangular_p(a, b, **options)[0])
-
     def qr(self, a, full=False):
         return _to_numpy(linalg.qr(a, "complete" if full else "reduced"))
 
     def qr_triangle(self, a):
         return _to_numpy(linalg.qr(a, "r"))
-
-    def qr_reflectors(self, a):
-        return _to_numpy(qr_reflectors_p(a))
-
-    def apply_reflectors(self, packed, taus, b, adjoint):
-        return _to_numpy(apply_reflectors_p(packed, taus, b, adjoint=adjoint)[0])
 
     def eigh(self, a, source=2):
         return _to_numpy(linalg.eigh(a, "LUL"[source], symmetrize_input=source == 2))

@@ -8,7 +8,7 @@ import pytest
 from _shoal_jax_plugin import _native
 from support.matrices import DTYPES
 
-OPERATIONS = sorted(name[len("shoal_") : -len("_v1")] for name in _native.targets("cpu"))
+OPERATIONS = sorted(_native.OPERATIONS)
 KERNEL = 'extern "C" __global__ void one(int* x) { *x = 1; }'
 _INDEXED_AT_RUN_TIME = """extern "C" __global__ void indexed(float* x, const int* i) {
   volatile float four_by_four[16];
@@ -22,12 +22,9 @@ _CROWDED = """extern "C" __global__ __launch_bounds__(1024) void crowded(volatil
   _Pragma("unroll") for (int i = 0; i < 300; ++i) x[threadIdx.x] = a[299 - i];
 }"""
 
-_CHOLESKY = ["cho_solve", "cholesky", "solve_pos", "solve_triangular"]
-_ORTHOGONAL = [x for x in OPERATIONS if re.match("apply|eig|qr|svd", x)]
 FAMILIES = {
-    "lu": [x for x in OPERATIONS if x not in _CHOLESKY + _ORTHOGONAL],
-    "cholesky": _CHOLESKY,
-    "orthogonal": _ORTHOGONAL,
+    header: [name for name in OPERATIONS if _native.OPERATIONS[name].header == header]
+    for header in sorted({row.header for row in _native.OPERATIONS.values()})
 }
 
 
@@ -36,9 +33,9 @@ def assorted_plans(device, family, turn, sizes):
     operations = FAMILIES[family]
     cases = zip(itertools.cycle(operations), range(max(len(operations), len(sizes))))
     for operation, i in cases:
-        n = min(sizes[(i + turn) % len(sizes)], _native.largest_size_of(operation))
+        n = min(sizes[(i + turn) % len(sizes)], _native.OPERATIONS[operation].largest_size)
         j = 3 * i + turn
-        columns = 40 if ("solve" in operation or "apply" in operation) and turn % 3 == 0 else 1
+        columns = 40 if _native.OPERATIONS[operation].has_columns and turn % 3 == 0 else 1
         options = {"trans": j % 4, "upper": j % 2, "source": j % 3, "by_rows": j // 2 % 2}
         yield _native.plan_for_gpu(device, operation, DTYPES[j % 4], n, 10**6, columns, options)
 

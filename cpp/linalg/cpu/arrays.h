@@ -27,6 +27,7 @@ void for_each_chunk(int rows, int columns, bool is_contiguous, Move move) {
 
 // How to go from factors to solutions.
 struct Substitution {
+  const void* b;
   Trsms trsms;
   bool has_pivots;
   Layout layout;
@@ -50,7 +51,7 @@ class PackArrays {
 
   // The triangle that `uplo` leaves out may be left unset.
   auto load_matrix(Uplo uplo = Uplo::kMeanOfBoth) {
-    const T* source = static_cast<const T*>(args_.a) + first_ * n_ * n_;
+    const T* source = static_cast<const T*>(args_.operands[0]) + first_ * n_ * n_;
     const bool is_ragged = uplo != Uplo::kMeanOfBoth && n_ >= kSmallestRaggedSize;
     for_each_chunk(n_, n_, stride() == n_ && !is_ragged, [&](int row, int length) {
       constexpr int kSegment = kSegmentLength<ScalarOf<T>>;
@@ -70,14 +71,18 @@ class PackArrays {
   }
 
   void store_matrix() {
-    T* target = static_cast<T*>(args_.result) + first_ * n_ * n_;
+    T* target = static_cast<T*>(args_.results[0]) + first_ * n_ * n_;
     for_each_chunk(n_, n_, stride() == n_, [&](int row, int length) {
       scatter(&matrix()(row, 0), length, target + row * n_, n_ * n_);
     });
   }
 
-  void load_pivots() { gather(args_.pivots + first_ * n_, n_, n_, pivots_); }
-  void store_pivots() const { scatter(pivots_, n_, args_.result_pivots + first_ * n_, n_); }
+  void load_pivots() {
+    gather(static_cast<const int*>(args_.operands[1]) + first_ * n_, n_, n_, pivots_);
+  }
+  void store_pivots() const {
+    scatter(pivots_, n_, static_cast<int*>(args_.results[1]) + first_ * n_, n_);
+  }
 
   // Stores each lane's value in an array with one for each matrix, if that array is wanted.
   template <class Scalar, class Value>
@@ -85,7 +90,9 @@ class PackArrays {
     if (array != nullptr) scatter(&value, 1, static_cast<Scalar*>(array) + first_, 1);
   }
 
-  void store_status(Index status) const { store_scalar<int>(args_.status, status); }
+  void store_status(int result, Index status) const {
+    store_scalar<int>(args_.results[result], status);
+  }
 
   // Solves for these right-hand sides, with the matrix and the pivots as factors.
   void solve(const Substitution& how, Range columns) {
@@ -128,8 +135,8 @@ class PackArrays {
   template <int kCount>
   void solve_block(const Substitution& how, Int64 column, Strides strides) {
     const Int64 start = first_ * strides.matrix + column * strides.column;
-    const T* source = static_cast<const T*>(args_.b) + start;
-    T* target = static_cast<T*>(args_.result) + start;
+    const T* source = static_cast<const T*>(how.b) + start;
+    T* target = static_cast<T*>(args_.results[0]) + start;
     V values[kMostRows * kCount];
     V rows[kMostRows * kCount];
     const auto b = thread::view(values, n_, Fixed<kCount>());

@@ -10,7 +10,7 @@ namespace shoal::cpu::SHOAL_ISA {
 namespace blocked {
 namespace {
 
-using linalg::Operation;
+using enum linalg::Operation;
 
 template <class T>
 class Solver {
@@ -35,28 +35,8 @@ class Solver {
 
   [[gnu::flatten]] void run(Int64 index) {
     index_ = index;
-    switch (problem_.operation) {
-      case Operation::kLuFactor:
-        factor_lu();
-        store_matrix(a_, m_, n_, item<T>(args_.result, m_ * n_), n_);
-        for (int k = 0; k < steps(); ++k) item<int>(args_.result_pivots, steps())[k] = pivots_[k];
-        break;
-      case Operation::kInv:
-        factor_lu();
-        invert();
-        break;
-      case Operation::kDet:
-      case Operation::kSlogdet:
-        factor_lu();
-        store_determinant();
-        break;
-      case Operation::kCholesky:
-        arrange_factor(a_, n_, problem_.options.triangle, factor_cholesky());
-        store_matrix(a_, n_, n_, item<T>(args_.result, n_ * n_), n_);
-        break;
-      default:
-        solve(find_factors());
-    }
+    with_operation<has_blocked_kernel>(problem_.operation,
+                                       [this](auto tag) { this->run_one(tag); });
   }
 
  private:
@@ -67,41 +47,91 @@ class Solver {
     bool are_valid = true;
   };
 
+  void run_one(For<kLuFactor> /*tag*/) {
+    factor_lu(args_.results[2]);
+    store_matrix(a_, m_, n_, item<T>(args_.results[0], m_ * n_), n_);
+    for (int k = 0; k < steps(); ++k) item<int>(args_.results[1], steps())[k] = pivots_[k];
+  }
+
+  void run_one(For<kInv> /*tag*/) {
+    factor_lu(args_.results[1]);
+    invert();
+  }
+
+  void run_one(For<kDet, kSlogdet> /*tag*/) {
+    factor_lu(nullptr);
+    store_determinant();
+  }
+
+  void run_one(For<kCholesky> /*tag*/) {
+    arrange_factor(a_, n_, problem_.options.triangle, factor_cholesky());
+    store_matrix(a_, n_, n_, item<T>(args_.results[0], n_ * n_), n_);
+  }
+
+  void run_one(For<kSolve> /*tag*/) {
+    factor_lu(args_.results[1]);
+    solve({a_.entries(), pivots_, lu_trsms(problem_.options.transpose)}, args_.operands[1]);
+  }
+
+  void run_one(For<kSolvePos> /*tag*/) {
+    factor_cholesky();
+    solve({a_.entries().transposed(), nullptr, cholesky_trsms(Triangle::kLower)},
+          args_.operands[1]);
+  }
+
+  void run_one(For<kLuSolve> /*tag*/) {
+    const int* pivots = item<const int>(args_.operands[1], n_);
+    bool are_valid = true;
+    for (int k = 0; k < n_; ++k) are_valid &= !thread::is_invalid_pivot(pivots[k], n_);
+    solve({given(), pivots, lu_trsms(problem_.options.transpose), are_valid}, args_.operands[2]);
+  }
+
+  void run_one(For<kChoSolve> /*tag*/) {
+    solve({given(), nullptr, cholesky_trsms(problem_.options.triangle)}, args_.operands[1]);
+  }
+
+  void run_one(For<kSolveTriangular> /*tag*/) {
+    solve({given(), nullptr, triangular_trsms(problem_.options)}, args_.operands[1]);
+  }
+
   // The current matrix's part of an array.
   template <class Value, class Array>
   Value* item(Array* array, Int64 length) const {
     return static_cast<Value*>(array) + index_ * length;
   }
 
-  const T* matrix() const { return item<const T>(args_.a, m_ * n_); }
+  const T* matrix() const { return item<const T>(args_.operands[0], m_ * n_); }
   Lookahead<T> lookahead() const {
     return {index_ + 1 < args_.batch ? matrix() + m_ * n_ : nullptr, n_};
   }
   int steps() const { return min(m_, n_); }
-  bool wants_status() const { return args_.status != nullptr && columns_.begin == 0; }
+  bool wants(const void* status) const { return status != nullptr && columns_.begin == 0; }
 
-  void factor_lu() {
+  // Factors that the caller gave are read where they are.
+  Entries<T> given() const { return Entries<T>::of_array(matrix(), n_); }
+
+  void factor_lu(void* status) {
     load_matrix(matrix(), n_, a_, m_, n_);
     lu_factor(a_, m_, n_, pivots_, spare_, lookahead());
-    if (wants_status()) args_.status[index_] = lu_status(a_, steps());
+    if (wants(status)) *item<int>(status, 1) = lu_status(a_, steps());
   }
 
   int factor_cholesky() {
     load_matrix(matrix(), n_, a_, n_, n_);
     const int status = cholesky(a_, n_, problem_.options.uplo, lookahead());
-    if (wants_status()) args_.status[index_] = status;
+    if (wants(args_.results[1])) *item<int>(args_.results[1], 1) = status;
     return status;
   }
 
   void store_determinant() const {
     const auto product = determinant(a_, pivots_, n_);
-    if (args_.result_real == nullptr) {
+    if (args_.results[1] == nullptr) {
       const Entry<T> value = product.value();
-      scatter(&value, 1, item<T>(args_.result, 1), 0);
+      scatter(&value, 1, item<T>(args_.results[0], 1), 0);
     } else {
       const auto [sign, log] = sign_and_log(product);
-      scatter(&sign, 1, item<T>(args_.result, 1), 0);
-      scatter(&log, 1, item<RealOf<T>>(args_.result_real, 1), 0);
+      scatter(&sign, 1, item<T>(args_.results[0], 1), 0);
+      scatter(&log, 1, item<RealOf<T>>(args_.results[1], 1), 0);
     }
   }
 
@@ -112,38 +142,14 @@ class Solver {
       for (int j = 0; j < count; ++j) x_.store(first + j, j, Entry<T>(1));
       solve_with_factors(a_.entries(), pivots_, lu_trsms(Transpose::kNone),
                          RhsBlock<T>{x_, n_, count});
-      store_matrix(x_, n_, count, item<T>(args_.result, n_ * n_) + first, n_);
+      store_matrix(x_, n_, count, item<T>(args_.results[0], n_ * n_) + first, n_);
     }
   }
 
-  // Factors that the caller gave are read where they are.
-  Factors find_factors() {
-    const Options options = problem_.options;
-    const auto given = Entries<T>::of_array(matrix(), n_);
-    switch (problem_.operation) {
-      case Operation::kSolve:
-        factor_lu();
-        return {a_.entries(), pivots_, lu_trsms(options.transpose)};
-      case Operation::kSolvePos:
-        factor_cholesky();
-        return {a_.entries().transposed(), nullptr, cholesky_trsms(Triangle::kLower)};
-      case Operation::kLuSolve: {
-        const int* pivots = item<const int>(args_.pivots, n_);
-        bool are_valid = true;
-        for (int k = 0; k < n_; ++k) are_valid &= !thread::is_invalid_pivot(pivots[k], n_);
-        return {given, pivots, lu_trsms(options.transpose), are_valid};
-      }
-      case Operation::kChoSolve:
-        return {given, nullptr, cholesky_trsms(options.triangle)};
-      default:
-        return {given, nullptr, triangular_trsms(options)};
-    }
-  }
-
-  void solve(const Factors& factors) const {
+  [[gnu::flatten, gnu::noinline]] void solve(const Factors& factors, const void* sides) const {
     const Int64 total = args_.columns;
-    const T* b = item<const T>(args_.b, n_ * total);
-    T* result = item<T>(args_.result, n_ * total);
+    const T* b = item<const T>(sides, n_ * total);
+    T* result = item<T>(args_.results[0], n_ * total);
     if (total == 1 && n_ >= kFullWidth<T> && factors.are_valid) {
       // A factorization has fetched the next matrix already.
       const auto ahead = factors_matrix(problem_.operation) ? Lookahead<T>{} : lookahead();

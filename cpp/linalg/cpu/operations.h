@@ -10,7 +10,7 @@ namespace shoal::cpu::SHOAL_ISA {
 
 template <class Arrays>
 void lu_factor(Arrays& arrays) {
-  arrays.store_status(thread::lu_factor(arrays.load_matrix(), arrays.pivots()));
+  arrays.store_status(2, thread::lu_factor(arrays.load_matrix(), arrays.pivots()));
   arrays.store_matrix();
   arrays.store_pivots();
 }
@@ -18,7 +18,7 @@ void lu_factor(Arrays& arrays) {
 template <template <class> class Row, class Arrays>
 void gauss_jordan(Arrays& arrays) {
   Row<typename Arrays::V> rows[Arrays::kMostRows];
-  arrays.store_status(thread::gauss_jordan(arrays.load_matrix(), rows, arrays.pivots()));
+  arrays.store_status(1, thread::gauss_jordan(arrays.load_matrix(), rows, arrays.pivots()));
   arrays.store_matrix();
 }
 
@@ -28,12 +28,12 @@ void det(Arrays& arrays) {
   using T = typename Arrays::Stored;
   const launch::Arguments& args = arrays.arguments();
   const auto determinant = thread::determinant(arrays.load_matrix());
-  if (args.result_real == nullptr) {
-    arrays.template store_scalar<T>(args.result, determinant.value());
+  if (args.results[1] == nullptr) {
+    arrays.template store_scalar<T>(args.results[0], determinant.value());
   } else {
     const auto result = sign_and_log(determinant);
-    arrays.template store_scalar<T>(args.result, result.sign);
-    arrays.template store_scalar<RealOf<T>>(args.result_real, result.log);
+    arrays.template store_scalar<T>(args.results[0], result.sign);
+    arrays.template store_scalar<RealOf<T>>(args.results[1], result.log);
   }
 }
 
@@ -42,52 +42,32 @@ void cholesky(Arrays& arrays, Options options) {
   const auto a = arrays.load_matrix(options.uplo);
   const auto status = thread::cholesky(a, options.uplo);
   thread::arrange_factor(a, options.triangle, status);
-  arrays.store_status(status);
+  arrays.store_status(1, status);
   arrays.store_matrix();
 }
 
-// All the solves share this, and so one copy of the substitutions.
-class Solve {
-  using Operation = linalg::Operation;
+enum class Factors : unsigned char { kGiven, kGivenWithPivots, kByLu, kByCholesky };
 
- public:
-  Solve(const linalg::Problem& problem, Range columns)
-      : operation_(problem.operation), columns_(columns) {
-    const Options options = problem.options;
-    how_.has_pivots = operation_ == Operation::kLuSolve || operation_ == Operation::kSolve;
-    how_.layout = options.layout;
-    if (how_.has_pivots) {
-      uplo_ = Uplo::kMeanOfBoth;
-      how_.trsms = lu_trsms(options.transpose);
-    } else if (operation_ == Operation::kSolvePos) {
-      uplo_ = options.uplo;
-      how_.trsms = cholesky_trsms(Triangle::kLower);
-    } else {
-      uplo_ = options.triangle == Triangle::kLower ? Uplo::kLower : Uplo::kUpper;
-      how_.trsms = operation_ == Operation::kChoSolve ? cholesky_trsms(options.triangle)
-                                                      : triangular_trsms(options);
-    }
-  }
+// All the solves share this, and so one copy of the substitutions.
+struct Solve {
+  Factors factors;
+  Uplo uplo;  // the part of the matrix that is read
+  Substitution how;
+  Range columns;
 
   template <class Arrays>
   void operator()(Arrays& arrays) const {
-    const auto a = arrays.load_matrix(uplo_);
-    if (operation_ == Operation::kLuSolve) {
+    const auto a = arrays.load_matrix(uplo);
+    if (factors == Factors::kGivenWithPivots) {
       arrays.load_pivots();
       thread::accept_pivots<Arrays::kMostRows>(a, arrays.pivots());
-    } else if (operation_ == Operation::kSolve || operation_ == Operation::kSolvePos) {
-      const auto status = operation_ == Operation::kSolve ? thread::lu_factor(a, arrays.pivots())
-                                                          : thread::cholesky(a, uplo_);
-      if (columns_.begin == 0) arrays.store_status(status);
+    } else if (factors != Factors::kGiven) {
+      const auto status = factors == Factors::kByLu ? thread::lu_factor(a, arrays.pivots())
+                                                    : thread::cholesky(a, uplo);
+      if (columns.begin == 0) arrays.store_status(1, status);
     }
-    arrays.solve(how_, columns_);
+    arrays.solve(how, columns);
   }
-
- private:
-  Operation operation_;
-  Range columns_;
-  Uplo uplo_;  // of the matrix, that is read
-  Substitution how_{};
 };
 
 }  // namespace shoal::cpu::SHOAL_ISA

@@ -9,7 +9,7 @@ namespace shoal::cpu::SHOAL_ISA {
 namespace {
 
 using launch::Window;
-using linalg::Operation;
+using enum linalg::Operation;
 
 // Moves up to a vector's worth of matrices. Spare lanes hold zeros, which need no iteration.
 template <class T>
@@ -85,6 +85,39 @@ template <class T, class Work>
 }
 
 template <class T>
+struct Kernels {
+  const launch::Arguments& args;
+  team::Scratch<Packed<T, kFullWidth<T>>> scratch;
+  Subproblem subproblem;
+
+  void run(For<kQr> /*tag*/) const {
+    on_packs([](const auto& kernel) { kernel.qr(); });
+  }
+  void run(For<kQrTriangle> /*tag*/) const {
+    on_packs([](const auto& kernel) { kernel.qr_triangle(); });
+  }
+  void run(For<kQrReflectors> /*tag*/) const {
+    on_packs([](const auto& kernel) { kernel.qr_reflectors(); });
+  }
+  void run(For<kApplyReflectors> /*tag*/) const {
+    const Range columns = subproblem.columns;
+    on_packs([&](const auto& kernel) { kernel.apply_reflectors(columns.begin, columns.end); });
+  }
+  void run(For<kEigh, kEigvalsh> /*tag*/) const {
+    on_packs([](const auto& kernel) { kernel.eigh(); });
+  }
+  void run(For<kSvd, kSvdvals> /*tag*/) const {
+    on_packs([](const auto& kernel) { kernel.svd(); });
+  }
+
+ private:
+  template <class Work>
+  void on_packs(Work work) const {
+    for_each_pack<T>(args, scratch, subproblem.matrices, work);
+  }
+};
+
+template <class T>
 [[gnu::flatten]] bool run_type(const linalg::Problem& problem, const launch::Arguments& args,
                                Subproblem subproblem) {
   using V = Packed<T, kFullWidth<T>>;
@@ -94,31 +127,8 @@ template <class T>
   V* memory = new (std::nothrow) V[job.scratch_size(!std::is_floating_point_v<T>, 1)];
   if (memory == nullptr) return false;
 
-  const auto run = [&](auto work) {
-    for_each_pack<T>(args, {job, memory, memory + job.matrix_size()}, subproblem.matrices, work);
-  };
-  switch (problem.operation) {
-    case Operation::kQr:
-      run([](const auto& kernel) { kernel.qr(); });
-      break;
-    case Operation::kQrTriangle:
-      run([](const auto& kernel) { kernel.qr_triangle(); });
-      break;
-    case Operation::kQrReflectors:
-      run([](const auto& kernel) { kernel.qr_reflectors(); });
-      break;
-    case Operation::kApplyReflectors:
-      run([&](const auto& kernel) {
-        kernel.apply_reflectors(subproblem.columns.begin, subproblem.columns.end);
-      });
-      break;
-    case Operation::kEigh:
-    case Operation::kEigvalsh:
-      run([](const auto& kernel) { kernel.eigh(); });
-      break;
-    default:
-      run([](const auto& kernel) { kernel.svd(); });
-  }
+  const Kernels<T> kernels{args, {job, memory, memory + job.matrix_size()}, subproblem};
+  with_operation<linalg::is_orthogonal>(problem.operation, [&](auto tag) { kernels.run(tag); });
   delete[] memory;
   return true;
 }

@@ -6,7 +6,7 @@
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
 
-using linalg::Operation;
+using enum linalg::Operation;
 
 // Everything is inlined into this loop, so that small matrices stay in registers.
 template <class T, int W, class Size, class Work>
@@ -20,35 +20,76 @@ template <class T, int W, class Size, class Work>
 }
 
 template <class T, int W, class Size>
-void run_packs(const linalg::Problem& problem, const launch::Arguments& args, Size n,
-               Subproblem subproblem) {
-  const auto run = [&](auto work) { for_each_pack<T, W>(args, n, subproblem.matrices, work); };
-  switch (problem.operation) {
-    case Operation::kLuFactor:
-      run([](auto& arrays) { lu_factor(arrays); });
-      break;
-    case Operation::kInv:
-      run([](auto& arrays) { gauss_jordan<InverseRow>(arrays); });
-      break;
-    case Operation::kAdjugate:
-      run([](auto& arrays) { gauss_jordan<AdjugateRow>(arrays); });
-      break;
-    case Operation::kDet:
-    case Operation::kSlogdet:
-      run([](auto& arrays) { det(arrays); });
-      break;
-    case Operation::kCholesky:
-      run([options = problem.options](auto& arrays) { cholesky(arrays, options); });
-      break;
-    default:
-      run(Solve(problem, subproblem.columns));
-  }
-}
+struct Kernels {
+  const launch::Arguments& args;
+  Options options;
+  Size n;
+  Subproblem subproblem;
 
-[[gnu::flatten]] void pivots_to_permutation(const launch::Arguments& args, int n, Range matrices) {
-  for (Int64 i = matrices.begin; i < matrices.end; ++i) {
-    thread::pivots_to_permutation(args.pivots + i * n, args.result_pivots + i * n, n);
+  void run(For<kLuFactor> /*tag*/) const {
+    on_packs([](auto& arrays) { lu_factor(arrays); });
   }
+  void run(For<kInv> /*tag*/) const {
+    on_packs([](auto& arrays) { gauss_jordan<InverseRow>(arrays); });
+  }
+  void run(For<kAdjugate> /*tag*/) const {
+    on_packs([](auto& arrays) { gauss_jordan<AdjugateRow>(arrays); });
+  }
+  void run(For<kDet, kSlogdet> /*tag*/) const {
+    on_packs([](auto& arrays) { det(arrays); });
+  }
+  void run(For<kCholesky> /*tag*/) const {
+    on_packs([options = options](auto& arrays) { cholesky(arrays, options); });
+  }
+
+  void run(For<kLuSolve> /*tag*/) const {
+    solve(Factors::kGivenWithPivots, Uplo::kMeanOfBoth, lu_trsms(options.transpose));
+  }
+  void run(For<kSolve> /*tag*/) const {
+    solve(Factors::kByLu, Uplo::kMeanOfBoth, lu_trsms(options.transpose));
+  }
+  void run(For<kSolvePos> /*tag*/) const {
+    solve(Factors::kByCholesky, options.uplo, cholesky_trsms(Triangle::kLower));
+  }
+  void run(For<kChoSolve> /*tag*/) const {
+    solve(Factors::kGiven, triangle(), cholesky_trsms(options.triangle));
+  }
+  void run(For<kSolveTriangular> /*tag*/) const {
+    solve(Factors::kGiven, triangle(), triangular_trsms(options));
+  }
+
+  [[gnu::flatten]] void run(For<kPivotsToPermutation> /*tag*/) const {
+    for (Int64 i = subproblem.matrices.begin; i < subproblem.matrices.end; ++i) {
+      thread::pivots_to_permutation(static_cast<const int*>(args.operands[0]) + i * n,
+                                    static_cast<int*>(args.results[0]) + i * n, n);
+    }
+  }
+
+ private:
+  template <class Work>
+  void on_packs(Work work) const {
+    for_each_pack<T, W>(args, n, subproblem.matrices, work);
+  }
+
+  Uplo triangle() const {
+    return options.triangle == Triangle::kLower ? Uplo::kLower : Uplo::kUpper;
+  }
+
+  void solve(Factors factors, Uplo uplo, Trsms trsms) const {
+    const bool are_pivots_given = factors == Factors::kGivenWithPivots;
+    const Substitution how{.b = args.operands[are_pivots_given ? 2 : 1],
+                           .trsms = trsms,
+                           .has_pivots = are_pivots_given || factors == Factors::kByLu,
+                           .layout = options.layout};
+    on_packs(Solve{factors, uplo, how, subproblem.columns});
+  }
+};
+
+template <class T, int W, class Size>
+[[gnu::flatten]] void run_packs(const linalg::Problem& problem, const launch::Arguments& args,
+                                Size n, Subproblem subproblem) {
+  const Kernels<T, W, Size> kernels{args, problem.options, n, subproblem};
+  with_operation<has_packed_kernel>(problem.operation, [&](auto tag) { kernels.run(tag); });
 }
 
 template <class T>
@@ -78,11 +119,7 @@ void run_type(const linalg::Problem& problem, const launch::Arguments& args,
 
 bool run_packed(const linalg::Problem& problem, const launch::Arguments& args,
                 Subproblem subproblem) {
-  if (problem.operation == Operation::kPivotsToPermutation) {
-    pivots_to_permutation(args, problem.n, subproblem.matrices);
-  } else {
-    with_type(problem.type, [&]<class T>() { run_type<T>(problem, args, subproblem); });
-  }
+  with_type(problem.type, [&]<class T>() { run_type<T>(problem, args, subproblem); });
   return true;
 }
 

@@ -39,10 +39,7 @@ InstructionSet describe([[maybe_unused]] cpu::Isa isa) {
 // of kernel measured alike.
 bool prefers_packs(const Problem& problem, int lanes) {
   const Operation operation = problem.operation;
-  if (operation == Operation::kAdjugate || operation == Operation::kPivotsToPermutation ||
-      is_orthogonal(operation)) {
-    return true;
-  }
+  if (!cpu::has_blocked_kernel(operation)) return true;
   if (!problem.is_small()) return false;
   const Int64 columns = operation == Operation::kInv ? problem.n : problem.columns;
   // Such a batch runs on one lane.
@@ -52,10 +49,10 @@ bool prefers_packs(const Problem& problem, int lanes) {
 
 // Of the first result, if that is a matrix.
 Int64 result_bytes(const Problem& problem) {
-  const Item item = info(problem.operation).results[0];
-  if (core_rank(item) < 2) return 0;
-  const auto [rows, columns] = problem.core_extents(item);
-  return problem.batch * rows * columns * info(problem.type).bytes;
+  const ArrayType array = info(problem.operation).signature.results()[0];
+  if (array.rank < 2) return 0;
+  const Int64 entries = problem.size_of(array.letters[0]) * problem.size_of(array.letters[1]);
+  return problem.batch * entries * info(problem.type).bytes;
 }
 
 // Roughly the bytes that the arithmetic touches, for one matrix and its right-hand sides.
@@ -109,7 +106,7 @@ Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
   if (problem.batch <= kChunkCost / cost(problem)) {
     run({.matrices = {0, problem.batch}, .columns = {0, problem.columns}});
   } else {
-    cpu::prefer_huge_pages(arguments.result, result_bytes(problem));
+    cpu::prefer_huge_pages(arguments.results[0], result_bytes(problem));
     split_among_threads(pool, problem, is_packed ? lanes : 1, run);
   }
   if (has_failed) return error("there is no memory to work on a matrix of size ", problem.n);

@@ -21,7 +21,7 @@ constexpr int kNarrowestWithTwoResidents = 16;
 
 int copy_bytes(const Problem& problem) {
   const int entry = info(problem.type).bytes;
-  return info(problem.operation).family == "cholesky"
+  return info(problem.operation).routine == Routine::kPotrf
              ? block::triangle_bytes(problem.n, entry)
              : block::matrix_bytes(problem.rows(), problem.n, entry);
 }

@@ -66,14 +66,14 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
                                   int waves) {
   const bool by_thread = tuning.lanes == 1;
   const Int64 columns = by_thread || problem.columns == 1 ? problem.columns : 0;
-  const std::string_view tier = by_thread ? "thread" : "group";
+  const std::string_view scope = by_thread ? "thread" : "group";
   // clang-format off
-  return kernel_source(problem, tier, device, {waves * device.wave_width}, concatenate(
+  return kernel_source(problem, scope, device, {waves * device.wave_width}, concatenate(
       "  using Spec = launch::Specialisation<", info(problem.type).spelling, ", ", problem.n, ", ",
       columns, ", ", spell(problem.options), ", ", tuning.lanes, ", ", waves, ", ", tuning.panel, ">;\n"
       "  const launch::Assignment<Spec> work(args);\n"
       "  if (work.is_empty()) return;\n"
-      "  ", kernel_class(problem, tier), "<Spec>(args, work).", info(problem.operation).name, "();\n"));
+      "  ", kernel_class(problem, scope), "<Spec>(args, work).", info(problem.operation).name, "();\n"));
   // clang-format on
 }
 

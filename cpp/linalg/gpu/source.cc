@@ -21,27 +21,27 @@ std::string launch_bounds(const gpu::Device& device, BlockSize block) {
 }  // namespace
 
 std::string spell(Options options) {
+  const auto [transpose, triangle, diagonal, uplo, layout, extent] = options;
   const auto member = [](std::string_view type, auto value) {
     return concatenate(type, "{", static_cast<int>(value), "}");
   };
-  return concatenate("Options{", member("Transpose", options.transpose), ", ",
-                     member("Triangle", options.triangle), ", ",
-                     member("Diagonal", options.diagonal), ", ", member("Uplo", options.uplo), ", ",
-                     member("Layout", options.layout), ", ", member("Extent", options.extent), "}");
+  return concatenate("Options{", member("Transpose", transpose), ", ", member("Triangle", triangle),
+                     ", ", member("Diagonal", diagonal), ", ", member("Uplo", uplo), ", ",
+                     member("Layout", layout), ", ", member("Extent", extent), "}");
 }
 
-std::string kernel_class(const Problem& problem, std::string_view tier) {
-  return concatenate("launch::", capitalised(tier), capitalised(info(problem.operation).family));
+std::string kernel_class(const Problem& problem, std::string_view scope) {
+  return concatenate("launch::", capitalised(scope), capitalised(info(problem.operation).header));
 }
 
-gpu::KernelSource kernel_source(const Problem& problem, std::string_view tier,
+gpu::KernelSource kernel_source(const Problem& problem, std::string_view scope,
                                 const gpu::Device& device, BlockSize block, std::string_view body) {
   const OperationInfo& operation = info(problem.operation);
   std::string name =
       concatenate("shoal_", operation.name, "_", info(problem.type).name, "_", problem.n);
   // clang-format off
   std::string text = concatenate(
-      "#include \"shoal/launch/", tier, "_", operation.family, ".h\"\n"
+      "#include \"shoal/launch/", scope, "_", operation.header, ".h\"\n"
       "static_assert(shoal::wave::kWidth == ", device.wave_width, ");\n"
       "SHOAL_KERNEL(", launch_bounds(device, block), ") ", name, "(const shoal::launch::Arguments args) {\n"
       "  using namespace shoal;\n", body, "}\n");

@@ -5,25 +5,18 @@
 
 namespace shoal::launch {
 
-// Arrays are dense and row-major, with the batch outermost. Those that an operation lacks are null.
+constexpr int kMostOperands = 4;
+constexpr int kMostResults = 4;
+
+// Arrays are in the order of the operation's signature, in cpp/linalg/table.h. They are dense and
+// row-major, with the batch outermost. One that the call lacks is null.
 struct Arguments {
-  const void* a;
-  const int* pivots;
-  const void* b;
-
-  void* result;
-  int* result_pivots;
-  void* result_real;  // a logarithm, eigenvalues or singular values
-  int* status;        // optional
-
+  const void* operands[kMostOperands];
+  void* results[kMostResults];
+  void* workspace;  // for matrices that do not fit on chip
   Int64 batch;
   Int64 columns;  // of b
-  Int64 slices;   // the columns of one b are shared out among this many workers
-
-  void* workspace;  // for matrices that do not fit on chip
-
-  const void* taus;     // the weights of Householder reflectors
-  void* second_result;  // R, V^H or those weights
+  Int64 slices;   // the columns of one b are divided among this many workers
 };
 
 }  // namespace shoal::launch

@@ -73,7 +73,7 @@ class Assignment {
 
   // Also completes the fetches begun before it.
   SHOAL_INLINE auto& load_matrix_tile(const Arguments& args) const {
-    fetch(matrix_tile(), args.a);
+    fetch(matrix_tile(), args.operands[0]);
     wave::finish_copies();
     return matrix_tile();
   }
@@ -83,10 +83,10 @@ class Assignment {
   SHOAL_INLINE void load_triangle(const Arguments& args) const {
     using T = typename Spec::T;
     if constexpr (Spec::N * sizeof(T) < 64) {
-      fetch(matrix_tile(), args.a);
+      fetch(matrix_tile(), args.operands[0]);
     } else {
       matrix_tile().template fetch_triangle<Spec::kOptions.triangle>(
-          static_cast<const T*>(args.a) + first_ * Spec::N * Spec::N, count_);
+          static_cast<const T*>(args.operands[0]) + first_ * Spec::N * Spec::N, count_);
     }
     wave::finish_copies();
   }

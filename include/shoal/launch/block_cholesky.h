@@ -19,11 +19,12 @@ class BlockCholesky {
   SHOAL_INLINE void cholesky() {
     const bool has_failed = factor() != 0;
     block::store_factor<Spec::kThreads, Spec::kOptions.triangle>(
-        copy(), has_failed, task_.template item<T>(args_.result, N * N));
+        copy(), has_failed, task_.template item<T>(args_.results[0], N * N));
   }
 
   SHOAL_INLINE void cho_solve() {
-    task_.template solve<cholesky_trsms(Spec::kOptions.triangle), false>(task_.operand());
+    task_.template solve<cholesky_trsms(Spec::kOptions.triangle), false>(task_.operand(),
+                                                                         args_.operands[1]);
   }
 
   SHOAL_INLINE void solve_pos() {
@@ -32,11 +33,12 @@ class BlockCholesky {
                            {{Triangle::kUpper, Diagonal::kStored, Transpose::kPlain},
                             {Triangle::kUpper, Diagonal::kStored, Transpose::kConjugateOnly}}};
     factor();
-    task_.template solve<kTrsms, false>(copy());
+    task_.template solve<kTrsms, false>(copy(), args_.operands[1]);
   }
 
   SHOAL_INLINE void solve_triangular() {
-    task_.template solve<triangular_trsms(Spec::kOptions), false>(task_.operand());
+    task_.template solve<triangular_trsms(Spec::kOptions), false>(task_.operand(),
+                                                                  args_.operands[1]);
   }
 
  private:
@@ -53,7 +55,7 @@ class BlockCholesky {
       block::load_hermitian<Spec::kThreads, kUplo>(array, copy());
       status = block::cholesky<Spec::kThreads, Spec::kPanel>(copy());
     }
-    task_.store_scalar(args_.status, status);
+    task_.store_scalar(args_.results[1], status);
     return status;
   }
 

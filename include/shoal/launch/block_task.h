@@ -66,7 +66,7 @@ class BlockTask {
   }
 
   SHOAL_INLINE block::Dense<T, N> operand() const {
-    return {item<const T>(args_.a, Spec::kRows * N)};
+    return {item<const T>(args_.operands[0], Spec::kRows * N)};
   }
 
   // Where the block keeps a copy of this size.
@@ -82,15 +82,15 @@ class BlockTask {
     if (array != nullptr && block::thread() == 0 && slice_ == 0) *item<Value>(array, 1) = value;
   }
 
-  // Solves for this task's right-hand sides. With `kIsPivoted`, row i of the factors stands for row
-  // `order[i]` of the matrix.
+  // Solves for this task's slice of `sides`, into the first result. With `kIsPivoted`, row i of the
+  // factors stands for row `order[i]` of the matrix.
   template <Trsms kTrsms, bool kIsPivoted, class Matrix>
-  SHOAL_INLINE void solve(Matrix factors, const int* order = nullptr) const {
+  SHOAL_INLINE void solve(Matrix factors, const void* sides, const int* order = nullptr) const {
     constexpr bool kPermutesLast = kIsPivoted && is_transposed(kTrsms.trsm[0].transpose);
     constexpr bool kPermutesFirst = kIsPivoted && !kPermutesLast;
     for_each_column([&](Int64 column) {
-      const auto b = vector<const T, kPermutesFirst>(args_.b, column, order);
-      const auto x = vector<T, kPermutesLast>(args_.result, column, order);
+      const auto b = vector<const T, kPermutesFirst>(sides, column, order);
+      const auto x = vector<T, kPermutesLast>(args_.results[0], column, order);
       if constexpr (kIsTogether) {
         substitute_together<kTrsms>(factors, b, x);
       } else if constexpr (kIsByWave) {
@@ -103,7 +103,7 @@ class BlockTask {
 
   SHOAL_INLINE void fill_solutions(T value) const {
     for_each_column([&](Int64 column) {
-      const auto x = vector<T, false>(args_.result, column, nullptr);
+      const auto x = vector<T, false>(args_.results[0], column, nullptr);
       if (!x.exists()) return;
       for (int i = block::thread() % kSolverLanes; i < N; i += kSolverLanes) x[i] = value;
     });
@@ -115,7 +115,7 @@ class BlockTask {
     SHOAL_NO_UNROLL
     for (int first = 0; first < N; first += kThreads) {
       const int column = first + block::thread();
-      const block::ArrayVector<T, N, Layout::kColumns, false> x{item<T>(args_.result, N * N), N,
+      const block::ArrayVector<T, N, Layout::kColumns, false> x{item<T>(args_.results[0], N * N), N,
                                                                 column, nullptr};
       substitute_by_thread<kTrsms>(lu, block::UnitVector{column, lu.order}, x);
     }

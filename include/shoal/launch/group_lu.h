@@ -35,14 +35,14 @@ class GroupLu {
       if (Slot::exists(s)) pivot_tile().row(0)[a.position[s]] = a.position.position_of(keys[s]);
     }
     a.store(Work::matrix_tile());
-    work_.flush(Work::matrix_tile(), args_.result);
-    work_.flush(pivot_tile(), args_.result_pivots);
-    work_.store_scalar(args_.status, status);
+    work_.flush(Work::matrix_tile(), args_.results[0]);
+    work_.flush(pivot_tile(), args_.results[1]);
+    work_.store_scalar(args_.results[2], status);
   }
 
   SHOAL_INLINE void lu_solve() {
-    Solver::prefetch(args_, work_);
-    work_.fetch(pivot_tile(), args_.pivots);
+    Solver::prefetch(args_.operands[2], work_);
+    work_.fetch(pivot_tile(), args_.operands[1]);
     work_.load_matrix_tile(args_);
     poison_invalid_pivots();
     group::Positions<N, kLanes> positions;
@@ -50,27 +50,27 @@ class GroupLu {
     pivot_tile().read_row(0, pivots);
     SHOAL_UNROLL
     for (int k = 0; k < N; ++k) positions.exchange(k, positions.tag_for(pivots[k]));
-    Solver::template solve<kTrsms>(args_, work_, positions);
+    Solver::template solve<kTrsms>(args_, args_.operands[2], work_, positions);
   }
 
   SHOAL_INLINE void solve() {
-    Solver::prefetch(args_, work_);
+    Solver::prefetch(args_.operands[1], work_);
     Rows a(work_.load_matrix_tile(args_));
     const int status = group::lu_factor<Spec::kPanel>(a, [](const auto& /*step*/) {});
     a.store(Work::matrix_tile());
-    work_.store_scalar(args_.status, status);
-    Solver::template solve<kTrsms>(args_, work_, a.position);
+    work_.store_scalar(args_.results[1], status);
+    Solver::template solve<kTrsms>(args_, args_.operands[1], work_, a.position);
   }
 
   SHOAL_INLINE void inv() { gauss_jordan<InverseRow<T>>(); }
   SHOAL_INLINE void adjugate() { gauss_jordan<AdjugateRow<T>>(); }
 
-  SHOAL_INLINE void det() { work_.store_scalar(args_.result, determinant().value()); }
+  SHOAL_INLINE void det() { work_.store_scalar(args_.results[0], determinant().value()); }
 
   SHOAL_INLINE void slogdet() {
     const auto result = sign_and_log(determinant());
-    work_.store_scalar(args_.result, result.sign);
-    work_.store_scalar(args_.result_real, result.log);
+    work_.store_scalar(args_.results[0], result.sign);
+    work_.store_scalar(args_.results[1], result.log);
   }
 
  private:
@@ -105,8 +105,9 @@ class GroupLu {
   SHOAL_INLINE void gauss_jordan() {
     work_.load_matrix_tile(args_);
     auto& permutation = Work::template shared<Use::kPermutation, group::Permutation<N, kLanes>>();
-    work_.store_scalar(args_.status, group::gauss_jordan<Row>(Work::matrix_tile(), permutation));
-    work_.flush(Work::matrix_tile(), args_.result);
+    work_.store_scalar(args_.results[1],
+                       group::gauss_jordan<Row>(Work::matrix_tile(), permutation));
+    work_.flush(Work::matrix_tile(), args_.results[0]);
   }
 
   const Arguments& args_;

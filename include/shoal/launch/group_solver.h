@@ -1,6 +1,7 @@
 // The second half of a solve by a group of lanes: from factors in a tile to stored solutions.
 //
-// `order` is the Positions of an LU factorization's rows, or InOrder.
+// The solutions are the first result. `order` is the Positions of an LU factorization's rows, or
+// InOrder.
 #pragma once
 
 #include "shoal/blas/trsm/group.h"
@@ -38,12 +39,11 @@ class VectorSolver {
 
  public:
   // Begins to read b, which then arrives together with the matrix.
-  static SHOAL_INLINE void prefetch(const Arguments& args, const Work& work) {
-    work.fetch(b_tile(), args.b);
-  }
+  static SHOAL_INLINE void prefetch(const void* b, const Work& work) { work.fetch(b_tile(), b); }
 
   template <Trsms kTrsms, class Order>
-  static SHOAL_INLINE void solve(const Arguments& args, const Work& work, const Order& order) {
+  static SHOAL_INLINE void solve(const Arguments& args, const void* /*b*/, const Work& work,
+                                 const Order& order) {
     T* vector = b_tile().row(0);
     T x[Slot::kCount];
     const auto in_order = [](int s) { return Slot::row(s); };
@@ -74,7 +74,7 @@ class VectorSolver {
       read([&](int s) { return order[s]; });
     }
     write(in_order);
-    work.flush(b_tile(), args.result);
+    work.flush(b_tile(), args.results[0]);
   }
 };
 
@@ -90,10 +90,11 @@ class ColumnSolver {
   using Permutation = group::Permutation<N, kLanes>;
 
  public:
-  static SHOAL_INLINE void prefetch(const Arguments& /*args*/, const Work& /*work*/) {}
+  static SHOAL_INLINE void prefetch(const void* /*b*/, const Work& /*work*/) {}
 
   template <Trsms kTrsms, class Order>
-  static SHOAL_INLINE void solve(const Arguments& args, const Work& work, const Order& order) {
+  static SHOAL_INLINE void solve(const Arguments& args, const void* b, const Work& work,
+                                 const Order& order) {
     static_assert(!kByRows || !(kPermutesFirst<Spec, Order> || kPermutesLast<Spec, Order>));
     auto&& rows = publish(order);
     SHOAL_NO_UNROLL
@@ -102,13 +103,13 @@ class ColumnSolver {
       if (work.has_matrix() && column < args.columns) {
         T x[N];
         const Int64 first = work.matrix() * N * args.columns + column * (kByRows ? N : 1);
-        load(static_cast<const T*>(args.b) + first, args.columns, x,
+        load(static_cast<const T*>(b) + first, args.columns, x,
              [&](int i) { return kPermutesFirst<Spec, Order> ? rows.source(i) : i; });
         group::substitute_column<kTrsms.trsm[0], Spec::kPanel>(Work::matrix_tile(), x);
         if constexpr (kTrsms.count == 2) {
           group::substitute_column<kTrsms.trsm[1], Spec::kPanel>(Work::matrix_tile(), x);
         }
-        store(static_cast<T*>(args.result) + first, args.columns, x,
+        store(static_cast<T*>(args.results[0]) + first, args.columns, x,
               [&](int i) { return kPermutesLast<Spec, Order> ? rows.source(i) : i; });
       }
       // Without a barrier the compiler would keep all the factors in registers across the loop.

@@ -33,33 +33,32 @@ class Orthogonal {
       : args_(args), loader_(loader), scratch_(loader.scratch()), job_(scratch_.job) {}
 
   SHOAL_INLINE void qr() const {
-    qr_triangle();
+    triangularise();
+    store_triangle(args_.results[1]);
     team::multiply_reflections<Team>(scratch_.a(), scratch_.taus(), job_.rank(), scratch_.a(),
                                      job_.m, job_.factor_columns());
-    store(args_.result, {job_.m, job_.factor_columns()},
+    store(args_.results[0], {job_.m, job_.factor_columns()},
           [](Scratch scratch, int i, int j) { return scratch.a()(i, j) * scratch.unit(); });
   }
 
   SHOAL_INLINE void qr_triangle() const {
     triangularise();
-    store(args_.second_result, {job_.factor_columns(), job_.n}, [](Scratch scratch, int i, int j) {
-      return i > j ? V(0) : triangle_entry(scratch, i, j);
-    });
+    store_triangle(args_.results[0]);
   }
 
   SHOAL_INLINE void qr_reflectors() const {
     triangularise();
-    store(args_.result, {job_.m, job_.n}, [](Scratch scratch, int i, int j) {
+    store(args_.results[0], {job_.m, job_.n}, [](Scratch scratch, int i, int j) {
       return i > j ? scratch.a()(i, j) * scratch.unit() : triangle_entry(scratch, i, j);
     });
-    store(args_.second_result, {1, job_.rank()},
+    store(args_.results[1], {1, job_.rank()},
           [](Scratch scratch, int, int j) { return scratch.taus()[j] * scratch.unit(); });
   }
 
   // unm2r. Applies Q or Q^H to the columns of b from `begin` to `end`, which are a block or more.
   SHOAL_INLINE void apply_reflectors(Int64 begin, Int64 end) const {
     load_matrix();
-    load(args_.taus, {1, job_.rank()},
+    load(args_.operands[1], {1, job_.rank()},
          [](Scratch scratch, int, int j) -> V& { return scratch.taus()[j]; });
     team::for_each<Team>(0, job_.rank(), [&](int k) { scratch_.a()(k, k) = V(1); });
     const bool is_adjoint = is_transposed(job_.options.transpose);
@@ -68,7 +67,7 @@ class Orthogonal {
       // The last block may overlap the one before, and write the same results again.
       const Window rhs_block{job_.m, job_.rhs_block, args_.columns,
                              first + job_.rhs_block < end ? first : end - job_.rhs_block};
-      load(args_.b, rhs_block,
+      load(args_.operands[2], rhs_block,
            [](Scratch scratch, int i, int j) -> V& { return scratch.second()(i, j); });
       SHOAL_NO_UNROLL
       for (int step = 0; step < job_.rank(); ++step) {
@@ -77,7 +76,7 @@ class Orthogonal {
         team::reflect<Team>(scratch_.a().from(k, k), is_adjoint ? conj(tau) : tau,
                             scratch_.second().from(k, 0), job_.m - k, job_.rhs_block);
       }
-      store(args_.result, rhs_block,
+      store(args_.results[0], rhs_block,
             [](Scratch scratch, int i, int j) { return scratch.second()(i, j); });
     }
   }
@@ -87,9 +86,9 @@ class Orthogonal {
   SHOAL_INLINE void eigh() const {
     load_matrix();
     team::eigh<Team>(scratch_);
-    store_values();
+    store_values(args_.results[0]);
     if (!job_.has_vectors) return;
-    store(args_.result, {job_.n, job_.n}, [](Scratch scratch, int i, int j) {
+    store(args_.results[1], {job_.n, job_.n}, [](Scratch scratch, int i, int j) {
       return team::sorted_entry(scratch, scratch.a(), i, j);
     });
   }
@@ -99,14 +98,14 @@ class Orthogonal {
   SHOAL_INLINE void svd() const {
     load_matrix();
     team::svd<Team>(scratch_);
-    store_values();
+    store_values(job_.has_vectors ? args_.results[1] : args_.results[0]);
     if (!job_.has_vectors) return;
-    store(args_.result, {job_.m, job_.is_full() ? job_.m : job_.rank()},
+    store(args_.results[0], {job_.m, job_.is_full() ? job_.m : job_.rank()},
           [](Scratch scratch, int i, int j) {
             return team::sorted_entry(
                 scratch, scratch.job.works_on_transpose() ? scratch.second() : scratch.a(), i, j);
           });
-    store(args_.second_result, {job_.is_full() ? job_.n : job_.rank(), job_.n},
+    store(args_.results[2], {job_.is_full() ? job_.n : job_.rank(), job_.n},
           [](Scratch scratch, int i, int j) {
             return team::sorted_entry(
                 scratch, scratch.job.works_on_transpose() ? scratch.a() : scratch.second(), j, i);
@@ -127,13 +126,19 @@ class Orthogonal {
   }
 
   SHOAL_INLINE void load_matrix() const {
-    load(args_.a, {job_.m, job_.n}, [](Scratch scratch, int i, int j) -> V& {
+    load(args_.operands[0], {job_.m, job_.n}, [](Scratch scratch, int i, int j) -> V& {
       return scratch.job.works_on_transpose() ? scratch.a()(j, i) : scratch.a()(i, j);
     });
   }
 
-  SHOAL_INLINE void store_values() const {
-    loader_.store(static_cast<RealOf<T>*>(args_.result_real), {1, job_.rank()},
+  SHOAL_INLINE void store_triangle(void* array) const {
+    store(array, {job_.factor_columns(), job_.n}, [](Scratch scratch, int i, int j) {
+      return i > j ? V(0) : triangle_entry(scratch, i, j);
+    });
+  }
+
+  SHOAL_INLINE void store_values(void* array) const {
+    loader_.store(static_cast<RealOf<T>*>(array), {1, job_.rank()},
                   [](Scratch scratch, int, int j) { return team::sorted_value(scratch, j); });
   }
 

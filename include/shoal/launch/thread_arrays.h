@@ -22,11 +22,11 @@ class ThreadArrays {
   SHOAL_INLINE ThreadArrays(const Arguments& args, const Work& work) : args_(args), work_(work) {}
 
   // Begins to read b, which then arrives together with the matrix.
-  SHOAL_INLINE void prefetch_right_hand_sides() { work_.fetch(b_tile(), args_.b); }
+  SHOAL_INLINE void prefetch_right_hand_sides(const void* b) { work_.fetch(b_tile(), b); }
 
   // Also completes the fetches begun before it.
   SHOAL_INLINE auto load_matrix() {
-    work_.fetch(a_tile(), args_.a);
+    work_.fetch(a_tile(), args_.operands[0]);
     wave::finish_copies();
     a_tile().read_row(0, a_);
     return thread::view(a_, Fixed<N>(), Fixed<N>());
@@ -34,7 +34,7 @@ class ThreadArrays {
 
   SHOAL_INLINE void store_matrix() {
     a_tile().write_row(0, a_);
-    work_.flush(a_tile(), args_.result);
+    work_.flush(a_tile(), args_.results[0]);
   }
 
   // Lets `overwrite` turn a view of the right-hand sides into the solutions, and stores them.
@@ -49,7 +49,7 @@ class ThreadArrays {
     SHOAL_UNROLL
     for (int i = 0; i < N * kColumns; ++i) stored[stored_index(i)] = columns[i];
     b_tile().write_row(0, stored);
-    work_.flush(b_tile(), args_.result);
+    work_.flush(b_tile(), args_.results[0]);
   }
 
  private:

@@ -19,7 +19,7 @@ class ThreadCholesky {
     const auto a = arrays_.load_matrix();
     const int status = thread::cholesky(a, Spec::kOptions.uplo);
     thread::arrange_factor(a, Spec::kOptions.triangle, status);
-    work_.store_scalar(args_.status, status);
+    work_.store_scalar(args_.results[1], status);
     arrays_.store_matrix();
   }
 
@@ -27,7 +27,7 @@ class ThreadCholesky {
 
   SHOAL_INLINE void solve_pos() {
     const auto a = load();
-    work_.store_scalar(args_.status, thread::cholesky(a, Spec::kOptions.uplo));
+    work_.store_scalar(args_.results[1], thread::cholesky(a, Spec::kOptions.uplo));
     substitute<cholesky_trsms(Triangle::kLower)>(a);
   }
 
@@ -35,7 +35,7 @@ class ThreadCholesky {
 
  private:
   SHOAL_INLINE auto load() {
-    arrays_.prefetch_right_hand_sides();
+    arrays_.prefetch_right_hand_sides(args_.operands[1]);
     return arrays_.load_matrix();
   }
 

@@ -20,15 +20,15 @@ class ThreadLu {
       : args_(args), work_(work), arrays_(args, work) {}
 
   SHOAL_INLINE void lu_factor() {
-    work_.store_scalar(args_.status, thread::lu_factor(arrays_.load_matrix(), pivots_));
+    work_.store_scalar(args_.results[2], thread::lu_factor(arrays_.load_matrix(), pivots_));
     arrays_.store_matrix();
     pivot_tile().write_row(0, pivots_);
-    work_.flush(pivot_tile(), args_.result_pivots);
+    work_.flush(pivot_tile(), args_.results[1]);
   }
 
   SHOAL_INLINE void lu_solve() {
-    arrays_.prefetch_right_hand_sides();
-    work_.fetch(pivot_tile(), args_.pivots);
+    arrays_.prefetch_right_hand_sides(args_.operands[2]);
+    work_.fetch(pivot_tile(), args_.operands[1]);
     const auto lu = arrays_.load_matrix();
     pivot_tile().read_row(0, pivots_);
     thread::accept_pivots<N>(lu, pivots_);
@@ -36,9 +36,9 @@ class ThreadLu {
   }
 
   SHOAL_INLINE void solve() {
-    arrays_.prefetch_right_hand_sides();
+    arrays_.prefetch_right_hand_sides(args_.operands[1]);
     const auto a = arrays_.load_matrix();
-    work_.store_scalar(args_.status, thread::lu_factor(a, pivots_));
+    work_.store_scalar(args_.results[1], thread::lu_factor(a, pivots_));
     solve_with(a);
   }
 
@@ -46,21 +46,21 @@ class ThreadLu {
   SHOAL_INLINE void adjugate() { gauss_jordan<AdjugateRow<T>>(); }
 
   SHOAL_INLINE void det() {
-    work_.store_scalar(args_.result, thread::determinant(arrays_.load_matrix()).value());
+    work_.store_scalar(args_.results[0], thread::determinant(arrays_.load_matrix()).value());
   }
 
   SHOAL_INLINE void slogdet() {
     const auto result = sign_and_log(thread::determinant(arrays_.load_matrix()));
-    work_.store_scalar(args_.result, result.sign);
-    work_.store_scalar(args_.result_real, result.log);
+    work_.store_scalar(args_.results[0], result.sign);
+    work_.store_scalar(args_.results[1], result.log);
   }
 
   SHOAL_INLINE void pivots_to_permutation() {
     auto& permutation = Work::template shared<Use::kPermutation, ThreadTile<int, N>>();
-    work_.fetch(pivot_tile(), args_.pivots);
+    work_.fetch(pivot_tile(), args_.operands[0]);
     wave::finish_copies();
     thread::pivots_to_permutation(pivot_tile().row(0), permutation.row(0), N);
-    work_.flush(permutation, args_.result_pivots);
+    work_.flush(permutation, args_.results[0]);
   }
 
  private:
@@ -77,7 +77,8 @@ class ThreadLu {
   template <class Row>
   SHOAL_INLINE void gauss_jordan() {
     Row rows[N];
-    work_.store_scalar(args_.status, thread::gauss_jordan(arrays_.load_matrix(), rows, pivots_));
+    work_.store_scalar(args_.results[1],
+                       thread::gauss_jordan(arrays_.load_matrix(), rows, pivots_));
     arrays_.store_matrix();
   }
 

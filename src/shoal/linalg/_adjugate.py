@@ -188,7 +188,7 @@ def _triangular_adjugate(upper: Array) -> Array:
     return adjugate
 
 
-adjugate_p = define("adjugate", _adjugate_in_jax, "(n,n)->(n,n)")
+adjugate_p = define("adjugate", _adjugate_in_jax)
 adjugate_p.define_jvp(_adjugate_jvp)
 det_p.define_jvp(_det_jvp)
 

@@ -220,13 +220,13 @@ def _status_of(a: Array, has_failed: Array) -> Array:
     return found
 
 
-cholesky_p = define("cholesky", _cholesky_in_jax, "(n,n)->(n,n),()")
+cholesky_p = define("cholesky", _cholesky_in_jax)
 cholesky_p.define_jvp(_cholesky_jvp)
 
-cho_solve_p = define("cho_solve", _cho_solve_in_jax, "(n,n),(n,k)->(n,k)")
+cho_solve_p = define("cho_solve", _cho_solve_in_jax)
 cho_solve_p.define_jvp(_cho_solve_jvp)
 define_transpose(cho_solve_p)
 
-solve_pos_p = define("solve_pos", _solve_pos_in_jax, "(n,n),(n,k)->(n,k),()")
+solve_pos_p = define("solve_pos", _solve_pos_in_jax)
 solve_pos_p.define_jvp(_solve_pos_jvp)
 define_transpose(solve_pos_p)

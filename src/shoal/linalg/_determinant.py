@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -117,9 +116,7 @@ def _multiply(x: _Scaled, y: _Scaled) -> _Scaled:
     return jnp.where(is_low, 2 * fraction, fraction), jnp.where(is_low, exponent - 1, exponent)
 
 
-det_p = define("det", _det_in_jax, "(n,n)->()")
+det_p = define("det", _det_in_jax)
 
-slogdet_p = define(
-    "slogdet", _slogdet_in_jax, "(n,n)->(),()", lambda dtype: [dtype, np.finfo(dtype).dtype]
-)
+slogdet_p = define("slogdet", _slogdet_in_jax)
 slogdet_p.define_jvp(_slogdet_jvp)

@@ -5,7 +5,6 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -103,12 +102,8 @@ def _eigvalsh_in_jax(a: Array, *, source: int) -> Arrays:
     return _eigh_in_jax(a, source=source)[:1]
 
 
-eigh_p = define(
-    "eigh", _eigh_in_jax, "(n,n)->(n),(n,n)", lambda dtype: [np.finfo(dtype).dtype, dtype]
-)
+eigh_p = define("eigh", _eigh_in_jax)
 eigh_p.define_jvp(_eigh_jvp)
 
-eigvalsh_p = define(
-    "eigvalsh", _eigvalsh_in_jax, "(n,n)->(n)", lambda dtype: [np.finfo(dtype).dtype]
-)
+eigvalsh_p = define("eigvalsh", _eigvalsh_in_jax)
 eigvalsh_p.define_jvp(_eigvalsh_jvp)

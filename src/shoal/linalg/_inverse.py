@@ -47,5 +47,5 @@ def _inv_in_jax(a: Array, *, status: bool) -> Arrays:
     return solve_p.fallback(a, jnp.broadcast_to(identity_like(a), a.shape), trans=0, status=status)
 
 
-inv_p = define("inv", _inv_in_jax, "(n,n)->(n,n),()")
+inv_p = define("inv", _inv_in_jax)
 inv_p.define_jvp(_inv_jvp)

@@ -6,7 +6,6 @@ from typing import Any, Literal, overload
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -212,15 +211,13 @@ def _solve_upper(lu: Array, b: Array, trans: int) -> Array:
     return substitute(lu, b, upper=True, trans=trans)
 
 
-lu_factor_p = define(
-    "lu_factor", _lu_factor_in_jax, "(m,n)->(m,n),(r),()", lambda dtype: [dtype, np.int32]
-)
+lu_factor_p = define("lu_factor", _lu_factor_in_jax)
 lu_factor_p.define_jvp(_lu_factor_jvp)
 
-lu_solve_p = define("lu_solve", _lu_solve_in_jax, "(n,n),(n),(n,k)->(n,k)")
+lu_solve_p = define("lu_solve", _lu_solve_in_jax)
 lu_solve_p.define_jvp(_lu_solve_jvp)
 define_transpose(lu_solve_p)
 
-solve_p = define("solve", _solve_in_jax, "(n,n),(n,k)->(n,k),()")
+solve_p = define("solve", _solve_in_jax)
 solve_p.define_jvp(_solve_jvp)
 define_transpose(solve_p)

@@ -18,38 +18,50 @@ from shoal.linalg._matrices import extents
 # As the native library takes it: operation, type, shape, batch and right-hand sides.
 _Problem = tuple[str, str, tuple[int, int], int, int]
 
+_ELEMENTS: dict[str | None, Callable[[np.dtype[Any]], Any]] = {
+    None: lambda dtype: dtype,
+    "real": lambda dtype: np.finfo(dtype).dtype,
+    "complex": lambda dtype: np.result_type(dtype, np.complex64),
+    "int32": lambda _: np.int32,
+    "status": lambda _: np.int32,
+}
+
 
 def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
     return all(isinstance(size, int) and 1 <= size <= largest for size in sizes)
 
 
-def define(
-    name: str,
-    fallback: Callable[..., Sequence[jax.Array]],
-    signature: str,
-    result_dtypes: Callable[[np.dtype[Any]], Sequence[Any]] = lambda dtype: [dtype],
-) -> Operation:
-    """In `signature`, r is the lesser of m and n. So are p and q, but with `full` m and n."""
-
-    def dtypes(dtype: np.dtype[Any], *_: object, status: bool = False, **__: object) -> list[Any]:
-        return [*result_dtypes(dtype), *([np.int32] if status else [])]
-
+def define(name: str, fallback: Callable[..., Sequence[jax.Array]]) -> Operation:
+    """From its row in cpp/linalg/table.h, and its form in JAX."""
+    row = _native.OPERATIONS[name]
+    signature = Signature.parse(row.signature)
     return Operation(
         name=name,
-        signature=Signature.parse(signature),
-        result_dtypes=dtypes,
+        signature=signature,
+        result_dtypes=partial(_result_dtypes, signature.types[len(signature.operands) :]),
         fallback=fallback,
         kernel=Target(
             name=f"shoal_{name}_v1",
-            find_limit=partial(_find_limit, _native.largest_size_of(name)),
+            find_limit=partial(_find_limit, row.largest_size),
             yields_to_jax=partial(_yields_to_jax, name),
             workspace_bytes=partial(_workspace_bytes, name),
             find_build_error=partial(_find_build_error, name),
-            attributes=_native.attributes_of(name),
+            attributes=row.attributes,
         ),
-        has_columns="k" in signature,
+        has_columns=row.has_columns,
         derive_sizes=_derive_sizes,
     )
+
+
+def _result_dtypes(
+    words: Sequence[str | None],
+    dtype: np.dtype[Any],
+    *_: object,
+    status: bool = False,
+    **__: object,
+) -> list[Any]:
+    """The words, and the letters below, are those of cpp/linalg/signature.h."""
+    return [_ELEMENTS[word](dtype) for word in words if status or word != "status"]
 
 
 def _derive_sizes(sizes: Mapping[str, Any], params: Mapping[str, Any]) -> Mapping[str, Any]:

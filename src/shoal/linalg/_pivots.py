@@ -68,7 +68,7 @@ def _pivots_to_permutation_in_jax(pivots: Array) -> Arrays:
     return [lax.linalg.lu_pivots_to_permutation(pivots, pivots.shape[-1])]
 
 
-pivots_to_permutation_p = define("pivots_to_permutation", _pivots_to_permutation_in_jax, "(n)->(n)")
+pivots_to_permutation_p = define("pivots_to_permutation", _pivots_to_permutation_in_jax)
 
 _exchange = Operation(
     name="exchange_rows",

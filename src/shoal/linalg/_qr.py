@@ -146,14 +146,12 @@ def _reflect(a: Array) -> Arrays:
     return [lower_triangle(packed) + upper_triangle(packed * scales.astype(a.dtype)), taus]
 
 
-qr_p = define("qr", _qr_in_jax, "(m,n)->(m,p),(p,n)", lambda dtype: [dtype, dtype])
+qr_p = define("qr", _qr_in_jax)
 qr_p.define_jvp(_qr_jvp)
 
-qr_triangle_p = define("qr_triangle", _qr_triangle_in_jax, "(m,n)->(r,n)")
+qr_triangle_p = define("qr_triangle", _qr_triangle_in_jax)
 qr_triangle_p.define_jvp(_qr_triangle_jvp)
 
-qr_reflectors_p = define(
-    "qr_reflectors", _qr_reflectors_in_jax, "(m,n)->(m,n),(r)", lambda dtype: [dtype, dtype]
-)
+qr_reflectors_p = define("qr_reflectors", _qr_reflectors_in_jax)
 
-apply_reflectors_p = define("apply_reflectors", _apply_reflectors_in_jax, "(m,n),(r),(m,k)->(m,k)")
+apply_reflectors_p = define("apply_reflectors", _apply_reflectors_in_jax)

@@ -9,7 +9,6 @@ from typing import Any, Literal, overload
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -189,13 +188,8 @@ def _orthonormalised(u: Array, vh: Array) -> tuple[Array, Array]:
     return step(u), step(vh.mT).mT
 
 
-svd_p = define(
-    "svd",
-    _svd_in_jax,
-    "(m,n)->(m,p),(r),(q,n)",
-    lambda dtype: [dtype, np.finfo(dtype).dtype, dtype],
-)
+svd_p = define("svd", _svd_in_jax)
 svd_p.define_jvp(_svd_jvp)
 
-svdvals_p = define("svdvals", _svdvals_in_jax, "(m,n)->(r)", lambda dtype: [np.finfo(dtype).dtype])
+svdvals_p = define("svdvals", _svdvals_in_jax)
 svdvals_p.define_jvp(_svdvals_jvp)

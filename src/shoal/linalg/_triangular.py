@@ -68,6 +68,6 @@ def _solve_triangular_in_jax(
     return [substitute(a, b, upper=upper, trans=trans, unit_diagonal=unit_diagonal)]
 
 
-solve_triangular_p = define("solve_triangular", _solve_triangular_in_jax, "(n,n),(n,k)->(n,k)")
+solve_triangular_p = define("solve_triangular", _solve_triangular_in_jax)
 solve_triangular_p.define_jvp(solve_triangular_jvp)
 define_transpose(solve_triangular_p)

@@ -1,0 +1,184 @@
+// The table of operations. Targets, their handlers' checks, dispatch, Python's primitives and the
+// tests' backends all follow from it.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "linalg/signature.h"
+
+namespace shoal::linalg {
+
+constexpr int kLargestSize = 256;
+// Up to here a square matrix fits in part of a GPU's wave, or in one lane of a CPU's vectors.
+constexpr int kLargestSmallSize = 32;
+// The shorter side of a matrix in QR, the eigenproblem and the SVD.
+constexpr int kLargestOrthogonalSize = 128;
+
+enum class Type : std::uint8_t { kFloat32, kFloat64, kComplex64, kComplex128 };
+
+struct TypeInfo {
+  Type type;
+  std::string_view name;
+  std::string_view spelling;  // in kernel source
+  int bytes;
+  Type real;
+  Type complex;
+};
+
+inline constexpr std::array<TypeInfo, 4> kTypes = {{
+    {Type::kFloat32, "float32", "float", 4, Type::kFloat32, Type::kComplex64},
+    {Type::kFloat64, "float64", "double", 8, Type::kFloat64, Type::kComplex128},
+    {Type::kComplex64, "complex64", "Complex<float>", 8, Type::kFloat32, Type::kComplex64},
+    {Type::kComplex128, "complex128", "Complex<double>", 16, Type::kFloat64, Type::kComplex128},
+}};
+
+enum class Operation : std::uint8_t {
+  kLuFactor,
+  kLuSolve,
+  kSolve,
+  kInv,
+  kAdjugate,
+  kDet,
+  kSlogdet,
+  kPivotsToPermutation,
+  kCholesky,
+  kChoSolve,
+  kSolvePos,
+  kSolveTriangular,
+  kQr,
+  kQrTriangle,
+  kQrReflectors,
+  kApplyReflectors,
+  kEigh,
+  kEigvalsh,
+  kSvd,
+  kSvdvals,
+};
+
+// The LAPACK routine that does most of an operation's work, and so decides what memory it needs.
+enum class Routine : std::uint8_t { kGetrf, kPotrf, kTrsm, kLaswp, kGeqrf, kUnmqr, kHeev, kGesvd };
+
+struct OperationInfo {
+  Operation operation;
+  std::string_view name;
+  // A kernel gets its arrays in this order.
+  Signature signature;
+  // Of type int32. Each sets one of the Options.
+  std::array<std::string_view, 4> attributes;
+  // Of a square matrix, or of another's shorter side. Its longer may have kLargestSize.
+  int largest_size;
+  // Its GPU kernels are in shoal/launch/SCOPE_HEADER.h, as methods of its name.
+  std::string_view header;
+  Routine routine;
+  // The measured operation that is most like it.
+  Operation tuned_as;
+  bool forms_vectors = false;  // Q, U or V
+
+  constexpr bool has_columns() const { return signature.results()[0].has('k'); }
+  constexpr bool needs_square() const { return !signature.operands()[0].has('m'); }
+};
+
+// clang-format off
+inline constexpr auto kOperations = [] {
+  using enum Operation;
+  using enum Routine;
+  constexpr int kSmall = kLargestSmallSize;
+  constexpr int kMedium = kLargestOrthogonalSize;
+  constexpr int kLarge = kLargestSize;
+  constexpr bool kVectors = true;
+  return std::to_array<OperationInfo>({
+      {kLuFactor, "lu_factor", "(m,n)->(m,n),int32(r),status()", {},
+       kLarge, "lu", kGetrf, kLuFactor},
+      {kLuSolve, "lu_solve", "(n,n),int32(n),(n,k)->(n,k)", {"trans"},
+       kLarge, "lu", kTrsm, kLuSolve},
+      {kSolve, "solve", "(n,n),(n,k)->(n,k),status()", {"trans"},
+       kLarge, "lu", kGetrf, kSolve},
+      {kInv, "inv", "(n,n)->(n,n),status()", {},
+       kLarge, "lu", kGetrf, kInv},
+      {kAdjugate, "adjugate", "(n,n)->(n,n)", {},
+       kSmall, "lu", kGetrf, kInv},
+      {kDet, "det", "(n,n)->()", {},
+       kLarge, "lu", kGetrf, kSlogdet},
+      {kSlogdet, "slogdet", "(n,n)->(),real()", {},
+       kLarge, "lu", kGetrf, kSlogdet},
+      {kPivotsToPermutation, "pivots_to_permutation", "int32(n)->int32(n)", {},
+       kLarge, "lu", kLaswp, kLuSolve},
+      {kCholesky, "cholesky", "(n,n)->(n,n),status()", {"source", "upper"},
+       kLarge, "cholesky", kPotrf, kCholesky},
+      {kChoSolve, "cho_solve", "(n,n),(n,k)->(n,k)", {"upper"},
+       kLarge, "cholesky", kTrsm, kChoSolve},
+      {kSolvePos, "solve_pos", "(n,n),(n,k)->(n,k),status()", {"source"},
+       kLarge, "cholesky", kPotrf, kSolvePos},
+      {kSolveTriangular, "solve_triangular", "(n,n),(n,k)->(n,k)", {"upper", "trans", "unit_diagonal", "by_rows"},
+       kLarge, "cholesky", kTrsm, kSolveTriangular},
+      {kQr, "qr", "(m,n)->(m,p),(p,n)", {"full"},
+       kMedium, "orthogonal", kGeqrf, kQr, kVectors},
+      {kQrTriangle, "qr_triangle", "(m,n)->(r,n)", {},
+       kMedium, "orthogonal", kGeqrf, kQr},
+      {kQrReflectors, "qr_reflectors", "(m,n)->(m,n),(r)", {},
+       kMedium, "orthogonal", kGeqrf, kQr},
+      {kApplyReflectors, "apply_reflectors", "(m,n),(r),(m,k)->(m,k)", {"adjoint"},
+       kMedium, "orthogonal", kUnmqr, kQr},
+      {kEigh, "eigh", "(n,n)->real(n),(n,n)", {"source"},
+       kMedium, "orthogonal", kHeev, kEigh, kVectors},
+      {kEigvalsh, "eigvalsh", "(n,n)->real(n)", {"source"},
+       kMedium, "orthogonal", kHeev, kEigvalsh},
+      {kSvd, "svd", "(m,n)->(m,p),real(r),(q,n)", {"full"},
+       kMedium, "orthogonal", kGesvd, kSvd, kVectors},
+      {kSvdvals, "svdvals", "(m,n)->real(r)", {},
+       kMedium, "orthogonal", kGesvd, kSvdvals},
+  });
+}();
+// clang-format on
+
+constexpr const TypeInfo& info(Type type) { return kTypes[static_cast<std::size_t>(type)]; }
+constexpr const OperationInfo& info(Operation operation) {
+  return kOperations[static_cast<std::size_t>(operation)];
+}
+
+static_assert(std::ranges::all_of(kOperations,
+                                  [](auto& row) { return &info(row.operation) == &row; }),
+              "the rows must be in the order of the enumerators");
+
+// The row of either table that has this name, or null.
+template <class Table>
+constexpr const typename Table::value_type* find_by_name(const Table& table,
+                                                         std::string_view name) {
+  const auto* row = std::ranges::find(table, name, &Table::value_type::name);
+  return row == table.end() ? nullptr : row;
+}
+
+constexpr bool is_complex(Type type) { return info(type).real != type; }
+
+constexpr bool factors_matrix(Operation operation) {
+  const Routine routine = info(operation).routine;
+  return routine != Routine::kTrsm && routine != Routine::kLaswp && routine != Routine::kUnmqr;
+}
+
+constexpr bool is_orthogonal(Operation operation) {
+  switch (info(operation).routine) {
+    case Routine::kGetrf:
+    case Routine::kPotrf:
+    case Routine::kTrsm:
+    case Routine::kLaswp:
+      break;
+    case Routine::kGeqrf:
+    case Routine::kUnmqr:
+    case Routine::kHeev:
+    case Routine::kGesvd:
+      return true;
+  }
+  return false;
+}
+
+constexpr bool has_kernel(Operation operation, Int64 rows, Int64 columns) {
+  const auto [shorter, longer] = std::minmax(rows, columns);
+  return shorter >= 1 && shorter <= info(operation).largest_size && longer <= kLargestSize &&
+         (rows == columns || !info(operation).needs_square());
+}
+
+}  // namespace shoal::linalg
