@@ -1,6 +1,6 @@
 """Finds the shapes where JAX beats Shoal on the default device, which are then left to it.
 
-Updates the dispatch in cpp/linalg/tuning.inc. Build again afterwards.
+Updates the dispatch in cpp/linalg/tuning.csv. Build again afterwards.
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Times every plausible tuning of the GPU kernels, and enters the fastest in the table.
 
 python benchmarks/tune_gpu.py measure timings.json    # needs an NVIDIA GPU
-python benchmarks/tune_gpu.py table timings.json      # updates cpp/linalg/tuning.inc
+python benchmarks/tune_gpu.py table timings.json      # updates cpp/linalg/tuning.csv
 """
 
 import argparse

@@ -1,8 +1,7 @@
-"""Reads and writes the table of kernel choices, whose meaning is in cpp/linalg/tuning.cc."""
+"""Reads and writes the tuning table, whose meaning is in cpp/linalg/tuning.h."""
 
+import csv
 import itertools
-import re
-import textwrap
 from collections import defaultdict
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,11 +9,7 @@ from typing import Any, NamedTuple
 from _shoal_jax_plugin import _native
 from _shoal_jax_plugin._native import Dispatch
 
-_PATH = Path(__file__).parents[1] / "cpp/linalg/tuning.inc"
-_HEADING = "// Written by benchmarks/tune_gpu.py and benchmarks/crossover.py.\n"
-_MACHINE = re.compile(r"^// (\w+): (.*)$", re.MULTILINE)
-_ROW = re.compile(r"\{k(\w+), k(\w+), k(\w+), (\d+), (\d+), \{(.*?\})\}\}", re.DOTALL)
-_STEP = re.compile(r"\{(\d+)(?:,\s+(\d+),\s+(\d+))?(?:,\s+k(\w+))?\}")
+PATH = Path(__file__).parents[1] / "cpp/linalg/tuning.csv"
 
 
 class Row(NamedTuple):
@@ -25,70 +20,51 @@ class Row(NamedTuple):
     columns: int
 
 
-class Choice(NamedTuple):
+class Tuning(NamedTuple):
     lanes: int = 0
     panel: int = 0
     dispatch: Dispatch = Dispatch.SHOAL
 
 
 class Table:
-    """A run changes what it has measured, and keeps the rest."""
+    """A run changes what it has measured, and keeps the rest.
+
+    The file begins with a comment for each platform, which names the machine that measured it.
+    """
 
     def __init__(self) -> None:
-        text = _PATH.read_text()
-        self.machines: dict[str, str] = dict(_MACHINE.findall(text))
-        self.rows: dict[Row, list[Choice]] = defaultdict(lambda: [Choice()] * _native.LARGEST_SIZE)
-        for *names, batch, columns, steps in _ROW.findall(text):
-            platform, operation, dtype = map(_snake_case, names)
-            row, below = Row(platform, operation, dtype, int(batch), int(columns)), 0
-            for size, lanes, panel, dispatch in _STEP.findall(steps):
-                self.update(
-                    row,
-                    range(below + 1, int(size) + 1),
-                    lanes=int(lanes or 0),
-                    panel=int(panel or 0),
-                    dispatch=Dispatch[_snake_case(dispatch or "Shoal").upper()],
-                )
-                below = int(size)
+        lines = PATH.read_text().splitlines()
+        comments = [line.removeprefix("# ") for line in lines if line.startswith("#")]
+        self.machines = dict(comment.split(": ", 1) for comment in comments)
+        self.rows: dict[Row, list[Tuning]] = defaultdict(lambda: [Tuning()] * _native.LARGEST_SIZE)
+        for platform, operation, dtype, *numbers, dispatch in csv.reader(
+            lines[len(comments) + 1 :]
+        ):
+            batch, columns, smallest, largest, lanes, panel = map(int, numbers)
+            row, sizes = (
+                Row(platform, operation, dtype, batch, columns),
+                range(smallest, largest + 1),
+            )
+            self.update(row, sizes, lanes=lanes, panel=panel, dispatch=Dispatch[dispatch.upper()])
 
     def update(self, row: Row, sizes: range, **fields: Any) -> None:
-        choices = self.rows[row]
+        by_size = self.rows[row]
         for n in sizes:
-            choices[n - 1] = choices[n - 1]._replace(**fields)
+            by_size[n - 1] = by_size[n - 1]._replace(**fields)
 
-    def write(self) -> None:
-        machines = [f"// {platform}: {name}\n" for platform, name in sorted(self.machines.items())]
-        rows = [_format_row(*each) for each in sorted(self.rows.items())]
-        _PATH.write_text("".join([_HEADING, *machines, *rows]))
+    def write(self, path: Path = PATH) -> None:
+        with path.open("w") as file:
+            file.writelines(f"# {key}: {name}\n" for key, name in sorted(self.machines.items()))
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow([*Row._fields, "smallest", "largest", *Tuning._fields])
+            for row, by_size in sorted(self.rows.items()):
+                for tuning, group in itertools.groupby(enumerate(by_size, 1), lambda pair: pair[1]):
+                    sizes = [n for n, _ in group]
+                    if tuning != Tuning():
+                        name = tuning.dispatch.name.lower()
+                        writer.writerow([*row, sizes[0], sizes[-1], *tuning[:2], name])
 
 
 def sizes_served_by(n: int, measured: tuple[int, ...]) -> range:
     """A measured size stands for those down to the one before."""
     return range(max((each for each in measured if each < n), default=0) + 1, n + 1)
-
-
-def _format_row(row: Row, choices: list[Choice]) -> str:
-    runs = itertools.groupby(enumerate(choices, 1), lambda pair: pair[1])
-    steps = [list(run)[-1] for _, run in runs]
-    if steps[-1][1] == Choice():
-        steps.pop()
-    if not steps:
-        return ""
-    key = ", ".join([*map(_constant, row[:3]), str(row.batch), str(row.columns)])
-    # Underscores keep a step on one line.
-    text = "{" + key + ", {" + ", ".join(_format_step(*step) for step in steps) + "}},"
-    return textwrap.fill(text, 100, subsequent_indent="    ").replace("_", " ") + "\n"
-
-
-def _format_step(size: int, choice: Choice) -> str:
-    fields = [str(size), str(choice.lanes), str(choice.panel), _constant(choice.dispatch.name)]
-    count = 4 if choice.dispatch != Dispatch.SHOAL else 3 if choice.lanes else 1
-    return "{" + ",_".join(fields[:count]) + "}"
-
-
-def _constant(name: str) -> str:
-    return "k" + name.title().replace("_", "")
-
-
-def _snake_case(name: str) -> str:
-    return re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower()

@@ -18,6 +18,8 @@ endfunction()
 include(../cmake/EmbedHeaders.cmake)
 shoal_embed_headers("${CMAKE_CURRENT_SOURCE_DIR}/../include"
                     "${PROJECT_BINARY_DIR}/kernel_headers.cc")
+include(../cmake/EmbedTuning.cmake)
+shoal_embed_tuning("${CMAKE_CURRENT_SOURCE_DIR}/linalg/tuning.csv" "${PROJECT_BINARY_DIR}/tuning.inc")
 
 add_library(shoal_core STATIC
   common/shared_library.cc
@@ -47,6 +49,7 @@ add_library(shoal_core STATIC
   runtime/program/run.cc
   runtime/staging.cc
   "${PROJECT_BINARY_DIR}/kernel_headers.cc")
+target_include_directories(shoal_core PRIVATE "${PROJECT_BINARY_DIR}")
 target_link_libraries(shoal_core PUBLIC shoal_settings ${CMAKE_DL_LIBS})
 
 shoal_add_isa(baseline)

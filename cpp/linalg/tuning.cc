@@ -2,39 +2,46 @@
 
 #include <algorithm>
 #include <cmath>
-#include <vector>
+#include <stdexcept>
+#include <tuple>
 
 namespace shoal::linalg {
 namespace {
 
-// Serves the sizes above those of the step before.
-struct Step {
-  int largest_size = kLargestSize;
-  int lanes = 0;  // 0 leaves the tuning to the row of the largest batch
-  int panel = 0;
+// A line of tuning.csv. A size that no line covers has the defaults.
+struct Entry {
+  using Key = std::tuple<Platform, Operation, Type, Int64, Int64>;
+
+  Key key;  // with a measured batch and number of right-hand sides
+  int smallest = 0;
+  int largest = 0;
+  Tuning tuning{.lanes = 0, .panel = 0};  // 0 leaves it to the line of the largest batch
   Dispatch dispatch = Dispatch::kShoal;
 };
 
-// A row or a step that is left out has the defaults.
-struct Row {
-  Platform platform;
-  Operation operation;
-  Type type;
-  Int64 batch;
-  Int64 columns;
-  std::vector<Step> steps;
-};
-
-const std::vector<Row>& table() {
-  using enum Operation;
-  using enum Platform;
-  using enum Type;
-  using enum Dispatch;
-  static const auto* const rows = new std::vector<Row>{
-#include "linalg/tuning.inc"
-  };
-  return *rows;
+// An unknown name throws, and so does not compile.
+template <class Enum>
+constexpr Enum enumerator(std::initializer_list<std::string_view> names, std::string_view name) {
+  const auto* found = std::ranges::find(names, name);
+  if (found == names.end()) throw std::invalid_argument("unknown name in tuning.csv");
+  return static_cast<Enum>(found - names.begin());
 }
+
+constexpr Entry entry(std::string_view platform, std::string_view operation, std::string_view type,
+                      Int64 batch, Int64 columns, int smallest, int largest, int lanes, int panel,
+                      std::string_view dispatch) {
+  return {{enumerator<Platform>({"cpu", "cuda"}, platform),
+           find_by_name(kOperations, operation)->operation, find_by_name(kTypes, type)->type, batch,
+           columns},
+          smallest,
+          largest,
+          {lanes, panel},
+          enumerator<Dispatch>({"shoal", "jax_narrowly", "jax"}, dispatch)};
+}
+
+constexpr Entry kEntries[] = {
+#include "tuning.inc"
+};
 
 int measured_size(const Problem& problem) {
   if (is_orthogonal(problem.operation)) {
@@ -48,18 +55,16 @@ int measured_size(const Problem& problem) {
                             : std::max({problem.n, problem.rows(), kLargestSmallSize + 1});
 }
 
-Step find_step(Platform platform, const Problem& problem, Int64 batch, Int64 columns) {
-  const auto key = std::tuple(
+Entry find_entry(Platform platform, const Problem& problem, Int64 batch, Int64 columns) {
+  const Entry::Key key(
       platform, info(problem.operation).tuned_as, problem.type,
       *(std::upper_bound(kMeasuredBatches.begin() + 1, kMeasuredBatches.end(), batch) - 1),
       *std::lower_bound(kMeasuredColumns.begin(), kMeasuredColumns.end() - 1, columns));
-  const auto row = std::ranges::find(table(), key, [](const Row& each) {
-    return std::tuple(each.platform, each.operation, each.type, each.batch, each.columns);
-  });
-  if (row == table().end()) return {};
-  const auto step =
-      std::ranges::lower_bound(row->steps, measured_size(problem), {}, &Step::largest_size);
-  return step == row->steps.end() ? Step{} : *step;
+  const int size = measured_size(problem);
+  for (const Entry& each : kEntries) {
+    if (each.key == key && each.smallest <= size && size <= each.largest) return each;
+  }
+  return {};
 }
 
 // The table is for square matrices. A GPU's thread reflects a whole column, so a lone matrix takes
@@ -81,9 +86,9 @@ bool is_batched_by_jax(const Problem& problem) {
 }  // namespace
 
 Tuning measured_tuning(const Problem& problem) {
-  Step step = find_step(Platform::kCuda, problem, problem.batch, 1);
-  if (step.lanes == 0) step = find_step(Platform::kCuda, problem, kMeasuredBatches.back(), 1);
-  return {.lanes = step.lanes, .panel = step.panel};
+  const Tuning own = find_entry(Platform::kCuda, problem, problem.batch, 1).tuning;
+  if (own.lanes != 0) return own;
+  return find_entry(Platform::kCuda, problem, kMeasuredBatches.back(), 1).tuning;
 }
 
 Dispatch measured_dispatch(Platform platform, const Problem& problem) {
@@ -93,7 +98,7 @@ Dispatch measured_dispatch(Platform platform, const Problem& problem) {
     if (is_lone_tall_qr(problem)) return Dispatch::kJax;
     if (is_batched_by_jax(problem)) batch = std::max(batch, kMeasuredBatches[1]);
   }
-  return find_step(platform, problem, batch, columns).dispatch;
+  return find_entry(platform, problem, batch, columns).dispatch;
 }
 
 }  // namespace shoal::linalg

@@ -1,4 +1,5 @@
-// Which kernel is fastest for a problem, or whether JAX is. The scripts in benchmarks/ measure it.
+// Which kernel is fastest for a problem, or whether JAX is. The scripts in benchmarks/ measure it,
+// and write tuning.csv. Each line there serves the sizes from `smallest` to `largest`.
 #pragma once
 
 #include <array>

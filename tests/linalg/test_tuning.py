@@ -1,4 +1,4 @@
-"""The table of kernel choices, and what calls do with its verdicts."""
+"""The tuning table, and what calls do with its verdicts."""
 
 import itertools
 import runpy
@@ -17,7 +17,7 @@ from support.matrices import DTYPES, well_conditioned
 from support.plans import OPERATIONS
 from support.processes import ROOT
 
-choices = runpy.run_path(str(ROOT / "benchmarks/tuning_table.py"))
+tuning_table = runpy.run_path(str(ROOT / "benchmarks/tuning_table.py"))
 
 # On a GPU, a few matrices of these go as a batch does, and not as a lone one.
 BATCHED_BY_JAX = "eigh", "eigvalsh", "svd", "svdvals"
@@ -84,12 +84,18 @@ def test_complex_pivots_on_a_gpu_outrank_speed(lone_matrices_go_to):
 
 
 @pytest.mark.native
+def test_the_scripts_write_the_table_as_they_read_it(tmp_path):
+    tuning_table["Table"]().write(tmp_path / "tuning.csv")
+    assert (tmp_path / "tuning.csv").read_text() == tuning_table["PATH"].read_text()
+
+
+@pytest.mark.native
 @pytest.mark.as_measured
 def test_the_library_reads_the_table_as_the_scripts_do():
     """On both sides of every step, and for every batch that a row stands for."""
     device = _native.Device("sm_90", 32, 132, 227 * 1024)
     next_batches = dict(itertools.pairwise([*_native.MEASURED_BATCHES, 10**6]))
-    for row, by_size in choices["Table"]().rows.items():
+    for row, by_size in tuning_table["Table"]().rows.items():
         problem = row.operation, row.dtype
         edges = {n + i for n in range(1, 256) if by_size[n - 1] != by_size[n] for i in (0, 1)}
         for n, batch in itertools.product(edges, (row.batch, next_batches[row.batch] - 1)):
