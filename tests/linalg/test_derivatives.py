@@ -191,6 +191,17 @@ def test_higher_derivatives_of_det_at_every_rank(n, order, dtype):
         assert abs(x - derivative_of_det(matrix, directions)) <= 30 * np.finfo(dtype).eps * scale
 
 
+@pytest.mark.parametrize(("n", "dtype"), [(8, "float64"), (7, "float32"), (5, "complex128")])
+def test_hessian_of_det_vanishes_four_ranks_short(n, dtype):
+    """Among these are matrices whose last pivot is a rounding error far below the epsilon."""
+    left, right, turn = np.random.default_rng(0).integers(-2, 3, (3, 400, n, n - 4))
+    a = (left + 1j * turn if dtype == "complex128" else left) @ right.mT
+    gradient = jax.grad(linalg.det, holomorphic=dtype == "complex128")
+    found = jax.jit(jax.vmap(along(gradient, normal((n, n), dtype))))(a.astype(dtype))
+    scales = np.linalg.norm(a, 2, (1, 2), keepdims=True) ** (n - 2)
+    assert np.all(np.abs(found) <= np.finfo(dtype).eps * scales)
+
+
 @pytest.mark.parametrize("n", [4, 5])
 def test_hessian_of_det_with_two_zeros_in_any_units(n):
     diagonals = np.float32([[2, 3, 0, 0], [2e-9, 3e-9, 0, 0], [1e8, 1, 1, 1], [1e6, 1e-6, 0, 1]])

@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 
 from shoal._primitive import Operation, Signature
-from shoal.linalg._determinant import det_p, parity, slogdet_p
+from shoal.linalg._determinant import det_p, parity
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._lu import solve_lower
 from shoal.linalg._matrices import (
@@ -106,7 +106,7 @@ def _vanishing_unless(is_regular: Array, a: Array) -> Array:
 
 
 def _find_shifts(a: Array) -> Arrays:
-    """U, V, and whether they make the matrix regular.
+    """U, V, and whether they make the matrix regular to working precision.
 
     Each shift adds to the entry with the largest cofactor, in the direction that makes the
     determinant grow. It has that row's and column's own scale, so mixed units cost no digits.
@@ -131,7 +131,9 @@ def _find_shifts(a: Array) -> Arrays:
         b += us[-1] * vs[-1]
     u = jnp.concatenate(us, axis=-1) * rows.astype(a.dtype)
     v = jnp.concatenate(vs, axis=-2) * columns.astype(a.dtype)
-    return [u, v, slogdet_p(a + product(u, v))[0][..., None, None] != 0]
+    # Rounding can leave a singular B any pivot, however small, and its inverse is then only noise.
+    sizes = jnp.abs(inv_p(a + product(u, v), status=False)[0]) * columns.mT * rows.mT
+    return [u, v, jnp.all(sizes * jnp.finfo(a.dtype).eps < 1, axis=(-2, -1), keepdims=True)]
 
 
 def _argmax(row: Array) -> Array:
