@@ -17,15 +17,15 @@
 #define SHOAL_NO_UNROLL _Pragma("unroll 1")
 // Overlaps the loads of a loop over memory, without making it slow to compile.
 #define SHOAL_UNROLL_SOME _Pragma("unroll 4")
-#define SHOAL_PRAGMA(text) _Pragma(#text)
-#define SHOAL_UNROLL_BY(count) SHOAL_PRAGMA(unroll count)
+#define SHOAL_PRAGMA(...) _Pragma(#__VA_ARGS__)
+#define SHOAL_UNROLL_BY(...) SHOAL_PRAGMA(unroll __VA_ARGS__)
 #else
 #define SHOAL_INLINE inline
 #define SHOAL_NO_INLINE
 #define SHOAL_UNROLL
 #define SHOAL_NO_UNROLL
 #define SHOAL_UNROLL_SOME
-#define SHOAL_UNROLL_BY(count)
+#define SHOAL_UNROLL_BY(...)
 #endif
 
 namespace shoal {

@@ -151,7 +151,7 @@ SHOAL_INLINE void sweep_tridiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> blo
   R d = diagonals.d[begin];
   R pivot = d - shift;
   R next_e = diagonals.e[begin];
-  SHOAL_UNROLL_BY((kSweepUnrolling<Team, Care>))
+  SHOAL_UNROLL_BY(kSweepUnrolling<Team, Care>)
   for (int i = begin; i < end; ++i) {
     const R e = select(IndexOf<R>(i) < block.first, R(0), next_e);
     next_e = diagonals.e[i + 1];  // a step early, since all that follows waits for it

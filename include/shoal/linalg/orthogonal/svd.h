@@ -179,7 +179,7 @@ SHOAL_INLINE void sweep_bidiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> bloc
   R sine(0);
   R d = diagonals.d[begin];
   R next_e = diagonals.e[begin];
-  SHOAL_UNROLL_BY((kSweepUnrolling<Team, Care>))
+  SHOAL_UNROLL_BY(kSweepUnrolling<Team, Care>)
   for (int i = begin; i < end; ++i) {
     const IndexOf<R> row(i);
     const R e = select(row < block.first, R(0), next_e);
