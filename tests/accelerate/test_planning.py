@@ -18,7 +18,11 @@ from shoal.linalg._determinant import det_from_factors, slogdet_from_factors
 from support.functions import assert_close, kernels_in
 from support.matrices import well_conditioned
 
-pytestmark = pytest.mark.usefixtures("jaxs_defaults")
+pytestmark = [
+    pytest.mark.usefixtures("jaxs_defaults"),
+    # In JAX 0.10, a batched positive definite solve trips JAX's own deprecation.
+    pytest.mark.filterwarnings("ignore:jax.scipy.linalg.cho_solve. batched 1D:FutureWarning"),
+]
 
 solve_pos = partial(jax.scipy.linalg.solve, assume_a="pos")
 
