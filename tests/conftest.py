@@ -25,6 +25,39 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+BEST_ISA = _native.active_isa()
+
+
+@pytest.hookimpl(trylast=True)  # So the repeats are adjacent, and find their programs compiled.
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("every_isa"):
+        metafunc.parametrize("_isa", _native.supported_isas()[::-1], indirect=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Keeps a repeat with another instruction set only if it runs this CPU's kernels."""
+    kept = []
+    for item in items:
+        if item.get_closest_marker("every_isa") and item.callspec.params["_isa"] != BEST_ISA:
+            if any(map(item.get_closest_marker, ["native", "gpu", "without_kernels"])):
+                continue
+            item.add_marker("native")
+        kept.append(item)
+    items[:] = kept
+
+
+@pytest.fixture(autouse=True)
+def _isa(request):
+    if (isa := getattr(request, "param", BEST_ISA)) == BEST_ISA:
+        yield
+        return
+    _native.use_isa(isa)
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
+    _native.use_isa(BEST_ISA)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and jax.default_backend() != "gpu":
         pytest.skip("needs a GPU")

@@ -32,6 +32,7 @@ void define_targets(nb::module_& module) {
 
 void define_cpu(nb::module_& module) {
   module.def("active_isa", [] { return cpu::name(value_or_raise(cpu::active_isa())); });
+  module.def("use_isa", [](std::string_view name) { value_or_raise(cpu::use_isa(name)); });
   module.def("supported_isas", [] {
     std::vector<std::string_view> names;
     std::ranges::transform(cpu::supported_isas(), std::back_inserter(names), cpu::name);

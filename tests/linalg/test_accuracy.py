@@ -12,6 +12,8 @@ from support import ratios
 from support.backends import DefaultDevice
 from support.matrices import DTYPES, assorted, assorted_positive, normal, widen
 
+pytestmark = pytest.mark.every_isa
+
 DEVICE = DefaultDevice()
 # Two of the widest packs, or a whole wave, and some left over.
 BATCH = 37

@@ -15,21 +15,31 @@ from support.processes import run_python
 
 @pytest.mark.native
 @pytest.mark.parametrize("isa", _native.supported_isas()[:-1])
-def test_instruction_sets_below_the_best(isa):
+def test_the_environment_limits_the_instruction_set(isa):
     code = f"""
-        import sys, pytest
         from _shoal_jax_plugin import _native
         assert _native.active_isa() == {isa!r}
-        files = ["test_accuracy.py", "test_hard_lu.py", "test_hard_cholesky.py"]
-        files += ["test_orthogonal.py", "test_hard_orthogonal.py"]
-        files += ["test_cpu.py::test_lone_right_hand_side_gets_the_bits_of_many"]
-        files = ["linalg/" + name for name in files]
-        some = "not native and not (every_size and not (2- or 3- or 4-))"
-        sys.exit(pytest.main([*files, "-qq", "-p", "no:cacheprovider", "-k", some]))
     """
     run_python(code, SHOAL_CPU_ISA=isa, JAX_PLATFORMS="cpu")
 
 
+@pytest.mark.native
+@pytest.mark.skipif(_native.active_isa() == "baseline", reason="needs AVX2")
+def test_another_instruction_set_reaches_a_compiled_program():
+    """x86's baseline has no fused multiply-add, so it rounds differently."""
+    a, best = (
+        jax.device_put(normal((99, 7, 7), "float32"), jax.devices("cpu")[0]),
+        _native.active_isa(),
+    )
+    fused = np.asarray(linalg.inv(a))
+    _native.use_isa("baseline")
+    try:
+        assert not np.array_equal(linalg.inv(a), fused)
+    finally:
+        _native.use_isa(best)
+
+
+@pytest.mark.every_isa
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [33, 47, 48])
 def test_lone_right_hand_side_gets_the_bits_of_many(n, dtype):

@@ -12,6 +12,8 @@ from support.backends import DefaultDevice, every_tier
 from support.functions import without_kernels
 from support.matrices import embed, nan_outside, normal, positive_definite
 
+pytestmark = pytest.mark.every_isa
+
 MEAN = int(Uplo.MEAN)
 
 

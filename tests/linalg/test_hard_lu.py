@@ -10,6 +10,8 @@ from support.backends import every_tier, small_tiers
 from support.functions import assert_close
 from support.matrices import embed, normal, well_conditioned, widen
 
+pytestmark = pytest.mark.every_isa
+
 
 def cofactor_adjugate(a):
     n = len(a)

@@ -14,6 +14,8 @@ from support.backends import DefaultDevice
 from support.functions import assert_close
 from support.matrices import DTYPES, embed, normal
 
+pytestmark = pytest.mark.every_isa
+
 kernel_and_fallback = pytest.mark.parametrize(
     "n", [3, 12, 34, pytest.param(36, marks=pytest.mark.without_kernels), 129]
 )

@@ -9,6 +9,8 @@ from support import orthogonal
 from support.backends import DefaultDevice
 from support.matrices import DTYPES
 
+pytestmark = pytest.mark.every_isa
+
 both_widths = pytest.mark.parametrize("wave_width", [32, 64])
 
 

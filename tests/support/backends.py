@@ -49,7 +49,7 @@ class DefaultDevice(Backend):
 
     @property
     def flushes_subnormals(self):
-        return jax.default_backend() == "cpu"
+        return jax.numpy.zeros(()).device.platform == "cpu"
 
     def run(self, primitive, operands, attributes):
         status = {"status": True} if "status" in primitive.signature.types else {}

@@ -88,7 +88,7 @@ void split_among_threads(const cpu::Pool& pool, const Problem& problem, Int64 gr
 
 Status run_on_cpu(const cpu::Pool& pool, const Problem& problem,
                   const launch::Arguments& arguments) {
-  const Result<cpu::Isa>& isa = cpu::active_isa();
+  const Result<cpu::Isa> isa = cpu::active_isa();
   if (!isa) return isa.error();
   if (problem.batch == 0) return {};
   const InstructionSet kernels = describe(*isa);

@@ -21,6 +21,11 @@ Result<Isa> choose_isa() {
   return std::min(best, static_cast<Isa>(found - kNames.begin()));
 }
 
+Result<Isa>& chosen_isa() {
+  static auto* const chosen = new Result(choose_isa());
+  return *chosen;
+}
+
 }  // namespace
 
 std::string_view name(Isa isa) { return kNames[static_cast<std::size_t>(isa)]; }
@@ -40,9 +45,14 @@ std::vector<Isa> supported_isas() {
   return isas;
 }
 
-const Result<Isa>& active_isa() {
-  static const auto* const chosen = new Result(choose_isa());
-  return *chosen;
+Result<Isa> active_isa() { return chosen_isa(); }
+
+Status use_isa(std::string_view wanted) {
+  const std::vector<Isa> isas = supported_isas();
+  const auto found = std::ranges::find(isas, wanted, name);
+  if (found == isas.end()) return error("there are no kernels for ", wanted, " here");
+  chosen_isa() = *found;
+  return {};
 }
 
 }  // namespace shoal::cpu

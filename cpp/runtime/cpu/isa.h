@@ -18,6 +18,9 @@ std::string_view name(Isa isa);
 std::vector<Isa> supported_isas();
 
 // The best supported one that is not above SHOAL_CPU_ISA, which is read once.
-const Result<Isa>& active_isa();
+Result<Isa> active_isa();
+
+// Replaces that choice with a supported one, for tests. No call may be running.
+Status use_isa(std::string_view name);
 
 }  // namespace shoal::cpu
