@@ -10,6 +10,12 @@ from support.file_backend import ARRAYS, OPERANDS, FileBackend
 from support.processes import INCLUDE, ROOT, compile_cpp
 
 HERE = Path(__file__).parent
+# The last three only save time. The program that loads a kernel has the sanitizers' libraries.
+KERNEL_FLAGS = [
+    *("-shared", "-fPIC", "-fno-exceptions", "-nostdlib"),
+    "--param=asan-instrumentation-with-call-threshold=0",
+    "--param=ggc-min-heapsize=1000000",
+]
 
 
 class Emulator(FileBackend):
@@ -45,7 +51,7 @@ class Emulator(FileBackend):
         program = self._build("emulator", *sources, "-O1", "-rdynamic")
         source = self.folder / "kernel.cc"
         source.write_text(text)
-        library = self._build(text, source, "-shared", "-fPIC")
+        library = self._build(text, source, *KERNEL_FLAGS)
         places = {key: f"{'wr'[key in OPERANDS]}{x}" for key, x in self.place(arrays).items()}
         command = [program, library, name, *grid, batch, columns, slices, int(self.stages)]
         return self.run_program([*command, *(places.get(key, "-") for key in ARRAYS)], arrays)
