@@ -17,17 +17,20 @@ NVRTC := $(if $(DRIVER),,nvidia-cuda-nvrtc)
 
 .PHONY: demo test vendors lint format sanitize clean
 
-demo: $(VENV)/.shoal
+# With two jobs, Python's packages are fetched while the C++ is built.
+demo:
+	$(MAKE) -j2 --no-print-directory $(VENV)/.demo
 	$(VENV)/bin/python examples/hires.py
 
-test: $(VENV)/.shoal $(VENV)/.test
+test:
+	$(MAKE) -j2 --no-print-directory $(VENV)/.shoal
 	OPENBLAS_NUM_THREADS=1 $(VENV)/bin/pytest -q -n auto --maxprocesses 16 --dist worksteal $(PYTEST_ARGS)
 
 # With SHOAL_TEST_VENDORS=build/vendors, `test` and `lint` then use AMD's and NVIDIA's own libraries.
 vendors: $(VENV)/.jax
 	.ci/install-vendors build/vendors $(VENV)
 
-lint: $(VENV)/.shoal $(VENV)/.test $(VENV)/.lint
+lint: $(VENV)/.shoal $(VENV)/.lint
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/mypy
@@ -42,7 +45,7 @@ format: $(VENV)/.lint
 
 # Needs a GPU and the CUDA toolkit. XLA's own allocator would hide where each array ends, and
 # racecheck crashes in some of XLA's command buffers.
-sanitize: $(VENV)/.shoal $(VENV)/.test
+sanitize: $(VENV)/.shoal
 	for tool in memcheck racecheck; do \
 	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 \
@@ -77,12 +80,19 @@ $(BUILDER)/.ready: pyproject.toml
 	  'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"])')
 	touch $@
 
-$(WORK)/.wheel: $(BUILDER)/.ready $(SOURCES)
-	rm -rf $(WORK)/wheel
+# The tests need the kernels for all instruction sets, and the demo only this CPU's best.
+$(WORK)/%/.wheel: $(BUILDER)/.ready $(SOURCES)
+	rm -rf $(@D)
 	PATH="$(abspath $(BUILDER))/bin:$$PATH" $(BUILDER)/bin/pip wheel -q --no-deps --no-build-isolation \
-	  --config-settings build-dir=$(WORK)/cmake --wheel-dir $(WORK)/wheel .
+	  -C build-dir=$(WORK)/cmake -C cmake.define.SHOAL_ISAS=$* --wheel-dir $(@D) .
 	touch $@
 
-$(VENV)/.shoal: $(VENV)/.jax $(WORK)/.wheel
-	$(VENV)/bin/pip install -q --no-deps --force-reinstall $(WORK)/wheel/*.whl
+$(VENV)/.demo: $(VENV)/.jax $(WORK)/best/.wheel
+	rm -f $(VENV)/.shoal
+	$(VENV)/bin/pip install -q --no-deps --force-reinstall $(WORK)/best/*.whl
+	touch $@
+
+# After .test, as for .lint.
+$(VENV)/.shoal: $(VENV)/.test $(WORK)/all/.wheel
+	$(VENV)/bin/pip install -q --no-deps --force-reinstall $(WORK)/all/*.whl
 	touch $@

@@ -52,10 +52,32 @@ add_library(shoal_core STATIC
 target_include_directories(shoal_core PRIVATE "${PROJECT_BINARY_DIR}")
 target_link_libraries(shoal_core PUBLIC shoal_settings ${CMAKE_DL_LIBS})
 
-shoal_add_isa(baseline)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  shoal_add_isa(avx2 -mavx2 -mfma)
-  shoal_add_isa(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
-  # GCC would copy a complex pack in half vectors, and each load of a whole one would then stall.
-  target_compile_options(shoal_avx2 PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=256;-mstore-max=256>")
+# Most of these files take less time than the standard headers that they include.
+set_target_properties(shoal_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+
+set(SHOAL_ISAS all CACHE STRING "Instruction sets to build for: all, baseline, or this CPU's best")
+set_property(CACHE SHOAL_ISAS PROPERTY STRINGS all baseline best)
+set(isas baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT SHOAL_ISAS STREQUAL "baseline")
+  list(APPEND isas avx2 avx512)
 endif()
+set(avx2_flags -mavx2 -mfma
+    # GCC would copy a complex pack in half vectors, and each load of a whole one would then stall.
+    "$<$<CXX_COMPILER_ID:GNU>:-mmove-max=256$<SEMICOLON>-mstore-max=256>")
+set(avx512_flags -mavx512f -mavx512dq -mavx512vl -mfma)
+
+if(SHOAL_ISAS STREQUAL "best")
+  file(STRINGS /proc/cpuinfo features REGEX "^flags" LIMIT_COUNT 1)
+  if(features MATCHES " avx512dq" AND features MATCHES " avx512vl")
+    set(isas avx512)
+  elseif(features MATCHES " avx2" AND features MATCHES " fma")
+    set(isas avx2)
+  else()
+    set(isas baseline)
+  endif()
+endif()
+foreach(isa IN LISTS isas)
+  shoal_add_isa(${isa} ${${isa}_flags})
+  string(TOUPPER ${isa} name)
+  target_compile_definitions(shoal_core PRIVATE SHOAL_HAS_${name})
+endforeach()

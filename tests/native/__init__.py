@@ -23,7 +23,7 @@ def build(program, shared_folder, *settings):
 @cache
 def _try_to_build(program, shared_folder, *settings):
     folder, cmake = shared_folder / program, [sys.executable, "-m", "cmake"]
-    configure = [*cmake, "-S", HERE, "-B", folder, *(f"-DCMAKE_{each}" for each in settings)]
+    configure = [*cmake, "-S", HERE, "-B", folder, *(f"-D{each}" for each in settings)]
     make = [*cmake, "--build", folder, "--target", program, f"-j{len(os.sched_getaffinity(0))}"]
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -44,11 +44,11 @@ class Aarch64(FileBackend):
         self.program = build(
             "cpu_kernel",
             shared_folder,
-            "BUILD_TYPE=Release",
-            "SYSTEM_NAME=Linux",
-            "SYSTEM_PROCESSOR=aarch64",
-            f"CXX_COMPILER={AARCH64_TOOLS / 'aarch64-conda-linux-gnu-c++'}",
-            "EXE_LINKER_FLAGS=-static",
+            "CMAKE_CXX_FLAGS=-O1",
+            "CMAKE_SYSTEM_NAME=Linux",
+            "CMAKE_SYSTEM_PROCESSOR=aarch64",
+            f"CMAKE_CXX_COMPILER={AARCH64_TOOLS / 'aarch64-conda-linux-gnu-c++'}",
+            "CMAKE_EXE_LINKER_FLAGS=-static",
         )
 
     def execute(self, problem, attributes, arrays):

@@ -57,7 +57,9 @@ def test_threads_compile_and_call_at_once():
     ],
 )
 def test_under_thread_sanitizer(scenario, shared_folder, tmp_path):
-    program = native.build("threads", shared_folder, "CXX_FLAGS=-fsanitize=thread -g1")
+    program = native.build(
+        "threads", shared_folder, "CMAKE_CXX_FLAGS=-fsanitize=thread -g1", "SHOAL_ISAS=baseline"
+    )
     done = subprocess.run(
         # Older sanitizers cannot cope with the address randomisation of newer kernels.
         ["setarch", "--addr-no-randomize", program, scenario],

@@ -26,13 +26,20 @@ struct InstructionSet {
 };
 
 InstructionSet describe([[maybe_unused]] cpu::Isa isa) {
-#ifdef __x86_64__
-  if (isa == cpu::Isa::kAvx512)
-    return {64, cpu::avx512::run_packed, cpu::avx512::run_blocked, cpu::avx512::run_orthogonal};
-  if (isa == cpu::Isa::kAvx2)
-    return {32, cpu::avx2::run_packed, cpu::avx2::run_blocked, cpu::avx2::run_orthogonal};
+  InstructionSet found{};
+#ifdef SHOAL_HAS_BASELINE
+  found = {16, cpu::baseline::run_packed, cpu::baseline::run_blocked,
+           cpu::baseline::run_orthogonal};
 #endif
-  return {16, cpu::baseline::run_packed, cpu::baseline::run_blocked, cpu::baseline::run_orthogonal};
+#ifdef SHOAL_HAS_AVX2
+  if (isa == cpu::Isa::kAvx2)
+    found = {32, cpu::avx2::run_packed, cpu::avx2::run_blocked, cpu::avx2::run_orthogonal};
+#endif
+#ifdef SHOAL_HAS_AVX512
+  if (isa == cpu::Isa::kAvx512)
+    found = {64, cpu::avx512::run_packed, cpu::avx512::run_blocked, cpu::avx512::run_orthogonal};
+#endif
+  return found;
 }
 
 // Whether to give each lane a matrix, and not an entry of one. The bounds are where the two kinds

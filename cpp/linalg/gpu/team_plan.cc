@@ -8,11 +8,11 @@
 namespace shoal::linalg {
 namespace {
 
-constexpr int kMostWavesPerBlock = 4;
+constexpr int kMostTeamWaves = 4;
 // Small blocks leave less of a multiprocessor's shared memory unused.
 constexpr int kUsualBlockBytes = 16 * 1024;
 // For the partial sums of a block's waves.
-constexpr int kBookkeepingBytes = 256;
+constexpr int kPartialSumBytes = 256;
 
 int scratch_bytes(const Problem& problem, int lanes) {
   return job_of(problem).scratch_size(is_complex(problem.type), lanes) * info(problem.type).bytes;
@@ -42,7 +42,7 @@ gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& dev
 }  // namespace
 
 int team_workspace_bytes(const Problem& problem, int shared_bytes) {
-  const bool fits = scratch_bytes(problem, 1) + kBookkeepingBytes <= shared_bytes;
+  const bool fits = scratch_bytes(problem, 1) + kPartialSumBytes <= shared_bytes;
   return fits ? 0 : job_of(problem).matrix_size() * info(problem.type).bytes;
 }
 
@@ -78,7 +78,7 @@ Result<GpuPlan> plan_for_teams(const Problem& problem, const gpu::Device& device
                    " lanes does not fit in shared memory");
     }
     if (tuning.lanes < device.wave_width)
-      waves = std::clamp(kUsualBlockBytes / bytes, 1, kMostWavesPerBlock);
+      waves = std::clamp(kUsualBlockBytes / bytes, 1, kMostTeamWaves);
   }
   const int threads = waves * std::max(tuning.lanes, device.wave_width);
   const Int64 blocks = std::min(divide_up(problem.batch, threads / tuning.lanes), *most_blocks);

@@ -11,14 +11,16 @@ namespace {
 constexpr std::array<std::string_view, 3> kNames = {"baseline", "avx2", "avx512"};
 
 Result<Isa> choose_isa() {
-  const Isa best = supported_isas().back();
   const std::string limit = environment_variable("SHOAL_CPU_ISA");
-  if (limit.empty()) return best;
-  const auto* found = std::ranges::find(kNames, limit);
+  const auto* found = limit.empty() ? &kNames.back() : std::ranges::find(kNames, limit);
   if (found == kNames.end()) {
     return error("SHOAL_CPU_ISA is \"", limit, "\"; it must be baseline, avx2 or avx512");
   }
-  return std::min(best, static_cast<Isa>(found - kNames.begin()));
+  std::vector<Isa> isas = supported_isas();
+  std::erase_if(isas, [&](Isa isa) { return isa > static_cast<Isa>(found - kNames.begin()); });
+  if (!isas.empty()) return isas.back();
+  return error("this build has kernels for one instruction set, which this CPU lacks or ",
+               "SHOAL_CPU_ISA rules out. Install Shoal with pip to get them all");
 }
 
 Result<Isa>& chosen_isa() {
@@ -31,15 +33,18 @@ Result<Isa>& chosen_isa() {
 std::string_view name(Isa isa) { return kNames[static_cast<std::size_t>(isa)]; }
 
 std::vector<Isa> supported_isas() {
-  std::vector<Isa> isas = {Isa::kBaseline};
-#ifdef __x86_64__
+  std::vector<Isa> isas;
+#ifdef SHOAL_HAS_BASELINE
+  isas.push_back(Isa::kBaseline);
+#endif
   // These must match the flags in CMakeLists.txt.
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
-    isas.push_back(Isa::kAvx2);
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-        __builtin_cpu_supports("avx512vl")) {
-      isas.push_back(Isa::kAvx512);
-    }
+#ifdef SHOAL_HAS_AVX2
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) isas.push_back(Isa::kAvx2);
+#endif
+#ifdef SHOAL_HAS_AVX512
+  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("fma")) {
+    isas.push_back(Isa::kAvx512);
   }
 #endif
   return isas;

@@ -14,7 +14,7 @@ enum class Isa : std::uint8_t { kBaseline, kAvx2, kAvx512 };
 
 std::string_view name(Isa isa);
 
-// Those that this processor runs, the best last.
+// Those that this build has and this processor runs, the best last.
 std::vector<Isa> supported_isas();
 
 // The best supported one that is not above SHOAL_CPU_ISA, which is read once.
