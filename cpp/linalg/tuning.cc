@@ -27,7 +27,8 @@ constexpr Enum enumerator(std::initializer_list<std::string_view> names, std::st
   return static_cast<Enum>(found - names.begin());
 }
 
-constexpr Entry entry(std::string_view platform, std::string_view operation, std::string_view type,
+// Evaluated one by one, since the whole table is past Clang's limit for a constant expression.
+consteval Entry entry(std::string_view platform, std::string_view operation, std::string_view type,
                       Int64 batch, Int64 columns, int smallest, int largest, int lanes, int panel,
                       std::string_view dispatch) {
   return {{enumerator<Platform>({"cpu", "cuda"}, platform),
@@ -39,7 +40,7 @@ constexpr Entry entry(std::string_view platform, std::string_view operation, std
           enumerator<Dispatch>({"shoal", "jax_narrowly", "jax"}, dispatch)};
 }
 
-constexpr Entry kEntries[] = {
+const Entry kEntries[] = {
 #include "tuning.inc"
 };
 

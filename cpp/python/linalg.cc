@@ -87,7 +87,7 @@ void dry_run(gpu::Runtime& runtime, int ordinal, std::string_view operation, std
   value_or_raise(linalg::run_on_gpu(runtime, ordinal, nullptr, problem, {}));
 }
 
-void define_table(nb::module_& module) {
+void define_table(const nb::module_& module) {
   using Row = linalg::OperationInfo;
   nb::class_<Row>(module, "Row")
       .def_prop_ro("signature", [](const Row& self) { return self.signature.text(); })

@@ -21,6 +21,6 @@ std::vector<Isa> supported_isas();
 Result<Isa> active_isa();
 
 // Replaces that choice with a supported one, for tests. No call may be running.
-Status use_isa(std::string_view name);
+Status use_isa(std::string_view wanted);
 
 }  // namespace shoal::cpu
