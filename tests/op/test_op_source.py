@@ -4,11 +4,12 @@ import inspect
 import re
 
 import jax
+import numpy as np
 import pytest
 
 import shoal
 from shoal import kernels
-from support.ops import SCALE
+from support.ops import OPEN_NAMESPACES, SCALE
 from support.processes import run_python
 
 
@@ -103,3 +104,9 @@ def test_missing_compiler(monkeypatch):
         monkeypatch.setenv("PATH", "")
         with pytest.raises(FileNotFoundError, match=r"needs a compiler.*none was found"):
             op(1.0, 1.0)
+
+
+def test_a_kernel_may_open_shoals_namespace():
+    a, b = np.float32([1, -1, 0.25]), np.float32([2, 2, 1])
+    op = shoal.Op("clamp_product", "(),()->()", OPEN_NAMESPACES)
+    np.testing.assert_array_equal(op(a, b), [1, 0, 0.5])

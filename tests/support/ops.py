@@ -34,6 +34,18 @@ def matvec_backward(a, x, y_bar):
     return y_bar[:, None] * x[None], jnp.sum(a * y_bar[:, None], axis=0)
 
 
+# Released kernels may do this, so Shoal's own max, min and fma must not make a call ambiguous.
+OPEN_NAMESPACES = """
+#include "shoal/solvers.h"
+#ifndef SHOAL_ON_GPU
+#include <algorithm>
+using namespace std;
+#endif
+using namespace shoal;
+template <class T> void clamp_product(T a, T b, T& c) { c = min(max(fma(a, b, a), T(0)), T(1)); }
+"""
+
+
 def normal(*shapes, dtype="float32"):
     random = np.random.default_rng(0)
 
