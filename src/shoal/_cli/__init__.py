@@ -6,10 +6,10 @@ import sys
 from collections.abc import Sequence
 
 from shoal._cli import cache
-from shoal._cli.bench import command as bench
-from shoal._cli.doctor import command as doctor
+from shoal._cli.bench import command as bench_command
+from shoal._cli.doctor import command as doctor_command
 
-COMMANDS = {"bench": bench, "cache": cache, "doctor": doctor}
+COMMANDS = {"bench": bench_command, "cache": cache, "doctor": doctor_command}
 
 
 def main(words: Sequence[str] | None = None) -> int:
