@@ -53,7 +53,8 @@ def _isa(request):
         yield
         return
     _native.use_isa(isa)
-    with jax.default_device(jax.devices("cpu")[0]):
+    # Naming a device would make JAX compile again.
+    with jax.default_device(None if jax.default_backend() == "cpu" else jax.devices("cpu")[0]):
         yield
     _native.use_isa(BEST_ISA)
 

@@ -78,6 +78,7 @@ def test_eigh_averages_the_triangles(n):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("shape", [(9, 9), (12, 4), (4, 12)], ids=str)
+@pytest.mark.without_kernels
 def test_bad_reflectors_from_jax_are_retried(shape, dtype, monkeypatch):
     def spoiled(a):
         packed_t, taus = jnp.linalg.qr(a, "raw")
@@ -96,6 +97,7 @@ def test_bad_reflectors_from_jax_are_retried(shape, dtype, monkeypatch):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [4, 9, 40])
+@pytest.mark.without_kernels
 def test_bad_eigenpairs_from_jax_are_retried(n, dtype, monkeypatch):
     def spoiled(a):
         w, v = jnp.linalg.eigh(a)
