@@ -58,6 +58,13 @@ Int64 shared_bytes_per_wave(const Problem& problem, const gpu::Device& device, i
   return tile(n, vector) + tile(1, vector) + indices;
 }
 
+// The table was measured on NVIDIA's GPUs. For AMD's RDNA, Clang spills a large float64 Cholesky
+// factorization unless each lane has a single row.
+bool needs_lane_per_row(const Problem& problem, const gpu::Device& device) {
+  return device.architecture.starts_with("gfx1") && problem.type == Type::kFloat64 &&
+         info(problem.operation).routine == Routine::kPotrf && problem.n > kMostLanes / 2;
+}
+
 Int64 matrix_waves(const Problem& problem, const gpu::Device& device, int lanes) {
   return divide_up(problem.batch, device.wave_width / lanes);
 }
@@ -115,7 +122,7 @@ Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
            matrix_waves(problem, device, tuning.lanes) < device.multiprocessors * 4LL;
   };
   while (tuning.lanes < lanes_to_cover(problem.n) &&
-         (leaves_device_idle() ||
+         (leaves_device_idle() || needs_lane_per_row(problem, device) ||
           shared_bytes_per_wave(problem, device, tuning.lanes) > gpu::kLeastSharedBytes)) {
     tuning.lanes *= 2;
   }
