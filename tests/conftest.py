@@ -75,6 +75,14 @@ def _without_kernels(request, monkeypatch):
         monkeypatch.setattr(_operations, "has_kernel", lambda *_, **__: False)
 
 
+@pytest.fixture(autouse=True)
+def _unoptimised(request):
+    is_marked = request.node.get_closest_marker("unoptimised") is not None
+    jax.config.update(
+        "jax_disable_most_optimizations", is_marked and jax.default_backend() == "cpu"
+    )
+
+
 @pytest.fixture
 def jaxs_defaults():
     """JAX's own functions do not all pass the strict checks that the other tests turn on."""

@@ -57,6 +57,7 @@ def test_broadcast_operands(function, n, matrices, sides):
     check_function(function, [*function.arguments(matrices, n)[:-1], b])
 
 
+@pytest.mark.unoptimised
 @every_function
 @pytest.mark.parametrize(
     ("n", "dtype"), [(2, "float64"), (3, "complex128"), (5, "complex128"), (33, "float64")]

@@ -15,6 +15,8 @@ from support.functions import assert_close, both_routes, every_function, every_s
 from support.matrices import well_conditioned
 from support.meshes import assert_sharded, both_axis_types, make_mesh, place, run_without_gathering
 
+pytestmark = pytest.mark.unoptimised
+
 
 @every_function
 @both_axis_types

@@ -15,11 +15,12 @@ pytestmark = pytest.mark.native
 
 def start_compiling(**variables):
     code = f"""
-        import hashlib, shoal
+        import hashlib
         from _shoal_jax_plugin import _native
         print(hashlib.sha256(_native.CUDA.binary({KERNEL!r}, "sm_90")).hexdigest())
     """
-    return start_python(code, **variables)
+    # Importing Shoal would find the compiler, but would import JAX too.
+    return start_python(code, **{"SHOAL_NVRTC": _native.CUDA.compiler()[1], **variables})
 
 
 def compile_in_new_process(cache):
