@@ -30,7 +30,7 @@ SHOAL_INLINE auto columns(T (&matrix)[kRows][kColumns]) {
   return view(matrix);
 }
 
-// Inside a user's loop, NVRTC would not unroll one over the trsms.
+// Inside a user's loop, NVRTC would not unroll one over the two triangles.
 template <Trsms kTrsms, class M, class B>
 SHOAL_INLINE void substitute(M factors, B b) {
   thread::substitute(factors, b, kTrsms.trsm[0]);

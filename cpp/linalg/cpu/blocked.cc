@@ -14,7 +14,7 @@ using enum linalg::Operation;
 
 template <class T>
 class Solver {
-  // Right-hand rhs that are solved together.
+  // Right-hand sides that are solved together.
   static constexpr int kRhsBlock = kMostTileVectors<T> * kFullWidth<T>;
   static constexpr int kSpareRows = kRhsBlock > kPanelWidth<T> ? kRhsBlock : kPanelWidth<T>;
   static_assert(linalg::kLargestSize <= Panel<T>::kMostRows);

@@ -2,9 +2,9 @@
 //
 // `Loader` moves the matrices of the teams that keep step. They are in step after each move.
 //
-//   scratch()                           the calling team's
+//   scratch()                        the calling team's
 //   load(array, window, target)      sets each `target(scratch, i, j)` from the array
-//   store(array, window, value)     sets the array from each `value(scratch, i, j)`
+//   store(array, window, value)      sets the array from each `value(scratch, i, j)`
 #pragma once
 
 #include "shoal/launch/arguments.h"

@@ -5,7 +5,7 @@
 
 namespace shoal::block {
 
-// Solves for the `kRows` unknowns from `first`, of which those before them in the trsm are in x.
+// Solves for the `kRows` unknowns from `first`, given in x those that come before them.
 template <Trsm kTrsm, int N, int kPanel, int kRows, class Matrix, class Given, class Unknown>
 SHOAL_INLINE void solve_row_block(Matrix a, int first, Given b, Unknown x) {
   using T = typename Matrix::T;

@@ -7,7 +7,7 @@
 
 namespace shoal::block {
 
-// Calls `visit(r, c, op(T)(i + r, k + c))` over a sub-block of kRows x kDepth, in the trsm's
+// Calls `visit(r, c, op(T)(i + r, k + c))` over a sub-block of kRows x kDepth, in the solve's
 // direction. Either way it reads along the rows of `a`.
 template <Trsm kTrsm, int kRows, int kDepth, class Matrix, class Visit>
 SHOAL_INLINE void for_each_entry(Matrix a, int i, int k, Visit visit) {
