@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <stdexcept>
 #include <tuple>
 
@@ -40,9 +41,12 @@ consteval Entry entry(std::string_view platform, std::string_view operation, std
           enumerator<Dispatch>({"shoal", "jax_narrowly", "jax"}, dispatch)};
 }
 
-const Entry kEntries[] = {
+std::span<const Entry> entries() {
+  static const Entry table[] = {
 #include "tuning.inc"
-};
+  };
+  return table;
+}
 
 int measured_size(const Problem& problem) {
   if (is_orthogonal(problem.operation)) {
@@ -62,7 +66,7 @@ Entry find_entry(Platform platform, const Problem& problem, Int64 batch, Int64 c
       *(std::upper_bound(kMeasuredBatches.begin() + 1, kMeasuredBatches.end(), batch) - 1),
       *std::lower_bound(kMeasuredColumns.begin(), kMeasuredColumns.end() - 1, columns));
   const int size = measured_size(problem);
-  for (const Entry& each : kEntries) {
+  for (const Entry& each : entries()) {
     if (each.key == key && each.smallest <= size && size <= each.largest) return each;
   }
   return {};
