@@ -26,7 +26,6 @@ shoal_embed_tuning("${CMAKE_CURRENT_SOURCE_DIR}/linalg/tuning.csv" "${PROJECT_BI
 
 add_library(shoal_core STATIC
   common/shared_library.cc
-  linalg/tuning.cc
   linalg/cpu/run.cc
   linalg/gpu/block_plan.cc
   linalg/gpu/plan.cc
@@ -34,6 +33,7 @@ add_library(shoal_core STATIC
   linalg/gpu/source.cc
   linalg/gpu/team_plan.cc
   linalg/problem.cc
+  linalg/tuning.cc
   runtime/cpu/isa.cc
   runtime/cpu/pool.cc
   runtime/gpu/cuda_compiler.cc

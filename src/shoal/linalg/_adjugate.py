@@ -157,7 +157,7 @@ def _noise_like(a: Array) -> Array:
 
 
 def _adjugate_in_jax(a: Array) -> Arrays:
-    """adj(A) = _det_in_jax(A) A^-1, or, where that fails, _det_in_jax(P) adj(U) L^-1 P."""
+    """adj(A) = det(A) A^-1, or, where that fails, det(P) adj(U) L^-1 P."""
     if a.shape[-1] == 0:
         return [a]
     quick = det_p(a)[0][..., None, None] * inv_p(a, status=False)[0]

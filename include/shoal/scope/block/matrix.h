@@ -27,8 +27,7 @@ struct Dense {
 // into the matrix.
 
 // Rows never move: pivoting changes only which one stands at each position. A block column has
-// only
-// `kWidth` of the columns.
+// only `kWidth` of the columns.
 template <class Type, int M, int N, int kWidth = N>
 struct Pivoted {
   using T = Type;
