@@ -38,12 +38,31 @@ def assert_agree(found, expected, ulps=0, scale=0.0):
     assert not problems, "\n".join(problems)
 
 
-def assert_fuses(function, *arguments, in_axes=0, **tolerance):
-    found, expected = (
-        jax.jit(jax.vmap(each, in_axes))(*arguments) for each in (strictly(function), function)
-    )
+def assert_fuses(function, *arguments, in_axes=0, reference=None, **tolerance):
+    found = jax.jit(jax.vmap(strictly(function), in_axes))(*arguments)
+    expected = (reference or jax.jit(jax.vmap(function, in_axes)))(*arguments)
     assert_agree(found, expected, **tolerance)
     return found
+
+
+def check_divisions(run, dtype, count):
+    """Usual operands, quotients that nearly tie, and every exponent, among zeros and infinities."""
+    rng, info, shape = np.random.default_rng(0), np.finfo(dtype), (2, count, 4)
+    odd = 2 * rng.integers(2**4, size=shape) + 1
+    fractions = [1 + rng.random(shape), 2 - odd * info.eps, 1 + (odd - 1) * info.eps]
+    fractions = np.choose(rng.integers(3, size=shape), fractions) * rng.choice([-1, 1], shape)
+    exponents = rng.integers(info.minexp - info.nmant, info.maxexp, shape)
+    exponents[:, ::2] //= 8
+    exponents[:, :, 1:] *= rng.integers(2, size=(count, 1))  # Then one entry decides for a group.
+    with np.errstate(all="ignore"):
+        x, y = operands = np.ldexp(fractions, exponents).astype(dtype)
+        edges = [0.0, -0.0, np.inf, -np.inf, np.nan, info.max, info.tiny, 1 / info.tiny]
+        np.copyto(operands, rng.choice(edges, shape), where=rng.random(shape) < 0.03)
+        expected = [x / y, x / y[:, :1]]
+    found = run(jax.vmap(strictly(lambda x, y: [x / y, x / y[0]])), x, y)
+    for got, wanted in zip(found, expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)
+        np.testing.assert_array_equal(np.signbit(got)[wanted == 0], np.signbit(wanted)[wanted == 0])
 
 
 @contextmanager

@@ -4,6 +4,7 @@ kernel takes seconds to compile.
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -21,6 +22,8 @@ class Case(NamedTuple):
     arguments: list
     ulps: int = 0
     scale: float = 0.0
+    reference: Callable | None = None
+    """Of the batch, where XLA on a GPU is less exact than is asked of Shoal."""
 
 
 def pairs(values, dtype):
@@ -72,10 +75,12 @@ def _real_edges(dtype):
 def exact_reals(dtype):
     """Those that IEEE 754 or StableHLO defines to the bit."""
 
-    def function(x, y):
+    def function(x, y, widen=lambda x: x):
         with_zeros_sign = {
-            **named(lax, "add sub mul div rem max min", x, y),
-            **named(lax, "neg abs sign floor ceil sqrt round", x),
+            **named(lax, "add sub mul rem max min", x, y),
+            **named(lax, "neg abs sign floor ceil round", x),
+            "div": (widen(x) / widen(y)).astype(dtype),
+            "sqrt": lax.sqrt(widen(x)).astype(dtype),
             "even": jnp.round(x),
             "clamp": lax.clamp(-abs(y), x, abs(y)),
             "narrower": lax.reduce_precision(x, 5, 3),
@@ -92,7 +97,9 @@ def exact_reals(dtype):
             **{to: x.astype(to) for to in ("uint64", "float32", "bfloat16", "complex64")},
         }
 
-    return Case(function, _real_edges(dtype))
+    # On a GPU, XLA's float32 division and root are approximate. By way of float64 they are exact.
+    exact = partial(function, widen=lambda x: lax.optimization_barrier(x.astype("float64")))
+    return Case(function, _real_edges(dtype), reference=jax.jit(jax.vmap(exact)))
 
 
 def elementary(dtype):
@@ -117,7 +124,12 @@ def special_functions():
         }
 
     values = np.array([0, 1e-5, 0.3, 0.999, 1, 1.7, 4.5, 11.25, np.inf, np.nan], "float32")
-    return Case(function, [np.concatenate([values, -values])], ulps=64, scale=1e-2)
+
+    def on_cpu(x):
+        """Near its zeros, the formula for `gammaln` magnifies a GPU's approximate division."""
+        return jax.jit(jax.vmap(function))(jax.device_put(x, jax.devices("cpu")[0]))
+
+    return Case(function, [np.concatenate([values, -values])], 64, 1e-2, on_cpu)
 
 
 def complex_numbers(dtype):

@@ -103,10 +103,10 @@ def plan(
 
 
 def prepare(
-    function: Block, platform: str, batch: Shape, batches: Sequence[Shape], devices: int
+    function: Block, kernel: Kernel, instance: Instance, source: drivers.Source
 ) -> Launchable:
-    kernel, instance, source = plan(function, platform, batch, batches, devices)
-    entry = wrapper.entry_name(instance)
+    """Compiles and loads what `plan` has given."""
+    entry, platform = wrapper.entry_name(instance), str(instance.platform)
 
     def build() -> program.Code | None:
         if platform == "cpu":

@@ -6,6 +6,7 @@ The passes, in order:
 - `prune` removes what is not needed. It runs again after each pass that leaves some.
 - `expand` gives scalar form, by the `rules`, with small arrays unrolled and large ones in loops.
 - `contract` makes fused multiply-adds.
+- `divisions` groups those that can overlap, on a GPU.
 - `vectorise` puts an item in each lane, on a CPU.
 - `memory` places the buffers.
 - `printer` writes the function of one item, and `drivers` the loop over the batch.

@@ -13,7 +13,7 @@ from shoal._fuse.compiler.builder import Builder
 from shoal._fuse.compiler.indices import Index, choices, is_at, ravel, value_of
 from shoal._fuse.compiler.ir import INDEX, Shape, Value
 
-# Among so many entries, selects are cheaper than a trip through memory.
+# To update one of so many entries, selects are cheaper than a trip through memory.
 MOST_CHOICES = 8
 
 
@@ -98,7 +98,7 @@ class Scalars(Array):
         result = self.at(first)
         if all(self.at(place) is result for place in others):
             return result
-        if len(others) >= MOST_CHOICES or all(x.constant is not None for x in self.entries):
+        if len(others) >= b.most_selects or all(x.constant is not None for x in self.entries):
             return self._in_memory().at(index)
         for place in others:
             result = b.apply("select", is_at(b, index, place), self.at(place), result)

@@ -18,8 +18,10 @@ class TooLongError(Exception):
 
 
 class Builder:
-    def __init__(self, most_operations: int) -> None:
+    def __init__(self, most_operations: int, most_selects: int) -> None:
         self.function = Block()
+        self.most_selects = most_selects
+        """A read among more entries than this goes through memory."""
         self._open: list[Block] = [self.function]
         # For each open block, what it has computed.
         self._known: list[dict[Hashable, Value]] = [{}]

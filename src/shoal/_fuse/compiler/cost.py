@@ -1,9 +1,10 @@
 """Rough measures of code, and of the time that it takes."""
 
 import math
+from collections.abc import Callable, Collection, Iterable
 
 from shoal._fuse.compiler.callees import Solver
-from shoal._fuse.compiler.ir import Block, Op
+from shoal._fuse.compiler.ir import BOOL, BUFFERS, Block, Op, Value
 
 # For a loop that ends by its data.
 _USUAL_TRIPS = 16
@@ -68,11 +69,48 @@ def _measure_inlined(op: Op) -> int:
     return solver.work * parts * (4 if solver.header == "lu" else 1)
 
 
-def measure_work(block: Block) -> int:
+def measure_traffic(block: Block, indexed: Collection[Value]) -> int:
+    """The part of the work that reads or writes the buffers which cannot be in registers."""
+
+    def weigh(op: Op) -> int:
+        buffers = (x for x in op.operands if x in indexed and not x.made_by("table"))
+        return _weigh(op) * any(buffers)
+
+    return measure_work(block, weigh)
+
+
+def measure_work(block: Block, weigh: Callable[[Op], int] = _weigh) -> int:
     """The operations of scalar form that one item runs."""
     work = 0
     for op in block.ops:
         trips = op.attributes.get("trips", 1)
         trips = _USUAL_TRIPS if trips is None else min(trips, _MOST_TRIPS)
-        work += _weigh(op) + trips * sum(map(measure_work, op.blocks))
+        work += weigh(op) + trips * sum(measure_work(inner, weigh) for inner in op.blocks)
     return work
+
+
+def measure_registers(block: Block, outer: Collection[Value] = ()) -> int:
+    """The most 32-bit words of scalars that are live at once, with the `outer` ones."""
+
+    def count(values: Iterable[Value]) -> int:
+        scalars = (x for x in values if x.constant is None and not x.made_by(*BUFFERS))
+        return sum(-(-x.dtype.itemsize // 4) for x in scalars if x.dtype != BOOL)
+
+    live = {*outer, *block.yields}
+    most = words = count(live)
+    for op in reversed(block.ops):
+        ended = live.intersection(op.results)
+        live -= ended
+        used = {*op.operands}
+        if op.blocks:
+            inner = Block(ops=[op])
+            own = {x for each in inner.walk() for x in each.results}
+            own |= {x for each in inner.walk() for side in each.blocks for x in side.parameters}
+            captured = {x for side in op.blocks for x in side.uses()} - own
+            kept = live | captured if op.name == "loop" else live
+            most = max(most, *(measure_registers(side, kept) for side in op.blocks))
+            used |= captured
+        words += count(used - live) - count(ended)
+        live |= used
+        most = max(most, words)
+    return most

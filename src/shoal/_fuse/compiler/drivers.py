@@ -15,6 +15,12 @@ from shoal._fuse.compiler.printer import declare_buffer, spell_number, spell_typ
 
 # The smallest blocks spread a batch over the most multiprocessors, and wait least for a slow item.
 THREADS = WIDEST_WAVE
+# Then loading takes no time, and staging would only take from the cache that spills go to.
+_LONG_WORK_PER_ENTRY = 256
+# With so many live words a compiler takes just over 128 registers, which costs a quarter of the
+# resident threads. It can do without them. That matters once the threads cannot all run at once.
+_NEARLY_128 = range(88, 129)
+_FEWEST_RESIDENT_THREADS = 2**15
 
 
 class Source(NamedTuple):
@@ -62,11 +68,12 @@ def write_for_gpu(kernel: Kernel, instance: Instance) -> Source:
     """If there is a workspace, it is the instance's last array."""
     instance, count, size = _as_stored(instance), len(kernel.arrays), kernel.memory.workspace_bytes
     # A loader holds an item in registers, which cannot be indexed.
-    indexed = [i for i, x in enumerate(kernel.arrays) if x in kernel.memory.indexed]
-    loaders = open_loaders(instance, choose_loaders(instance, [*indexed, count])[0])[:count]
+    is_long = kernel.work > _LONG_WORK_PER_ENTRY * sum(x.size for x in kernel.arrays)
+    direct = [i for i, x in enumerate(kernel.arrays) if is_long or x in kernel.memory.indexed]
+    loaders = open_loaders(instance, choose_loaders(instance, [*direct, count])[0])[:count]
     memory = f"static_cast<char*>(shoal_call.data[{count}]) + block::index() * {size * THREADS}"
-    name = wrapper.entry_name(instance)
-    entry = f"""SHOAL_KERNEL({THREADS}) {name}(const ShoalCall shoal_call) {{
+    name, bounds = wrapper.entry_name(instance), _bound_launch(kernel, instance)
+    entry = f"""SHOAL_KERNEL({bounds}) {name}(const ShoalCall shoal_call) {{
   using namespace shoal;
   using Own = launch::ThreadItems<1, {THREADS} / wave::kWidth>;
   const fuse::Workspace<{THREADS}> workspace{{{memory if size else "nullptr"}, block::thread()}};
@@ -79,7 +86,20 @@ def write_for_gpu(kernel: Kernel, instance: Instance) -> Source:
   }}
 }}
 """
-    return _assemble(kernel, instance, '#include "shoal/launch/thread.h"\n', "", entry)
+    head = '#include "shoal/fuse/divide.h"\n#include "shoal/launch/thread.h"\n'
+    return _assemble(kernel, instance, head, "", entry)
+
+
+def _bound_launch(kernel: Kernel, instance: Instance) -> str:
+    """A block's threads, and the blocks that a multiprocessor must hold."""
+    if kernel.registers > _NEARLY_128[-1]:
+        return f"{THREADS}, 1"  # Or else NVRTC may give a kernel that spills only 32 registers.
+    fills = instance.count > _FEWEST_RESIDENT_THREADS * instance.devices
+    return (
+        f"{THREADS}, {512 // THREADS}"
+        if fills and kernel.registers in _NEARLY_128
+        else f"{THREADS}"
+    )
 
 
 _NEXT_LINE = "\n    "

@@ -19,10 +19,10 @@ class UnsupportedError(Exception):
     """Names what a rule cannot do."""
 
 
-def expand(function: Block, rules: Mapping[str, Rule], unrolling: Unrolling, budget: int) -> Block:
+def expand(function: Block, rules: Mapping[str, Rule], unrolling: Unrolling, b: Builder) -> Block:
     """The function yields its `result` buffers."""
-    e = Expander(Builder(budget), unrolling, rules)
-    b, results = e.builder, e.run(function, [])
+    e = Expander(b, unrolling, rules)
+    results = e.run(function, [])
     for position, array in enumerate(results):
         # A large result is made in its own place, and not copied there.
         own = array.buffer.made_by("buffer") if isinstance(array, Stored) else None

@@ -9,10 +9,16 @@ from typing import Any
 from numpy.typing import NDArray
 
 from shoal._codegen.dtypes import real_part_of
-from shoal._fuse.compiler.builder import TooLongError
+from shoal._fuse.compiler.builder import Builder, TooLongError
 from shoal._fuse.compiler.callees import InlinedOp, Solver
 from shoal._fuse.compiler.contract import contract
-from shoal._fuse.compiler.cost import measure_length, measure_work
+from shoal._fuse.compiler.cost import (
+    measure_length,
+    measure_registers,
+    measure_traffic,
+    measure_work,
+)
+from shoal._fuse.compiler.divisions import group_divisions
 from shoal._fuse.compiler.expand import expand
 from shoal._fuse.compiler.ir import BOOL, Block, DeclinedError, Value
 from shoal._fuse.compiler.memory import Memory, place_buffers
@@ -36,6 +42,7 @@ class Target:
     usual_length: int
     most_length: int
     most_local_bytes: int
+    most_selects: int
     is_gpu: bool
     vector_bytes: int = 0
     """0 for one item at a time."""
@@ -47,13 +54,21 @@ _LESS = (
     Unrolling(16, 128, 256),
     Unrolling(1, 1, 0),
 )
-CPU = Target(_LESS, usual_length=8000, most_length=20_000, most_local_bytes=65_536, is_gpu=False)
+CPU = Target(
+    _LESS,
+    usual_length=8000,
+    most_length=20_000,
+    most_local_bytes=65_536,
+    most_selects=8,
+    is_gpu=False,
+)
 GPU = Target(
     (Unrolling(256, 4096, 65_536), *_LESS),
     usual_length=16_000,
     most_length=24_000,
     # A driver reserves local memory for every thread that the device can hold, unknown to XLA.
     most_local_bytes=2048,
+    most_selects=4,
     is_gpu=True,
 )
 
@@ -77,6 +92,8 @@ class Kernel:
     """Those of shoal/operations that it needs."""
     inlined: Sequence[InlinedOp]
     work: int
+    traffic: int
+    registers: int
 
 
 def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> Kernel:
@@ -87,6 +104,8 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
     contract(code)
     prune(code)
     work = measure_work(code)
+    if target.is_gpu:
+        group_divisions(code)
 
     operands, results = (
         {
@@ -136,6 +155,8 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
         headers=sorted({each.header for each in callees if isinstance(each, Solver)}),
         inlined=printer.inlined,
         work=work,
+        traffic=measure_traffic(code, memory.indexed),
+        registers=measure_registers(code),
     )
 
 
@@ -145,7 +166,7 @@ def _expand_within(function: Block, target: Target) -> Block:
         limit = target.most_length if unrolling is target.unrollings[-1] else target.usual_length
         try:
             # Some of what is written turns out not to be needed.
-            code = expand(function, RULES, unrolling, 3 * limit)
+            code = expand(function, RULES, unrolling, Builder(3 * limit, target.most_selects))
         except TooLongError:
             continue
         prune(code)

@@ -124,6 +124,10 @@ class Printer:
             yield "return;"
         elif op.name == "call":
             yield self._call(op, names)
+        elif op.name == "divide_each":
+            count, quotients = len(op.results), ", ".join(map(self._name, op.results))
+            above, below = ", ".join(names[:count]), ", ".join(names[count:])
+            yield f"auto [{quotients}] = divide_each({{{above}}}, {{{below}}}).each;"
         elif op.name in _COMPARISONS:
             # Its mask stays as wide as what was compared, which a select may well want.
             (result,) = op.results
