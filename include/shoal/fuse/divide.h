@@ -33,10 +33,11 @@ SHOAL_INLINE float leading_word(S x) {
 
 // Whether no step underflowed. An overflow, an infinity or a zero divisor has given NaN.
 template <class S>
-SHOAL_INLINE bool is_usual(S a, S quotient) {
+SHOAL_INLINE bool is_usual(S a, S b, S quotient) {
   const S smallest = sizeof(S) == 4 ? S(0x1p-100) : S(0x1p-960);
   const float least = a == S(0) ? 0 : leading_word(smallest);
-  return (leading_word(a) >= least) & (leading_word(quotient) >= least);
+  const bool has_reciprocal = leading_word(b) <= leading_word(1 / smallest);
+  return (leading_word(a) >= least) & (leading_word(quotient) >= least) & has_reciprocal;
 }
 
 // Replaces `count` numerators, which their divisors follow. One call keeps the usual path short.
@@ -63,7 +64,7 @@ SHOAL_INLINE Quotients<S, kCount> divide_each(const S (&a)[kCount], const S (&b)
   SHOAL_UNROLL
   for (int i = 0; i < kCount; ++i) {
     quotients.each[i] = usual_quotient(a[i], b[i]);
-    are_usual &= is_usual(a[i], quotients.each[i]);
+    are_usual &= is_usual(a[i], b[i], quotients.each[i]);
   }
   if (!are_usual) [[unlikely]] {
     S operands[2 * kCount];
