@@ -2,19 +2,20 @@
 
 import json
 import re
+from dataclasses import replace
 from functools import partial
 
 import diffrax
 import jax
-import jax.numpy as jnp
 import pytest
 
 import shoal
 from _shoal_jax_plugin import _native
 from emulator import Emulator
 from shoal._cli.bench.programs import PROGRAMS
-from support.fused import assert_agree, check_divisions, emulate, plan_for_gpu, strictly
-from support.fused_cases import CASES
+from shoal._fuse import launch
+from support.fused import assert_agree, check_divisions, emulate, plan_for_gpu, strictly, with_lanes
+from support.fused_cases import CASES, FOR_GROUPS
 from support.processes import run_python
 from support.vendors import ROCM_VARIABLES, needs_vendors
 
@@ -34,7 +35,13 @@ SAMPLE = (
 def sources(platform, names=SAMPLE):
     for name in names:
         function, arguments, *_ = CASES[name]()
-        yield plan_for_gpu(jax.vmap(strictly(function)), *arguments, platform=platform)[2].text
+        with with_lanes(1):
+            plan = plan_for_gpu(jax.vmap(strictly(function)), *arguments, platform=platform)
+        yield plan.source.text
+    function, arguments, *_ = FOR_GROUPS["complex solvers"]()
+    with with_lanes(8):
+        plan = plan_for_gpu(jax.vmap(strictly(function)), *arguments, platform=platform)
+    yield plan.source.text
 
 
 def kalman_filter(batch):
@@ -71,10 +78,12 @@ def test_a_small_ode_stays_in_registers(monkeypatch):
     assert {*re.findall(r"(\d+) bytes stack frame", log)} == {"0"}
 
 
-def test_a_gradient_with_a_workspace_in_the_emulator(emulator_folder):
+def test_a_gradient_with_a_workspace_in_the_emulator(emulator_folder, monkeypatch):
+    monkeypatch.setattr(launch, "GPU", replace(launch.GPU, most_local_bytes=0))
     fused, plain, arguments = kalman_filter(300)
-    assert plan_for_gpu(fused, *arguments)[0].memory.workspace_bytes > 0
-    found = emulate(Emulator(emulator_folder, wave_width=32), fused, *arguments)
+    with with_lanes(1):
+        assert plan_for_gpu(fused, *arguments)[0].memory.workspace_bytes > 0
+        found = emulate(Emulator(emulator_folder, wave_width=32), fused, *arguments)
     assert_agree(found, [x.reshape(300, -1) for x in plain(*arguments)], ulps=1e4, scale=10)
 
 
@@ -83,17 +92,37 @@ def test_grouped_divisions_in_the_emulator(emulator_folder, dtype):
     check_divisions(partial(emulate, Emulator(emulator_folder, wave_width=32)), dtype, 4000)
 
 
+@pytest.mark.parametrize(("lanes", "wave_width"), [(4, 64), (32, 32)])
+def test_solvers_on_groups_in_the_emulator(emulator_folder, lanes, wave_width):
+    function, arguments, ulps, scale, _ = FOR_GROUPS["real solvers"]()
+    with with_lanes(lanes):
+        emulator = Emulator(emulator_folder, wave_width)
+        found = emulate(emulator, jax.vmap(strictly(function)), *arguments)
+    expected = [x.reshape(len(x), -1) for x in jax.vmap(function)(*arguments)]
+    assert_agree(found, expected, ulps, scale)
+
+
 @pytest.mark.parametrize(
-    "function",
+    ("name", "n", "batch", "lanes"),
     [
-        jax.nn.softmax,
-        lambda x: jnp.linalg.eigvalsh(x.reshape(16, 16)),
-        lambda x: jax.lax.fori_loop(0, 20, lambda _, y: jnp.sin(y[::-1]), jnp.tile(x, 2)),
+        ("kalman_filter", 4, 2**14, [1]),
+        ("kalman_filter", 8, 16, [4, 8]),
+        ("normal_density", 16, 2**14, [8, 16]),
     ],
 )
-def test_large_arrays_are_left_to_jax(function):
+def test_larger_items_and_smaller_batches_get_groups(name, n, batch, lanes):
+    function, arguments = PROGRAMS[name].build(batch, n, "float32")
+    assert plan_for_gpu(jax.vmap(shoal.fuse(function)), *arguments).kernel.group in lanes
+
+
+def test_what_xla_does_as_fast_is_left_to_it():
     x = jax.ShapeDtypeStruct((2**14, 256), "float32")
-    lowered = jax.jit(jax.vmap(shoal.fuse(function))).trace(x).lower(lowering_platforms=("cuda",))
-    assert "shoal_op" not in lowered.as_text()
-    strict = jax.jit(jax.vmap(strictly(function))).trace(x).lower(lowering_platforms=("cuda",))
-    assert "shoal_op" in strict.as_text()
+    for fallback in True, False:
+        traced = jax.jit(jax.vmap(shoal.fuse(jax.nn.softmax, fallback=fallback))).trace(x)
+        assert ("shoal_op" in traced.lower(lowering_platforms=("cuda",)).as_text()) != fallback
+
+
+def test_a_gradient_saves_only_the_state():
+    function, arguments = PROGRAMS["kalman_filter"].build(2**14, 8, "float32")
+    memory = plan_for_gpu(jax.vmap(strictly(function)), *arguments).kernel.memory
+    assert memory.workspace_bytes <= 20 * (8 * 8 + 8) * 4

@@ -8,7 +8,8 @@ import pytest
 
 from emulator import Emulator
 from shoal._fuse import launch
-from support.fused import assert_agree, assert_fuses, emulate, strictly
+from shoal._fuse.compiler import kernel
+from support.fused import assert_agree, assert_fuses, emulate, strictly, with_lanes
 from support.random_programs import IN_AXES, make_arguments, make_program
 
 pytestmark = pytest.mark.unoptimised
@@ -22,6 +23,7 @@ def _each_unrolling(seed, monkeypatch):
         target = getattr(launch, name)
         unrollings = target.unrollings[seed % len(target.unrollings) :]
         monkeypatch.setattr(launch, name, replace(target, unrollings=unrollings))
+    monkeypatch.setattr(kernel, "_FOR_GROUPS", kernel._FOR_GROUPS[seed % 4 :])
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -29,16 +31,27 @@ def test_on_the_device(seed):
     assert_fuses(make_program(seed), *make_arguments(seed, 67), in_axes=IN_AXES)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("seed", SEEDS)
+def test_on_groups(seed):
+    with with_lanes((4, 32, 8, 16, 4)[seed % 5]):
+        assert_fuses(make_program(seed), *make_arguments(seed, 67), in_axes=IN_AXES)
+
+
 @pytest.mark.native
-@pytest.mark.parametrize("seed", [101 + x for x in SEEDS[1:]])
-def test_in_the_emulator(seed, emulator_folder):
-    program, arguments = make_program(seed, steps=8), make_arguments(seed, 150)
+@pytest.mark.parametrize(
+    ("seed", "lanes"),
+    [*((101 + x, 1) for x in SEEDS[1:]), *((200 + x, (32, 16, 4, 8, 4)[x % 5]) for x in SEEDS)],
+)
+def test_in_the_emulator(seed, lanes, emulator_folder):
+    program, arguments = make_program(seed, steps=8), make_arguments(seed, 3 + 147 // lanes)
 
     def mapped(*given):
         """Its results all depend on the item, so that there is one kernel."""
         return [x + given[1][0].astype(x.dtype) for x in program(*given)]
 
     emulator = Emulator(emulator_folder, wave_width=32 << seed % 2)
-    found = emulate(emulator, jax.vmap(strictly(mapped), IN_AXES), *arguments)
+    with with_lanes(lanes):
+        found = emulate(emulator, jax.vmap(strictly(mapped), IN_AXES), *arguments)
     expected = jax.jit(jax.vmap(mapped, IN_AXES))(*arguments)
     assert_agree(found, [x.reshape(len(x), -1) for x in expected])

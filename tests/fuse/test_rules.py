@@ -3,8 +3,8 @@
 import jax
 import pytest
 
-from support.fused import assert_fuses, check_divisions
-from support.fused_cases import CASES
+from support.fused import assert_fuses, check_divisions, with_lanes
+from support.fused_cases import CASES, FOR_GROUPS
 
 pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
 
@@ -12,7 +12,17 @@ pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
 @pytest.mark.parametrize("name", CASES)
 def test_against_xla(name):
     function, arguments, ulps, scale, reference = CASES[name]()
-    assert_fuses(function, *arguments, reference=reference, ulps=ulps, scale=scale)
+    with with_lanes(1):
+        assert_fuses(function, *arguments, reference=reference, ulps=ulps, scale=scale)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("lanes", [4, 32])
+@pytest.mark.parametrize("name", FOR_GROUPS)
+def test_on_groups(name, lanes):
+    function, arguments, ulps, scale, _ = FOR_GROUPS[name]()
+    with with_lanes(lanes):
+        assert_fuses(function, *arguments, ulps=ulps, scale=scale)
 
 
 @pytest.mark.gpu

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 import shoal
-from shoal._fuse import launch
+from shoal._fuse import choice, launch
 from shoal._fuse.compiler import drivers
 
 
@@ -59,7 +59,8 @@ def check_divisions(run, dtype, count):
         edges = [0.0, -0.0, np.inf, -np.inf, np.nan, info.max, info.tiny, 1 / info.tiny]
         np.copyto(operands, rng.choice(edges, shape), where=rng.random(shape) < 0.03)
         expected = [x / y, x / y[:, :1]]
-    found = run(jax.vmap(strictly(lambda x, y: [x / y, x / y[0]])), x, y)
+    with with_lanes(1):
+        found = run(jax.vmap(strictly(lambda x, y: [x / y, x / y[0]])), x, y)
     for got, wanted in zip(found, expected, strict=True):
         np.testing.assert_array_equal(got, wanted)
         np.testing.assert_array_equal(np.signbit(got)[wanted == 0], np.signbit(wanted)[wanted == 0])
@@ -68,9 +69,14 @@ def check_divisions(run, dtype, count):
 @contextmanager
 def recording_plans():
     """Collects each kernel, with its instance and its source."""
-    plans, plan = [], launch.plan
-    with mock.patch.object(launch, "plan", lambda *x: plans.append(plan(*x)) or plans[-1]):
+    plans, prepare = [], launch.prepare
+    with mock.patch.object(launch, "prepare", lambda *x: plans.append(x[1]) or prepare(*x)):
         yield plans
+
+
+def with_lanes(lanes):
+    """Has a GPU give each item so many, whatever would be faster."""
+    return mock.patch.object(choice, "_list_lanes", lambda _: [lanes])
 
 
 def plan_for_gpu(function, *arguments, platform="cuda"):
@@ -82,7 +88,8 @@ def plan_for_gpu(function, *arguments, platform="cuda"):
 
 def emulate(emulator, function, *arguments):
     """The results of the function's last kernel, whose operands must be the arguments."""
-    kernel, instance, source = plan_for_gpu(function, *arguments)
+    platform = "cuda" if emulator.device.wave_width == 32 else "rocm"
+    kernel, instance, source = plan_for_gpu(function, *arguments, platform=platform)
     operands = {f"operand{i}": np.asarray(arguments[x]) for i, x in enumerate(kernel.operands)}
     results = {
         f"result{i}": np.full((instance.count, *x.core), 77, x.dtype)
@@ -96,7 +103,8 @@ def emulate(emulator, function, *arguments):
           shoal_op_fused({{x.batch, {{{", ".join(pointers)}}}}});
         }}"""
     # With a workspace there are fewer blocks than items need, as in a large batch.
-    blocks = 2 if kernel.memory.workspace_bytes else -(-instance.count // drivers.THREADS)
-    grid = blocks, drivers.THREADS, 0
+    block = drivers.plan_block(kernel, platform)
+    blocks = min(-(-instance.count // block.items), 2 if block.workspace_bytes else instance.count)
+    grid = blocks, block.threads, block.shared_bytes
     after = emulator.launch(text, "run", grid, operands | results, instance.count)
     return [after[name] for name in results][: len(kernel.results)]

@@ -265,6 +265,27 @@ def decompositions(dtype):
     return Case(function, [_matrices(dtype, 4, 3)], ulps=500, scale=1)
 
 
+def larger_solvers(dtype, n):
+    """They are in a loop that items leave at different times. One item has a NaN."""
+
+    def function(a, b, steps):
+        scipy, identity = jax.scipy.linalg, jnp.eye(n, dtype=dtype)
+        gram = jnp.matmul(a, a.conj().T, precision="highest") / n + identity
+        factors = scipy.lu_factor(a[::-1] + n**0.5 * 3 * identity[::-1])
+        cholesky = jnp.linalg.cholesky(gram)
+
+        def step(_, x):
+            x = scipy.lu_solve(factors, x) + scipy.cho_solve((cholesky, True), x)
+            return x + scipy.solve_triangular(cholesky, x[:, 0], trans=1, lower=True)[:, None]
+
+        small = jax.vmap(jnp.linalg.solve)(gram[:2, :2] + a[:6, :1, None] / 100, b[:6, :2])
+        return lax.fori_loop(0, steps, step, b), jnp.linalg.eigvalsh(gram), small
+
+    a = _matrices(dtype, n, n)
+    a[3, 1, 1] = np.nan
+    return Case(function, [a, _matrices(dtype, n, 3), np.arange(11, dtype="i4") % 4], 1000, 1)
+
+
 CASES = {
     "narrow integers": lambda: several_integers("int8", "uint16", "int32"),
     "wide integers": lambda: several_integers("uint32", "int64", "uint64"),
@@ -282,4 +303,9 @@ CASES = {
     "real solvers": lambda: solvers("float64"),
     "complex solvers": lambda: solvers("complex64"),
     "decompositions": lambda: decompositions("float32"),
+}
+FOR_GROUPS = {
+    **{name: CASES[name] for name in ("small arrays", "large arrays", "half", "decompositions")},
+    "real solvers": lambda: larger_solvers("float64", 10),
+    "complex solvers": lambda: larger_solvers("complex64", 7),
 }

@@ -29,7 +29,8 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     Returns:
         A tuple of calls, which prints as a table. Each has a `name`, a `dtype`, its operands'
         `shapes`, whether it is `taken`, and if not, the `reason`. That of a function from
-        `shoal.fuse` also has its `scope`, `lanes`, `local_bytes` and `workspace_bytes`.
+        `shoal.fuse` also has its `scope`, `lanes`, `local_bytes`, `shared_bytes` and
+        `workspace_bytes`.
     """
     if not callable(function):
         raise TypeError(f"shoal.explain needs a function, got {type(function).__name__}")
@@ -45,4 +46,5 @@ def _cells(call: routing.Call) -> tuple[str, str, str]:
     if call.taken and isinstance(call, routing.FusedCall):
         route += f": an item in each {call.scope}" + f" of {call.lanes}" * (call.lanes > 1)
         route += f", with {call.local_bytes} local bytes and {call.workspace_bytes} of workspace"
+        route += f", and {call.shared_bytes} of shared memory" * (call.shared_bytes > 0)
     return call.name, operands, route

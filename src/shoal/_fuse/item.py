@@ -19,8 +19,10 @@ from shoal import _compat
 from shoal._accelerate.primitives import TRANSLATIONS
 from shoal._fuse.compiler.callees import InlinedOp
 from shoal._fuse.compiler.ir import Block
+from shoal._fuse.compiler.loops import trim_loops
 from shoal._fuse.compiler.prune import prune
 from shoal._fuse.compiler.read import MARK, Mark, read
+from shoal._fuse.compiler.recompute import recompute
 from shoal._fuse.compiler.rules import RULES
 from shoal._fuse.solvers import run_operation, solver_p
 from shoal._op.primitive import KernelPrimitive
@@ -57,6 +59,9 @@ def read_item(
     passes.run(module.operation)
     block = read(module, marks, RULES)
     prune(block)
+    for simplify in recompute, trim_loops:
+        simplify(block)
+        prune(block)
     return block
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -13,7 +13,7 @@ from shoal._codegen import host_compiler, program, wrapper
 from shoal._codegen.instance import ArrayType, Instance, Sharing
 from shoal._fuse.compiler import drivers
 from shoal._fuse.compiler.ir import Block, DeclinedError, Value
-from shoal._fuse.compiler.kernel import CPU, GPU, Kernel, compile_kernel
+from shoal._fuse.compiler.kernel import CPU, GPU, Kernel, compile_kernel, with_groups
 from shoal._primitive.primitive import Arrays
 from shoal._primitive.signature import Shape, Signature
 
@@ -23,10 +23,16 @@ HOST_FLAGS = ["-O2", "-fpeel-loops", "-Wno-psabi"]
 # The hint for a CPU's threads, in the units of `cpu::Work`.
 _COST_PER_OPERATION = 8
 # A workspace serves about as many threads as the largest GPUs run at once, if it can in this size.
-_MOST_BLOCKS = 2048
+_MOST_THREADS = 2**17
 _MOST_WORKSPACE_BYTES = 2**29
 # A GPU's kernel may have 4 KiB of parameters.
 _MOST_PARAMETER_WORDS = 500
+
+
+class Plan(NamedTuple):
+    kernel: Kernel
+    instance: Instance
+    source: drivers.Source
 
 
 class BuildError(Exception):
@@ -58,20 +64,26 @@ class Launchable:
     def describe(self) -> dict[str, Any]:
         kernel, memory = self.kernel, self.kernel.memory
         return {
-            "scope": "SIMD lane" if kernel.lanes > 1 else "thread",
-            "lanes": kernel.lanes,
+            "scope": "group" if kernel.group > 1 else "SIMD lane" if kernel.lanes > 1 else "thread",
+            "lanes": kernel.lanes * kernel.group,
+            "shared_bytes": memory.shared_bytes + kernel.scratch_bytes,
             "local_bytes": memory.local_bytes // kernel.lanes,
             "workspace_bytes": memory.workspace_bytes // kernel.lanes,
         }
 
 
 def plan(
-    function: Block, platform: str, batch: Shape, batches: Sequence[Shape], devices: int = 1
-) -> tuple[Kernel, Instance, drivers.Source]:
-    """`batches` are the operands' own."""
+    function: Block,
+    platform: str,
+    batch: Shape,
+    batches: Sequence[Shape],
+    devices: int,
+    group: int,
+) -> Plan:
+    """`batches` are the operands' own. `group` is the lanes of a GPU for each item."""
     sharings = [Sharing.of(own, batch) for own in batches]
     share = max(math.prod(batch) // devices, 1)
-    target = GPU
+    target = GPU if group == 1 else with_groups(GPU, group, drivers.WAVE_WIDTHS[platform])
     if platform == "cpu":
         target = replace(CPU, vector_bytes=_VECTOR_BYTES[_native.active_isa()] * (share > 1))
     kernel = compile_kernel(
@@ -86,9 +98,10 @@ def plan(
         for x, sharing in zip(kernel.arrays, given, strict=False)
     ]
     arrays += [ArrayType(x.dtype, (x.size,), True) for x in kernel.arrays[len(given) :]]
-    if target.is_gpu and (block_bytes := _workspace_bytes(kernel, platform)):
+    if target.is_gpu and kernel.memory.workspace_bytes:
+        threads, items, _, block_bytes = drivers.plan_block(kernel, platform)
         blocks = min(
-            -(-share // drivers.THREADS), _MOST_BLOCKS, _MOST_WORKSPACE_BYTES // block_bytes
+            -(-share // items), _MOST_THREADS // threads, _MOST_WORKSPACE_BYTES // block_bytes
         )
         # Only an array that has the batch dimensions can be split among devices.
         arrays.append(ArrayType(np.dtype(np.uint8), (-(-blocks * block_bytes // share),), True))
@@ -96,28 +109,31 @@ def plan(
     signature = Signature(tuple(cores[: len(given)]), tuple(cores[len(given) :]))
     instance = Instance("fused", signature, platform, None, tuple(arrays), batch, devices, {}, {})
     if not target.is_gpu:
-        return kernel, instance, drivers.write_for_cpu(kernel, instance)
+        return Plan(kernel, instance, drivers.write_for_cpu(kernel, instance))
     if len(arrays) * (1 + (len(batch) if instance.needs_strides else 1)) > _MOST_PARAMETER_WORDS:
         raise DeclinedError(f"it has {len(arrays)} arrays, which is more than a GPU's kernel takes")
-    return kernel, instance, drivers.write_for_gpu(kernel, instance)
+    write = drivers.write_for_groups if group > 1 else drivers.write_for_gpu
+    return Plan(kernel, instance, write(kernel, instance))
 
 
-def prepare(
-    function: Block, kernel: Kernel, instance: Instance, source: drivers.Source
-) -> Launchable:
-    """Compiles and loads what `plan` has given."""
+def prepare(function: Block, chosen: Plan) -> Launchable:
+    """Compiles and loads it."""
+    kernel, instance, source = chosen
     entry, platform = wrapper.entry_name(instance), str(instance.platform)
 
     def build() -> program.Code | None:
         if platform == "cpu":
             address = host_compiler.load(*source, entry, HOST_FLAGS)
-            return _native.CpuCode(address, _COST_PER_OPERATION * kernel.work, kernel.lanes)
+            return _native.CpuCode(
+                address, min(_COST_PER_OPERATION * kernel.work, 2**40), kernel.lanes
+            )
         runtime = program.runtime_of(instance)
         binaries = {
             architecture: runtime.binary(source.text, architecture, source.headers)
             for architecture in program.local_architectures(instance)
         }
-        launch = program.Launch((1, 1, 1), (drivers.THREADS, 1, 1), drivers.THREADS)
+        threads, items, shared_bytes, _ = drivers.plan_block(kernel, platform)
+        launch = program.Launch((1, 1, 1), (threads, 1, 1), items, shared_bytes)
         return program.gpu_code(binaries, entry, [0], launch)
 
     try:
@@ -129,4 +145,6 @@ def prepare(
 
 def _workspace_bytes(kernel: Kernel, platform: str) -> int:
     """For a CPU's thread, or a GPU's block."""
-    return kernel.memory.workspace_bytes * (1 if platform == "cpu" else drivers.THREADS)
+    if platform == "cpu":
+        return kernel.memory.workspace_bytes
+    return drivers.plan_block(kernel, platform).workspace_bytes

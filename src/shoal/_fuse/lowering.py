@@ -18,10 +18,10 @@ from shoal import _compat
 from shoal._codegen import host_compiler
 from shoal._codegen.dtypes import SPELLINGS
 from shoal._fuse import launch
+from shoal._fuse.choice import choose_on_gpu, require_gain
 from shoal._fuse.compiler.ir import DeclinedError
 from shoal._fuse.item import read_item
 from shoal._fuse.launch import BuildError, Launchable
-from shoal._fuse.profit import require_gain, require_registers
 from shoal._fuse.region import Region
 from shoal._fuse.sums import Runs
 from shoal._primitive import routing
@@ -92,10 +92,13 @@ def _build(
         if region.fallback:
             shared = [i for i, own in enumerate(batches) if math.prod(own) == 1]
             require_gain(block, platform, math.prod(region.batch) // devices, shared)
-        kernel, instance, source = launch.plan(block, platform, runs.batch, batches, devices)
-        if region.fallback and platform != "cpu":
-            require_registers(block, kernel)
-        return runs, launch.prepare(block, kernel, instance, source)
+        plan = partial(launch.plan, block, platform, runs.batch, batches, devices)
+        if platform == "cpu":
+            return runs, launch.prepare(block, plan(1))
+        count = max(math.prod(runs.batch) // devices, 1)
+        return runs, launch.prepare(
+            block, choose_on_gpu(block, plan, count, may_lose=not region.fallback)
+        )
     except BuildError as error:
         _decline_loudly(f"its kernel could not be built. {error}", region.fallback)
     except RecursionError:

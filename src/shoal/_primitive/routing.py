@@ -32,12 +32,13 @@ class FusedCall(Call):
     """A call of a function from `shoal.fuse`. If it is taken, the rest says how."""
 
     scope: str | None = None
-    """What runs an item: a "thread" or a "SIMD lane"."""
+    """What runs an item: a "thread", a "SIMD lane", or a "group" of a GPU's lanes."""
     lanes: int = 0
-    """The items that a thread runs at once."""
+    """Those of a vector, or of a group."""
     local_bytes: int = 0
     workspace_bytes: int = 0
-    """Both are for one item, beside its registers."""
+    shared_bytes: int = 0
+    """All are for one item, beside its registers."""
 
     @classmethod
     def of(cls, name: str, avals: Sequence[Any], reason: str | None, **plan: Any) -> "FusedCall":

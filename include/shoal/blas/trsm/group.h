@@ -9,8 +9,9 @@
 namespace shoal::group {
 
 // Row i of op(tile).
-template <Transpose kTranspose, class T, int N, int kLanes>
-SHOAL_INLINE void read_oriented_row(Tile<T, N, N, kLanes>& tile, int i, T (&row)[N]) {
+template <Transpose kTranspose, template <class, int, int, int> class Square, class T, int N,
+          int kLanes>
+SHOAL_INLINE void read_oriented_row(Square<T, N, N, kLanes>& tile, int i, T (&row)[N]) {
   if constexpr (!is_transposed(kTranspose)) tile.read_row(i, row);
   SHOAL_UNROLL
   for (int j = 0; j < N; ++j) {
@@ -19,8 +20,8 @@ SHOAL_INLINE void read_oriented_row(Tile<T, N, N, kLanes>& tile, int i, T (&row)
 }
 
 // Overwrites x, dealt out like the rows, with op(T)^-1 x for a triangle T of `tile`.
-template <Trsm kTrsm, class T, int N, int kLanes>
-SHOAL_INLINE void substitute(Tile<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes>::kCount]) {
+template <Trsm kTrsm, template <class, int, int, int> class Square, class T, int N, int kLanes>
+SHOAL_INLINE void substitute(Square<T, N, N, kLanes>& tile, T (&x)[Slots<N, kLanes>::kCount]) {
   using Slot = Slots<N, kLanes>;
   constexpr Transpose kTranspose = kTrsm.transpose;
   constexpr bool kForward = kTrsm.is_forward();

@@ -11,8 +11,9 @@
 namespace shoal::group {
 
 // Solves for the unknowns in [kFirst, kEnd), which need the same part of each row.
-template <Trsm kTrsm, int kFirst, int kEnd, class T, int N, int kLanes>
-SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
+template <Trsm kTrsm, int kFirst, int kEnd, template <class, int, int, int> class Square, class T,
+          int N, int kLanes>
+SHOAL_INLINE void substitute_panel(Square<T, N, N, kLanes>& tile, T (&x)[N]) {
   constexpr Transpose kTranspose = kTrsm.transpose;
   constexpr bool kLower = kTrsm.triangle == Triangle::kLower;
   constexpr bool kForward = kTrsm.is_forward();
@@ -55,8 +56,9 @@ SHOAL_INLINE void substitute_panel(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
 }
 
 // Overwrites x with op(T)^-1 x for a triangle T of `tile`.
-template <Trsm kTrsm, int kPanel, class T, int N, int kLanes>
-SHOAL_INLINE void substitute_column(Tile<T, N, N, kLanes>& tile, T (&x)[N]) {
+template <Trsm kTrsm, int kPanel, template <class, int, int, int> class Square, class T, int N,
+          int kLanes>
+SHOAL_INLINE void substitute_column(Square<T, N, N, kLanes>& tile, T (&x)[N]) {
   for_each_panel<N, kPanel>([&]<int kDone, int kCount>() {
     constexpr int kFirst = kTrsm.is_forward() ? kDone : N - kDone - kCount;
     substitute_panel<kTrsm, kFirst, kFirst + kCount>(tile, x);

@@ -50,8 +50,9 @@ SHOAL_INLINE void solve_vector(Tile<T, N, N, kLanes>& factors, Order& positions,
 }
 
 // One right-hand side for the calling lane, whose entries are `stride` apart if it is a column.
-template <Trsms kTrsms, Layout kLayout, int kPanel, class T, int N, int kLanes>
-SHOAL_INLINE void solve_column(Tile<T, N, N, kLanes>& factors, auto& order, const T* given,
+template <Trsms kTrsms, Layout kLayout, int kPanel, template <class, int, int, int> class Square,
+          class T, int N, int kLanes>
+SHOAL_INLINE void solve_column(Square<T, N, N, kLanes>& factors, auto& order, const T* given,
                                T* solution, Int64 stride) {
   constexpr bool kPermutesLast = is_transposed(kTrsms.trsm[0].transpose);
   const auto row = [&](int i, bool is_permuted) {
@@ -76,8 +77,9 @@ SHOAL_INLINE void solve_column(Tile<T, N, N, kLanes>& factors, auto& order, cons
 
 // Any number of right-hand sides. Each lane takes whole ones, so a group reads and writes rows
 // of b in place, and all of its lanes read the same entry of the factors at once.
-template <Trsms kTrsms, Layout kLayout, int kPanel, class T, int N, int kLanes, class Order>
-SHOAL_INLINE void solve_columns(Tile<T, N, N, kLanes>& factors, Order& order, auto b, auto x) {
+template <Trsms kTrsms, Layout kLayout, int kPanel, template <class, int, int, int> class Square,
+          class T, int N, int kLanes, class Order>
+SHOAL_INLINE void solve_columns(Square<T, N, N, kLanes>& factors, Order& order, auto b, auto x) {
   static_assert(kLayout == Layout::kColumns || kIsSame<Order, InOrder>);
   if constexpr (kIsSame<Order, InOrder>) wave::sync();  // for the factors
   const Int64 count = count_sides(b, kLayout);

@@ -1,4 +1,4 @@
-"""The three ways in which scalar form holds an array. Each gives the scalar at an index."""
+"""The ways in which scalar form has an array. Each gives the scalar at an index."""
 
 import itertools
 import math
@@ -15,6 +15,7 @@ from shoal._fuse.compiler.ir import INDEX, Shape, Value
 
 # To update one of so many entries, selects are cheaper than a trip through memory.
 MOST_CHOICES = 8
+_LONGEST_PATTERN = 6
 
 
 class Array:
@@ -24,6 +25,8 @@ class Array:
     """The length of the chain of `Lazy` arrays that ends in it."""
     is_computed = False
     """Whether reading an entry again repeats arithmetic."""
+    is_pattern = False
+    """Whether its entries follow from their indices alone, as in an identity matrix."""
 
     def __init__(self, builder: Builder, dtype: DType, shape: Shape) -> None:
         self.builder, self.dtype, self.shape = builder, dtype, shape
@@ -59,15 +62,33 @@ class Stored(Array):
         self.builder.store(self.buffer, value_of(self.builder, ravel(index, self.shape)), entry)
 
 
-class Scalars(Array):
-    """A value for each entry. Reshapes and slices then cost nothing, and constants fold."""
+class Held(Array):
+    """In registers, and so passed through loops and branches as its `entries`."""
 
     def __init__(
         self, builder: Builder, dtype: DType, shape: Shape, entries: Sequence[Value]
     ) -> None:
         super().__init__(builder, dtype, shape)
         self.entries = list(entries)
-        self._copy: Stored | None = None
+
+    def with_entries(self, entries: Sequence[Value]) -> "Held":
+        raise NotImplementedError
+
+    def put(self, index: Index, entry: Value) -> None:
+        raise NotImplementedError
+
+
+class Scalars(Held):
+    """A value for each entry. Reshapes and slices then cost nothing, and constants fold."""
+
+    _copy: Stored | None = None
+
+    @property
+    def is_pattern(self) -> bool:  # type: ignore[override]
+        return self.size == 1
+
+    def with_entries(self, entries: Sequence[Value]) -> "Scalars":
+        return Scalars(self.builder, self.dtype, self.shape, entries)
 
     @classmethod
     def of(cls, builder: Builder, x: Value) -> "Scalars":
@@ -123,7 +144,7 @@ class Lazy(Array):
     def __init__(
         self,
         builder: Builder,
-        like: Value,
+        like: Value | Array,
         entry: Callable[[Index], Value],
         sources: Sequence[Array],
         is_computed: bool,
@@ -132,7 +153,9 @@ class Lazy(Array):
         self._entry = entry
         self.buffers = frozenset().union(*(x.buffers for x in sources))
         self.depth = 1 + max((x.depth for x in sources), default=0)
-        self.is_computed = is_computed or any(x.is_computed for x in sources)
+        self.is_pattern = self.depth <= _LONGEST_PATTERN and all(x.is_pattern for x in sources)
+        is_free = self.is_pattern and all(x.dtype.kind in "biu" for x in sources)
+        self.is_computed = (is_computed and not is_free) or any(x.is_computed for x in sources)
 
     def at(self, index: Index) -> Value:
         return self._entry(index)

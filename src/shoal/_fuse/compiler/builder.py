@@ -27,7 +27,8 @@ class Builder:
         self._known: list[dict[Hashable, Value]] = [{}]
         self._constants: dict[Hashable, Value] = {}
         self._last_store: dict[Value, Op] = {}
-        self._innermost_loop: object = None
+        self._epoch: object = None
+        """A load is reused only within one. Each loop has its own."""
         self._loop_bodies: set[Block] = set()
         self._budget = most_operations
 
@@ -88,7 +89,7 @@ class Builder:
         if (table := buffer.made_by("table")) and index.constant is not None:
             return self.constant(table.attributes["value"][index.constant], buffer.dtype)
         # A loop may store to the buffer further on, and then come round again.
-        key = buffer, index, self._last_store.get(buffer), self._innermost_loop
+        key = buffer, index, self._last_store.get(buffer), self._epoch
         if (result := self._recall(key)) is None:
             result = self._known[-1][key] = self.new_value(buffer.dtype)
             self.add(Op("load", [buffer, index], [result]))
@@ -96,6 +97,9 @@ class Builder:
 
     def store(self, buffer: Value, index: Value, entry: Value) -> None:
         self.add(Op("store", [buffer, index, entry], []))
+
+    def call(self, buffers: list[Value], **attributes: Any) -> None:
+        self.add(Op("call", buffers, [], attributes))
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:
@@ -121,14 +125,14 @@ class Builder:
         trips: int | None,
     ) -> list[Value]:
         """`trips` is how many steps it takes at most, if that is known."""
-        outer, self._innermost_loop = self._innermost_loop, object()
+        outer, self._epoch = self._epoch, object()
         with self.inside(Block()) as testing:
             testing.parameters = parameters = [self.new_value(x.dtype) for x in starts]
             testing.yields = [test(parameters)]
         with self.inside(Block(parameters)) as stepping:
             self._loop_bodies.add(stepping)
             stepping.yields = [*body(parameters)]
-        self._innermost_loop = outer
+        self._epoch = outer
         results = [self.new_value(x.dtype) for x in starts]
         self.add(Op("loop", [*starts], results, {"trips": trips}, [testing, stepping]))
         return results

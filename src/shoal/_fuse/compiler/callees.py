@@ -23,6 +23,10 @@ class Solver:
     """Each array's rows and columns."""
     is_for_teams: bool
     work: int
+    length: int
+    """Of its code, if that is unrolled."""
+    scratch_bytes: int = 0
+    """What each group needs of its wave's shared memory."""
 
 
 @dataclass(frozen=True, eq=False)

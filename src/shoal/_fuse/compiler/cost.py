@@ -7,8 +7,7 @@ from shoal._fuse.compiler.callees import Solver
 from shoal._fuse.compiler.ir import BOOL, BUFFERS, Block, Op, Value
 
 # For a loop that ends by its data.
-_USUAL_TRIPS = 16
-_MOST_TRIPS = 1024
+USUAL_TRIPS = 16
 # The C library's functions, which a GPU's compiler inlines.
 ELEMENTARY = {
     *("exponential", "exponential_minus_one", "binary_exponential", "power", "cube_root"),
@@ -20,7 +19,7 @@ ELEMENTARY = {
 # Of array form. They become indexing, or only hold other operations.
 _FREE = {
     *("operand", "constant", "iota", "broadcast_in_dim", "reshape", "slice", "transpose"),
-    *("reverse", "concatenate", "convert", "loop", "branch"),
+    *("reverse", "concatenate", "convert", "undefined", "loop", "branch"),
 }
 # The operand whose entries an operation goes through, where that is not like its result.
 _SWEPT = {"reduce": 0, "dynamic_update_slice": 1, "scatter": -1}
@@ -35,7 +34,7 @@ def measure_array_work(op: Op) -> int:
         shape = op.operands[0].shape
         return sizes[-1] * math.prod(shape[i] for i in op.attributes["lhs_contracting_dimensions"])
     if op.name in ("solver", "sort"):
-        return math.isqrt(sizes[0]) * op.results[0].size
+        return math.isqrt(sizes[0]) * (op.results[0].size if op.operands[1:] else sizes[0])
     return op.operands[_SWEPT[op.name]].size if op.name in _SWEPT else max(sizes[-1:], default=0)
 
 
@@ -64,17 +63,19 @@ def _measure_inlined(op: Op) -> int:
         return _weigh(op)
     if solver.is_for_teams:
         return 1000  # Its loops stay loops.
+    if op.attributes["is_together"]:
+        return solver.length
     # Without a run-time index, exchanging rows takes more code than eliminating them.
     parts = 3 if op.operands[0].dtype.kind == "c" else 1
-    return solver.work * parts * (4 if solver.header == "lu" else 1)
+    return solver.length * parts * (4 if solver.header == "lu" else 1)
 
 
 def measure_traffic(block: Block, indexed: Collection[Value]) -> int:
     """The part of the work that reads or writes the buffers which cannot be in registers."""
 
     def weigh(op: Op) -> int:
-        buffers = (x for x in op.operands if x in indexed and not x.made_by("table"))
-        return _weigh(op) * any(buffers)
+        buffers = (x for x in op.operands if x in indexed or x.made_by("operand"))
+        return _weigh(op) * any(not x.made_by("table") for x in buffers)
 
     return measure_work(block, weigh)
 
@@ -84,7 +85,7 @@ def measure_work(block: Block, weigh: Callable[[Op], int] = _weigh) -> int:
     work = 0
     for op in block.ops:
         trips = op.attributes.get("trips", 1)
-        trips = _USUAL_TRIPS if trips is None else min(trips, _MOST_TRIPS)
+        trips = USUAL_TRIPS if trips is None else trips
         work += weigh(op) + trips * sum(measure_work(inner, weigh) for inner in op.blocks)
     return work
 

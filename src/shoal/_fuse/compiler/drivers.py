@@ -11,10 +11,13 @@ from shoal._codegen.instance import Instance, Sharing
 from shoal._codegen.loaders import WIDEST_WAVE, choose_loaders, open_loaders
 from shoal._fuse.compiler.callees import InlinedOp, gather_sources
 from shoal._fuse.compiler.kernel import Kernel
+from shoal._fuse.compiler.memory import CHUNK_BYTES
 from shoal._fuse.compiler.printer import declare_buffer, spell_number, spell_type, storage_of
 
 # The smallest blocks spread a batch over the most multiprocessors, and wait least for a slow item.
 THREADS = WIDEST_WAVE
+WAVE_WIDTHS = {"cuda": 32, "rocm": WIDEST_WAVE}
+"""At most."""
 # Then loading takes no time, and staging would only take from the cache that spills go to.
 _LONG_WORK_PER_ENTRY = 256
 # With so many live words a compiler takes just over 128 registers, which costs a quarter of the
@@ -26,6 +29,13 @@ _FEWEST_RESIDENT_THREADS = 2**15
 class Source(NamedTuple):
     text: str
     headers: dict[str, str]
+
+
+class BlockSize(NamedTuple):
+    threads: int
+    items: int
+    shared_bytes: int
+    workspace_bytes: int
 
 
 def write_for_cpu(kernel: Kernel, instance: Instance) -> Source:
@@ -77,7 +87,7 @@ def write_for_gpu(kernel: Kernel, instance: Instance) -> Source:
   using namespace shoal;
   using Own = launch::ThreadItems<1, {THREADS} / wave::kWidth>;
   const fuse::Workspace<{THREADS}> workspace{{{memory if size else "nullptr"}, block::thread()}};
-  const auto run = [&](auto&... items) SHOAL_INLINE_LAMBDA {{ fuse::item(items..., workspace); }};
+  const auto run = [&](auto&... items) {_INLINED} {{ fuse::item(items..., workspace); }};
   for (Int64 turn = 0; {"true" if size else "turn == 0"}; ++turn) {{
     const Own own(shoal_call.count, turn);
     if (own.wave_count() <= 0) return;
@@ -88,6 +98,44 @@ def write_for_gpu(kernel: Kernel, instance: Instance) -> Source:
 """
     head = '#include "shoal/fuse/divide.h"\n#include "shoal/launch/thread.h"\n'
     return _assemble(kernel, instance, head, "", entry)
+
+
+def write_for_groups(kernel: Kernel, instance: Instance) -> Source:
+    """If there is a workspace, it is the instance's last array."""
+    instance, count, size = _as_stored(instance), len(kernel.arrays), kernel.memory.workspace_bytes
+    block, name = plan_block(kernel, str(instance.platform)), wrapper.entry_name(instance)
+    registers = next((x for x in (128, 168) if kernel.registers < x + 32), 256)
+    residents = min(2**16 // (registers * block.threads), 2**18 // (block.shared_bytes + 1024))
+    sizes = ", ".join(map(str, (kernel.group, block.threads, *_lay_out_group(kernel), size)))
+    arrays = [f"{wrapper.batch(instance, i)}[at]" for i in range(count)]
+    entry = f"""SHOAL_KERNEL({block.threads}, {residents}) {name}(const ShoalCall shoal_call) {{
+  shoal::fuse::run_groups<{sizes}>(
+      shoal_call.count, {f"shoal_call.data[{count}]" if size else "nullptr"},
+      [&](shoal::Int64 at, auto seat) {_INLINED} {{
+        shoal::fuse::item({", ".join(arrays)}, seat);
+      }});
+}}
+"""
+    head = '#include "shoal/fuse/divide.h"\n#include "shoal/fuse/group.h"\n'
+    return _assemble(kernel, instance, head, "", entry)
+
+
+def plan_block(kernel: Kernel, platform: str) -> BlockSize:
+    """A group needs so much shared memory that a block is only one wave."""
+    threads = WAVE_WIDTHS[platform] if kernel.group > 1 else THREADS
+    items = threads // kernel.group
+    shared = items * sum(_lay_out_group(kernel)) if kernel.group > 1 else 0
+    return BlockSize(threads, items, shared, items * kernel.memory.workspace_bytes)
+
+
+def _lay_out_group(kernel: Kernel) -> tuple[int, int]:
+    """The bytes of its buffers, and of its solvers' scratch.
+
+    The first is an odd multiple of its lanes' words, so that each group has its own banks.
+    """
+    unit = max(4 * kernel.group, CHUNK_BYTES) if kernel.group < 32 else CHUNK_BYTES
+    buffers = (-(-kernel.memory.shared_bytes // unit) | 1) * unit
+    return buffers, -(-kernel.scratch_bytes // CHUNK_BYTES) * CHUNK_BYTES
 
 
 def _bound_launch(kernel: Kernel, instance: Instance) -> str:
@@ -102,6 +150,8 @@ def _bound_launch(kernel: Kernel, instance: Instance) -> str:
     )
 
 
+# NVRTC would call a long lambda, and no longer know what is in shared memory.
+_INLINED = "__attribute__((always_inline))"
 _NEXT_LINE = "\n    "
 
 

@@ -19,14 +19,13 @@ class UnsupportedError(Exception):
     """Names what a rule cannot do."""
 
 
-def expand(function: Block, rules: Mapping[str, Rule], unrolling: Unrolling, b: Builder) -> Block:
+def expand(function: Block, e: "Expander") -> Block:
     """The function yields its `result` buffers."""
-    e = Expander(b, unrolling, rules)
-    results = e.run(function, [])
+    b, results = e.builder, e.run(function, [])
     for position, array in enumerate(results):
         # A large result is made in its own place, and not copied there.
         own = array.buffer.made_by("buffer") if isinstance(array, Stored) else None
-        if own and not own.attributes and not e.is_small(array.shape):
+        if own and own.attributes.keys() <= {"is_stack"} and not e.is_small(array.shape):
             own.name, own.attributes = "result", {"position": position}
             b.function.yields += own.results
         else:

@@ -99,6 +99,10 @@ def unravel(flat: Position, shape: Shape) -> list[Position]:
     return [flat, *index[::-1]] if shape else []
 
 
+def shift(index: Index, corner: Index) -> Index:
+    return [start + i for start, i in zip(corner, index, strict=True)]
+
+
 def merge(rank: int, *parts: tuple[Sequence[int], Index]) -> list[Any]:
     """An index from some axes and their positions. It is 0 along the others."""
     index: list[Position] = [0] * rank

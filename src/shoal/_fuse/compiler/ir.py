@@ -38,7 +38,7 @@ class DeclinedError(Exception):
     """Why a function is left to JAX."""
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Value:
     dtype: DType
     shape: Shape = ()
@@ -59,7 +59,7 @@ class Value:
         return self.op if self.op is not None and self.op.name in names else None
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Op:
     name: str
     operands: list[Value]
@@ -77,10 +77,17 @@ class Op:
     def written(self) -> list[Value]:
         if self.name == "call":
             return self.operands[self.attributes["inputs"] :]
+        if self.name == "sync":
+            return self.operands
         return self.operands[:1] if self.name in ("store", "abort") else []
 
 
-@dataclass(eq=False, slots=True)
+def is_private(buffer: Value) -> bool:
+    """Whether each lane of a group has its own."""
+    return buffer.op is not None and "is_private" in buffer.op.attributes
+
+
+@dataclass(eq=False, repr=False, slots=True)
 class Block:
     parameters: list[Value] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)

@@ -3,11 +3,12 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from numpy.typing import NDArray
 
+from _shoal_jax_plugin import _native
 from shoal._codegen.dtypes import real_part_of
 from shoal._fuse.compiler.builder import Builder, TooLongError
 from shoal._fuse.compiler.callees import InlinedOp, Solver
@@ -19,14 +20,16 @@ from shoal._fuse.compiler.cost import (
     measure_work,
 )
 from shoal._fuse.compiler.divisions import group_divisions
-from shoal._fuse.compiler.expand import expand
+from shoal._fuse.compiler.expand import Expander, expand
+from shoal._fuse.compiler.group_builder import GroupBuilder
+from shoal._fuse.compiler.group_schedule import GroupExpander
 from shoal._fuse.compiler.ir import BOOL, Block, DeclinedError, Value
-from shoal._fuse.compiler.memory import Memory, place_buffers
-from shoal._fuse.compiler.printer import Printer
+from shoal._fuse.compiler.memory import Memory, place_buffers, place_for_group
+from shoal._fuse.compiler.printer import GroupPrinter, Printer
 from shoal._fuse.compiler.prune import prune
 from shoal._fuse.compiler.rules import RULES
 from shoal._fuse.compiler.schedule import Unrolling
-from shoal._fuse.compiler.vectorise import vectorise
+from shoal._fuse.compiler.vectorise import keep_step, vectorise
 
 # A longer table is an operand, and not text.
 _LONGEST_TABLE = 1024
@@ -46,6 +49,10 @@ class Target:
     is_gpu: bool
     vector_bytes: int = 0
     """0 for one item at a time."""
+    group: int = 1
+    """The lanes of a GPU that share an item."""
+    wave_width: int = 64
+    """At most."""
 
 
 _LESS = (
@@ -71,6 +78,19 @@ GPU = Target(
     most_selects=4,
     is_gpu=True,
 )
+_FOR_GROUPS = Unrolling(40, 320, 1024), Unrolling(40, 128, 256), Unrolling(16, 32, 64)
+_SHARED_BYTES_PER_LANE = 256
+
+
+def with_groups(target: Target, lanes: int, wave_width: int) -> Target:
+    return replace(
+        target,
+        unrollings=(*_FOR_GROUPS, Unrolling(4, 4, 0)),
+        usual_length=9000,
+        most_length=16_000,
+        group=lanes,
+        wave_width=wave_width,
+    )
 
 
 @dataclass(frozen=True)
@@ -92,6 +112,8 @@ class Kernel:
     """Those of shoal/operations that it needs."""
     inlined: Sequence[InlinedOp]
     work: int
+    group: int
+    scratch_bytes: int
     traffic: int
     registers: int
 
@@ -133,14 +155,26 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
             return x.dtype.itemsize
         return lanes * (mask_bytes if x.dtype == BOOL else x.dtype.itemsize)
 
-    copies = [x for x in arrays if x in varying]
-    memory = place_buffers(code, copies, entry_bytes, target.most_local_bytes, target.is_gpu)
+    callees = [op.attributes["callee"] for op in code.walk() if op.name == "call"]
+    solvers = [each for each in callees if isinstance(each, Solver)]
+    scratch = max((each.scratch_bytes for each in solvers), default=0)
+    if target.group > 1:
+        keep_step(code, {*shared, None}, is_whole_wave=target.group == target.wave_width)
+        # Each group's share of a block, less what pads it.
+        most = _native.LEAST_SHARED_BYTES * target.group // target.wave_width - scratch - 208
+        if most < 0:
+            raise DeclinedError("its solvers need too much shared memory")
+        memory = place_for_group(
+            code, target.most_local_bytes, _SHARED_BYTES_PER_LANE * target.group, most
+        )
+    else:
+        copies = [x for x in arrays if x in varying]
+        memory = place_buffers(code, copies, entry_bytes, target.most_local_bytes, target.is_gpu)
     if memory.workspace_bytes > _MOST_WORKSPACE_BYTES * lanes:
         mebibytes = math.ceil(memory.workspace_bytes / lanes / 2**20)
         raise DeclinedError(f"an item needs {mebibytes} MiB, and the limit is 4")
 
-    printer = Printer(varying, memory, target.is_gpu)
-    callees = [op.attributes["callee"] for op in code.walk() if op.name == "call"]
+    printer = GroupPrinter(memory) if target.group > 1 else Printer(varying, memory, target.is_gpu)
     return Kernel(
         item=printer.function(code, arrays),
         arrays=arrays,
@@ -152,9 +186,11 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
         mask_bytes=mask_bytes,
         varying=varying,
         memory=memory,
-        headers=sorted({each.header for each in callees if isinstance(each, Solver)}),
+        headers=sorted({each.header for each in solvers}),
         inlined=printer.inlined,
         work=work,
+        group=target.group,
+        scratch_bytes=scratch,
         traffic=measure_traffic(code, memory.indexed),
         registers=measure_registers(code),
     )
@@ -166,7 +202,7 @@ def _expand_within(function: Block, target: Target) -> Block:
         limit = target.most_length if unrolling is target.unrollings[-1] else target.usual_length
         try:
             # Some of what is written turns out not to be needed.
-            code = expand(function, RULES, unrolling, Builder(3 * limit, target.most_selects))
+            code = expand(function, _open_expander(target, unrolling, 3 * limit))
         except TooLongError:
             continue
         prune(code)
@@ -178,6 +214,12 @@ def _expand_within(function: Block, target: Target) -> Block:
     if shortest is None or shortest[0] > target.most_length:
         raise DeclinedError("its code would take too long to compile")
     return shortest[1]
+
+
+def _open_expander(target: Target, unrolling: Unrolling, budget: int) -> Expander:
+    if target.group == 1:
+        return Expander(Builder(budget, target.most_selects), unrolling, RULES)
+    return GroupExpander(GroupBuilder(budget, target.most_selects, target.group), unrolling, RULES)
 
 
 def _choose_width(varying: Collection[Value]) -> int:

@@ -1,17 +1,19 @@
-"""Gives each buffer a place: among a thread's own variables, or in the workspace."""
+"""Gives each buffer a place: among a thread's own variables, in shared memory or in the workspace."""
 
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shoal._fuse.compiler.callees import Solver
-from shoal._fuse.compiler.ir import Block, Value
+from shoal._fuse.compiler.ir import Block, DeclinedError, Value, is_private
 
 # A compiler keeps a buffer of so many entries in registers, if every index into it is a constant.
 _MOST_REGISTERS = 1024
 _ALIGNMENT = 64
+CHUNK_BYTES = 16
+"""A GPU's widest access."""
 
 
 class Place(NamedTuple):
@@ -30,6 +32,9 @@ class Memory:
     local_bytes: int
     indexed: set[Value]
     """The buffers that are reached by a run-time index."""
+    on_chip: dict[Value, int] = field(default_factory=dict)
+    """The offsets of a group's buffers that are in shared memory."""
+    shared_bytes: int = 0
 
 
 def place_buffers(
@@ -65,6 +70,38 @@ def place_buffers(
         places |= {x: Place(total, size, offset) for x, offset in offsets.items()}
         total += size
     return Memory(places, total, local, indexed)
+
+
+def place_for_group(
+    function: Block, most_local: int, usual_shared: int, most_shared: int
+) -> Memory:
+    """Shared memory limits the groups that run at once. So a stack, of which a step touches one
+    row, gets it only within `usual_shared` bytes.
+
+    Buffers of any types can follow each other in one place, since there is a barrier between.
+    """
+    indexed, lives = _find_indexed(function), _find_lives(function)
+    sizes = {x: -(-x.size * x.dtype.itemsize // CHUNK_BYTES) * CHUNK_BYTES for x in lives}
+    local = sum(sizes[x] for x in lives if is_private(x) and x in indexed)
+    if local > most_local:
+        raise DeclinedError("its lanes need too much memory of their own")
+    buffers = [x for x in lives if not is_private(x)]
+    buffers.sort(key=lambda x: (1, sizes[x]) if is_stack(x) else (0, -sizes[x]))
+    on_chip = _pack(
+        buffers,
+        sizes,
+        lives,
+        lambda x: min(usual_shared, most_shared) if is_stack(x) else most_shared,
+    )
+    far = _pack([x for x in buffers if x not in on_chip], sizes, lives)
+    shared, total = (max((at[x] + sizes[x] for x in at), default=0) for at in (on_chip, far))
+    total = -(-total // _ALIGNMENT) * _ALIGNMENT
+    places = {x: Place(0, total, offset) for x, offset in far.items()}
+    return Memory(places, total, local, indexed, on_chip, shared)
+
+
+def is_stack(buffer: Value) -> bool:
+    return buffer.op is not None and "is_stack" in buffer.op.attributes
 
 
 def is_dense(buffer: Value) -> bool:
@@ -108,9 +145,12 @@ def _find_lives(function: Block) -> dict[Value, range]:
 
 
 def _pack(
-    buffers: list[Value], sizes: dict[Value, int], lives: dict[Value, range]
+    buffers: list[Value],
+    sizes: dict[Value, int],
+    lives: dict[Value, range],
+    end: Callable[[Value], int] = lambda _: sys.maxsize,
 ) -> dict[Value, int]:
-    """Each in turn takes the first gap among those that are live with it."""
+    """Each in turn takes the first gap among those that are live with it, if one is before `end`."""
     offsets: dict[Value, int] = {}
     for buffer in buffers:
         life, offset = lives[buffer], 0
@@ -118,5 +158,6 @@ def _pack(
         for rival in sorted(rivals, key=offsets.__getitem__):
             if offsets[rival] < offset + sizes[buffer]:
                 offset = max(offset, offsets[rival] + sizes[rival])
-        offsets[buffer] = offset
+        if offset + sizes[buffer] <= end(buffer):
+            offsets[buffer] = offset
     return offsets

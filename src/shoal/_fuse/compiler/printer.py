@@ -10,7 +10,7 @@ import numpy as np
 
 from shoal._codegen.dtypes import SPELLINGS, DType, is_half
 from shoal._fuse.compiler.callees import InlinedOp, Solver
-from shoal._fuse.compiler.ir import BOOL, Block, Op, Value
+from shoal._fuse.compiler.ir import BOOL, Block, Op, Value, is_private
 from shoal._fuse.compiler.memory import Memory, is_dense
 from shoal._fuse.compiler.simplify import range_of
 
@@ -55,6 +55,8 @@ def declare_buffer(
 
 
 class Printer:
+    _LAST_PARAMETER = "auto workspace"
+
     def __init__(self, varying: Collection[Value], memory: Memory, is_interleaved: bool) -> None:
         self._varying, self._memory, self._is_interleaved = varying, memory, is_interleaved
         self._names: dict[Value, str] = {}
@@ -64,13 +66,12 @@ class Printer:
 
     def function(self, body: Block, arrays: Sequence[Value]) -> str:
         """Defines `item`, which takes a pointer for each of the arrays, and the `Workspace`."""
-        parameters = [
-            f"{'const ' * bool(x.made_by('operand'))}{self.type_of(x)}* "
-            f"__restrict__ {self._name(x)}"
-            for x in arrays
-        ]
-        head = f"SHOAL_FLATTEN void item({', '.join([*parameters, 'auto workspace'])}) {{"
-        return "\n".join([head, *self._block(body), "}"])
+        parameters = ", ".join([*map(self._parameter, arrays), self._LAST_PARAMETER])
+        return "\n".join([f"SHOAL_FLATTEN void item({parameters}) {{", *self._block(body), "}"])
+
+    def _parameter(self, x: Value) -> str:
+        qualifier = "const " * bool(x.made_by("operand"))
+        return f"{qualifier}{self.type_of(x)}* __restrict__ {self._name(x)}"
 
     def type_of(self, x: Value) -> str:
         return f"Varying<{spell_type(x.dtype)}>" if x in self._varying else spell_type(x.dtype)
@@ -209,3 +210,50 @@ class Printer:
             return result.dtype.kind == "f" or op.name not in ("multiply", "divide")
         cannot_overflow = result.bounds not in (None, range_of(result.dtype))
         return cannot_overflow and result.dtype.itemsize >= 4 and result not in self._varying
+
+
+class GroupPrinter(Printer):
+    """Over shoal/fuse/group.h. The last parameter is the group's `Seat`."""
+
+    _LAST_PARAMETER = "auto seat"
+
+    def __init__(self, memory: Memory) -> None:
+        super().__init__((), memory, is_interleaved=False)
+
+    def _parameter(self, x: Value) -> str:
+        """A compiler may move an access to a restricted pointer across a barrier."""
+        return (
+            f"{self.type_of(x)}* {self._name(x)}" if x.made_by("result") else super()._parameter(x)
+        )
+
+    def _statement(self, op: Op) -> Iterator[str]:
+        names, memory = [*map(self._name, (*op.results, *op.operands))], self._memory
+        if op.name == "lane":
+            yield f"const int {names[0]} = seat.lane();"
+        elif op.name == "sync":
+            yield "wave::sync();"
+        elif op.name == "store" and len(names) > 3:
+            has_item = " && seat.has_item" * bool(op.operands[0].made_by("result"))
+            yield f"if ({names[3]}{has_item}) {names[0]}[{names[1]}] = {names[2]};"
+        elif op.name == "buffer" and not is_private(buffer := op.results[0]):
+            place = memory.places.get(buffer)
+            where, offset = (
+                ("workspace", place.offset) if place else ("shared_memory", memory.on_chip[buffer])
+            )
+            yield f"auto* const {names[0]} = seat.template in_{where}<{self.type_of(buffer)}>({offset});"
+        else:
+            yield from super()._statement(op)
+
+    def _call(self, op: Op, names: list[str]) -> str:
+        callee, mask = op.attributes["callee"], op.attributes.pop("mask", None)
+        if not op.attributes["is_together"]:
+            # A user's function may trap or loop on what a group that has finished holds.
+            guard = f"if ({self._name(mask)}) " if mask else ""
+            return guard + super()._call(op, names)
+        extents = zip(callee.extents, names, strict=False)
+        views = ", ".join(f"view<{m}, {n}>({x}, seat)" for (m, n), x in extents)
+        if callee.is_for_teams:
+            size = op.operands[-1].size
+            return f"run_team_together<{callee.arguments}, {size}>(seat, {names[-1]}, {views});"
+        kind, size = self.type_of(op.operands[0]), callee.scratch_bytes
+        return f"run_solver_together<{callee.arguments}, {kind}, {size}>(seat, {views});"

@@ -231,6 +231,10 @@ def _is_below(x: Value, y: Value, *, or_equal: bool) -> bool:
     return bool(x.bounds and y.bounds and x.bounds[1] < y.bounds[0] + or_equal)
 
 
+def _is_natural(x: Value) -> bool:
+    return bool(x.bounds and x.bounds[0] >= 0)
+
+
 def _order(b: "Builder", x: Value, y: Value, *, or_equal: bool) -> Value | None:
     if _is_below(x, y, or_equal=or_equal):
         return b.constant(True, BOOL)
@@ -275,6 +279,7 @@ _IDENTITIES: dict[str, Callable[..., Value | None]] = {
     "multiply": _multiply,
     "multiply_add": _multiply_add,
     "divide": _divide,
+    "remainder": lambda _, x, y: x if _is_below(x, y, or_equal=False) and _is_natural(x) else None,
     "power": _power,
     "negate": _operand_of("negate", 0),
     "real": _operand_of("complex", 0),

@@ -4,6 +4,8 @@ A value is *varying* if the lanes that are running may differ in it. The others 
 branch or a loop whose condition varies runs for as long as any lane needs it, under a mask: the
 other lanes compute too, but keep their results and their memory. Three operations are added to
 scalar form: `any` lane, and `gather` and `scatter` for an index that varies.
+
+The groups of a GPU's wave keep step in the same way, with an item in each group.
 """
 
 from collections.abc import Collection
@@ -23,14 +25,40 @@ _SIMPLE = {
 
 def vectorise(function: Block, shared: Collection[int | None]) -> set[Value]:
     """Returns the varying values. All items have the same operands at the `shared` positions."""
+    varying = _find_varying(function, shared)
+    _Masker(varying, set(function.uses())).rewrite(function, None)
+    return varying
+
+
+def keep_step(function: Block, shared: Collection[int | None], *, is_whole_wave: bool) -> None:
+    """For groups. A whole wave needs no masks, but votes, so that a compiler knows it keeps step."""
+    varying = _find_varying(function, shared)
+    if not is_whole_wave:
+        return _GroupMasker(varying, set(function.uses())).rewrite(function, None)
+
+    def vote(block: Block, condition: Value) -> Value:
+        if condition not in varying:
+            return condition
+        block.ops.append(Op("any", [condition], [Value(BOOL)]))
+        return block.ops[-1].results[0]
+
+    for block in [function, *(inner for op in function.walk() for inner in op.blocks)]:
+        ops, block.ops = block.ops, []
+        for op in ops:
+            if op.name == "branch":
+                op.operands = [vote(block, *op.operands)]
+            elif op.name == "loop":
+                op.blocks[0].yields = [vote(op.blocks[0], *op.blocks[0].yields)]
+            block.ops.append(op)
+
+
+def _find_varying(function: Block, shared: Collection[int | None]) -> set[Value]:
     varying: set[Value] = set()
     while True:
         count = len(varying)
         _spread(function, None, {}, shared, varying)
         if len(varying) == count:
-            break
-    _Masker(varying, set(function.uses())).rewrite(function, None)
-    return varying
+            return varying
 
 
 def _spread(
@@ -184,6 +212,26 @@ class _Masker:
         body.yields.append(is_running)
         op.results.append(self._new(was_running))
         block.ops.append(op)
+
+
+class _GroupMasker(_Masker):
+    """A GPU has no vectors to gather into, and its lanes can skip a store."""
+
+    def _access(self, block: Block, op: Op, region: _Region | None) -> None:
+        if region is None:
+            return
+        if op.name == "buffer":
+            region.own.update(op.results)
+        elif op.name == "call":
+            op.attributes["mask"] = region.mask
+        elif op.name in ("load", "store") and op.operands[1] in self._varying:
+            index = self._add(block, "select", region.mask, op.operands[1], _constant(0, INDEX))
+            op.operands[1] = index
+        if op.name == "store" and (
+            op.operands[0] not in region.own or op.operands[1] in self._varying
+        ):
+            masks = [*op.operands[3:], region.mask]
+            op.operands[3:] = [self._add(block, "bit_and", *masks)] if masks[1:] else masks
 
 
 def _constant(number: int, dtype: DType) -> Value:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import repeat
+from contextlib import nullcontext
 from typing import NoReturn
 
 from _shoal_jax_plugin import _native
@@ -15,6 +15,11 @@ from shoal._primitive.signature import Signature
 
 # For QR, the eigenproblem and the SVD.
 _LARGEST_TEAM_ARRAY = 4096
+# A group shares a solver with a larger array than this, and then takes matrices to this size.
+_LARGEST_LONE_ARRAY = 16
+_LARGEST_GROUP_SIZE = 64
+# Operations for each unit of m n min(m, n), with their indexing.
+_SWEEPS = {"spectral": 24}
 # A user's function gets a copy of its item on the stack.
 _MOST_INLINED_BYTES = 2**16
 
@@ -26,37 +31,56 @@ def _call_each(
     ranks: Sequence[int],
     callee: Solver | InlinedOp,
     scratch: Sequence[int] = (),
+    *,
+    is_together: bool = False,
 ) -> Sequence[Array]:
-    """Calls a function on each item of the arrays' own batch. `ranks` are those of an item."""
+    """Calls a function on each item of the arrays' own batch. `ranks` are those of an item.
+
+    With `is_together`, the lanes of a group share each call.
+    """
     b, count = e.builder, len(operands)
     arrays: list[Array | Value] = [*operands, *op.results]
     cores = [x.shape[len(x.shape) - rank :] for x, rank in zip(arrays, ranks, strict=True)]
     batch = op.results[0].shape[: len(op.results[0].shape) - ranks[count]]
 
-    def item_of(x: Array, core: Shape, which: Index) -> Array:
+    def item_of(x: Array, core: Shape, which: Index) -> Stored:
+        if is_together and x.shape == core and (whole := e.find_dense(x)):
+            return whole
         own = [i if extent > 1 else 0 for i, extent in zip(which, x.shape, strict=False)]
-        return e.define(Value(x.dtype, core), lambda index: x.at([*own, *index]), x)
+        item = Stored.new(b, x.dtype, core, is_dense=True)
+        e.assign(item, e.define(Value(x.dtype, core), lambda index: x.at([*own, *index]), x))
+        return item
 
     def call(which: Index) -> list[Stored]:
-        kinds = [(x.dtype, core) for x, core in zip(arrays, cores, strict=True)]
+        kinds = [(x.dtype, core) for x, core in zip(op.results, cores[count:], strict=True)]
         kinds += [(operands[0].dtype, (size,)) for size in scratch]
-        items = [Stored.new(b, *kind, is_dense=True) for kind in kinds]
-        for x, item in zip(operands, items, strict=False):
-            e.assign(item, item_of(x, item.shape, which))
-        b.add(Op("call", [x.buffer for x in items], [], {"callee": callee, "inputs": count}))
+        with nullcontext() if is_together else e.alone():
+            items = [item_of(x, core, which) for x, core in zip(operands, cores, strict=False)]
+            items += [Stored.new(b, *kind, is_dense=True) for kind in kinds]
+            b.call([x.buffer for x in items], callee=callee, inputs=count, is_together=is_together)
         return items[count : len(arrays)]
 
     if math.prod(batch) == 1:
         pairs = zip(op.results, call([0] * len(batch)), strict=True)
         views = [(like, Stored(b, item.buffer, like.shape)) for like, item in pairs]
-        return [e.define(like, view.at, view) for like, view in views]
+        return [
+            view if is_together and not e.is_small(view.shape) else e.define(like, view.at, view)
+            for like, view in views
+        ]
     results = [Stored.new(b, x.dtype, x.shape) for x in op.results]
 
-    def insert(result: Stored, which: Index, item: Stored) -> None:
-        unrolls = e.is_small(item.shape)
-        e.each(item.shape, lambda i: result.put([*which, *i], item.at(i)), unrolls=unrolls)
+    def solve(which: Index) -> None:
+        for result, item in zip(results, call(which), strict=True):
 
-    e.each(batch, lambda i: [*map(insert, results, repeat(i), call(i))], unrolls=False)
+            def put(index: Index, result: Stored = result, item: Stored = item) -> None:
+                result.put([*which, *index], item.at(index))
+
+            e.share(item.shape, put, item.at, unrolls=e.is_small(item.shape))
+
+    if is_together:
+        e.each(batch, solve, unrolls=False)
+    else:
+        e.share(batch, solve, lambda _: None, unrolls=False)
     return results
 
 
@@ -73,15 +97,37 @@ def _solver(
     (m, n), sides = extents[0], extents[len(operands) - 1]
     columns = sides[0 if options.get("by_rows") else 1] if row.has_columns else 1
     largest = max(map(math.prod, extents))
-    if largest > _LARGEST_TEAM_ARRAY if row.is_for_teams else n > _native.LARGEST_SMALL_SIZE:
+    is_together = e.lanes > 1 and largest > _LARGEST_LONE_ARRAY
+    largest_size = _LARGEST_GROUP_SIZE if is_together else _native.LARGEST_SMALL_SIZE
+    if largest > _LARGEST_TEAM_ARRAY if row.is_for_teams else n > largest_size:
         raise UnsupportedError(f"{name} of a matrix as large as {m} x {n}")
     arguments = _native.spell_operation(name, operands[0].dtype.name, (m, n), columns, {**options})
     factors = len(operands) == 1 or name in ("solve", "solve_pos")
     work = m * n * (min(m, n) * factors + columns * row.has_columns)
-    solver = Solver(row.header, arguments, extents, row.is_for_teams, work)
+    length = work
+    if is_together and not row.is_for_teams:
+        length, work = _weigh_for_group(n, columns * row.has_columns, factors, e.lanes)
+    elif row.is_for_teams:
+        work = work * _SWEEPS.get(row.header, 3) // (min(e.lanes, n) // 2 + 1 if is_together else 1)
+    # More than a group::Solver's tiles, as a static assertion checks.
+    row_bytes = n * operands[0].dtype.itemsize
+    tiles = (n + 1) * (row_bytes + 16) + 4 * n + 176
+    # A lane that reads its own row would meet bank conflicts if rows are a multiple of 64 bytes.
+    is_in_place = name in ("solve_triangular", "cho_solve") and (columns > 1 or row_bytes % 64 > 0)
+    tiles *= is_together and not row.is_for_teams and not is_in_place
+    solver = Solver(row.header, arguments, extents, row.is_for_teams, work, length, tiles)
     # More than any footprint, as a static assertion checks.
     scratch = sum((r + 1) * (c + 1) for r, c in extents) + 12 * max(m, n)
-    return _call_each(e, op, operands, ranks, solver, [scratch] * row.is_for_teams)
+    scratches = [scratch] * row.is_for_teams
+    return _call_each(e, op, operands, ranks, solver, scratches, is_together=is_together)
+
+
+def _weigh_for_group(n: int, columns: int, factors: bool, lanes: int) -> tuple[int, int]:
+    """The operations that a lane's code has, and those that it runs."""
+    slots = -(-n // lanes)
+    factoring = factors * n * (n * (slots + 1) // 2 + 24)
+    solving = n * (4 + 2 * slots) if columns == 1 else n * (2 * n // 3 + 12) * (columns > 0)
+    return factoring + solving, factoring + solving * -(-columns // lanes)
 
 
 def _inlined_op(e: Expander, op: Op, *operands: Array, callee: InlinedOp) -> Sequence[Array]:

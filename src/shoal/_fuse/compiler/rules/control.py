@@ -1,10 +1,11 @@
 """Loops and branches. Small arrays pass through them as scalars, and large ones in place."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 
-from shoal._fuse.compiler.arrays import MOST_CHOICES, Array, Scalars, Stored
+from shoal._fuse.compiler.arrays import MOST_CHOICES, Array, Held, Scalars, Stored
 from shoal._fuse.compiler.cost import measure_array_work
 from shoal._fuse.compiler.expand import Expander, Rule
 from shoal._fuse.compiler.ir import Block, Op, Value
@@ -36,6 +37,7 @@ def _choose(e: Expander, condition: Value, *sides: Callable[[], Sequence[Array]]
         with b.inside(block):
             yields.append(side())
     results: list[Array | None] = []
+    models: list[Held] = []
     for pair in zip(*yields, strict=True):
         first, second = pair
         is_same_memory = (
@@ -46,19 +48,24 @@ def _choose(e: Expander, condition: Value, *sides: Callable[[], Sequence[Array]]
         if first is second or is_same_memory:
             results.append(first)
             continue
-        target = None if e.is_small(first.shape) else Stored.new(b, first.dtype, first.shape)
-        results.append(target)
+        target = None if e.fits(first.shape) else Stored.new(b, first.dtype, first.shape)
+        held: Held | None = None
         for block, array in zip(blocks, pair, strict=True):
             with b.inside(block):
                 if target:
                     e.assign(target, array)
                 else:
-                    block.yields += e.scalars(array, array.at).entries
-    merged = iter(b.branch(condition, *blocks))
-    return [
-        result or e.scalars(like, lambda _: next(merged))
-        for result, like in zip(results, yields[0], strict=True)
-    ]
+                    held = e.hold(array, held)
+                    block.yields += held.entries
+        results.append(target)
+        models += [held] if held else []
+    merged = _refill(models, b.branch(condition, *blocks))
+    return [result or next(merged) for result in results]
+
+
+def _refill(models: Iterable[Held], entries: Iterable[Value]) -> Iterator[Held]:
+    rest = iter(entries)
+    return (x.with_entries([*islice(rest, len(x.entries))]) for x in models)
 
 
 @dataclass(frozen=True)
@@ -129,7 +136,7 @@ def _list_comparisons(condition: Value) -> Iterator[Op]:
 def _is_worth_unrolling(e: Expander, op: Op, counter: _Counter) -> bool:
     trips = counter.end - counter.first
     works = map(measure_array_work, op.blocks[1].walk())
-    length = trips * sum(min(work, e.unrolling.work) for work in works)
+    length = trips * sum(min(-(-work // e.lanes), e.unrolling.work) for work in works)
     limit = e.unrolling.loop if trips <= _FEW_TRIPS else e.unrolling.work // 8
     return counter.last_first - counter.first < _MOST_STARTS and (trips <= 1 or length <= limit)
 
@@ -164,14 +171,15 @@ def _roll(e: Expander, op: Op, state: Sequence[Array], counters: Sequence[_Count
     b, body = e.builder, op.blocks[1]
     homes: dict[int, Stored] = {}
     for i, array in enumerate(state):
-        if not e.is_small(array.shape) or _is_updated(body.yields[i]):
+        if not e.fits(array.shape) or _is_updated(body.yields[i]):
             homes[i] = e.claim(array, [*homes.values(), *state[i + 1 :]])
     # Read before the loop can write to a buffer that one of them is in.
-    starts = [x for i, a in enumerate(state) if i not in homes for x in e.scalars(a, a.at).entries]
+    held = {i: e.hold(x) for i, x in enumerate(state) if i not in homes}
+    starts = [x for array in held.values() for x in array.entries]
 
     def assemble(scalars: Sequence[Value]) -> list[Array]:
-        rest = iter(scalars)
-        return [homes.get(i) or e.scalars(x, lambda _: next(rest)) for i, x in enumerate(state)]
+        rest = _refill(held.values(), scalars)
+        return [homes.get(i) or next(rest) for i in range(len(state))]
 
     def step(parameters: list[Value]) -> list[Value]:
         before = assemble(parameters)
@@ -179,7 +187,7 @@ def _roll(e: Expander, op: Op, state: Sequence[Array], counters: Sequence[_Count
             if counter.first < counter.end:
                 before[counter.place].at(()).bounds = counter.first, counter.end - 1
         after = e.run(body, before)
-        carried = [e.scalars(x, x.at) for i, x in enumerate(after) if i not in homes]
+        carried = [e.hold(after[i], like) for i, like in held.items()]
         _move_home(e, {home: after[i] for i, home in homes.items()})
         return [x for array in carried for x in array.entries]
 
@@ -195,7 +203,7 @@ def _move_home(e: Expander, arrays: dict[Stored, Array]) -> None:
         if not (isinstance(x, Stored) and x.buffer is home.buffer)
     }
     changing = {home.buffer for home in away}
-    safe = {home: e.copy(x) if x.buffers & changing else x for home, x in away.items()}
+    safe = {home: e.keep(x) if x.buffers & changing else x for home, x in away.items()}
     for home, array in safe.items():
         e.assign(home, array)
 

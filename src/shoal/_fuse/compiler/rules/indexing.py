@@ -6,10 +6,20 @@ As in XLA, a window that would leave its array is moved back inside, but `scatte
 import math
 from collections.abc import Sequence
 
-from shoal._fuse.compiler.arrays import MOST_CHOICES, Array, Scalars
+from shoal._fuse.compiler.arrays import MOST_CHOICES, Array, Scalars, Stored
 from shoal._fuse.compiler.expand import Expander, Rule
-from shoal._fuse.compiler.indices import Index, all_of, choices, clamp, merge, other_axes, pick
+from shoal._fuse.compiler.indices import (
+    Index,
+    all_of,
+    choices,
+    clamp,
+    merge,
+    other_axes,
+    pick,
+    shift,
+)
 from shoal._fuse.compiler.ir import Op, Shape, Value
+from shoal._fuse.compiler.rules.shapes import insert, is_spread, overlay
 
 
 def _corner(e: Expander, starts: Sequence[Array], whole: Shape, window: Shape) -> Index:
@@ -17,24 +27,21 @@ def _corner(e: Expander, starts: Sequence[Array], whole: Shape, window: Shape) -
     return [clamp(e.builder, start.at(()), extent - size)[0] for start, extent, size in ends]
 
 
-def _shift(index: Index, corner: Index) -> Index:
-    return [start + i for start, i in zip(corner, index, strict=True)]
-
-
 def _dynamic_slice(e: Expander, op: Op, x: Array, *starts: Array, slice_sizes: Shape) -> Array:
     corner = _corner(e, starts, x.shape, slice_sizes)
-    return e.define(op.results[0], lambda index: x.at(_shift(index, corner)), x)
+    return e.define(op.results[0], lambda index: x.at(shift(index, corner)), x)
 
 
 def _dynamic_update_slice(e: Expander, _: Op, x: Array, update: Array, *starts: Array) -> Array:
     if update.size == 0:
         return x
     corner = _corner(e, starts, x.shape, update.shape)
+    if is_spread(e, x.shape) and not isinstance(x, Stored):
+        return overlay(e, x, x.at, [(corner, update)])
     if update.buffers & x.buffers:
-        update = e.copy(update)  # which is less than to copy x
+        update = e.keep(update)  # which is less than to copy x
     result = e.writable(x, [], math.prod(len(each) for each in map(choices, corner, x.shape)))
-    unrolls = isinstance(result, Scalars) or isinstance(update, Scalars)
-    e.each(update.shape, lambda i: result.put(_shift(i, corner), update.at(i)), unrolls=unrolls)
+    insert(e, result, corner, update)
     return result
 
 
@@ -144,7 +151,22 @@ def _scatter(
         for result, new, old in zip(results, after, before, strict=True):
             result.put(place, b.apply("select", is_inside, new, old))
 
-    e.each(shape, visit, unrolls=unrolls)
+    # Only different windows can meet, and not if they are in different parts of a batch.
+    others = other_axes(len(shape), update_window_dims)
+    batch = [others[x - (x > index_vector_dim)] for x in scatter_indices_batching_dims]
+    apart = sorted([*update_window_dims, *batch]) if e.lanes > 1 else []
+    in_turn = other_axes(len(shape), apart)
+
+    def visit_window(which: Index) -> None:
+        def place(within: Index) -> Index:
+            return merge(len(shape), (in_turn, which), (apart, within))
+
+        def probe(within: Index) -> Value:
+            return updates[0].at(place(within))
+
+        e.update(pick(shape, apart), lambda i: visit(place(i)), probe, unrolls=True)
+
+    e.each(pick(shape, in_turn), visit_window, unrolls=e.is_small(pick(shape, in_turn)))
     return results
 
 

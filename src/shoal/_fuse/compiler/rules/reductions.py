@@ -3,20 +3,28 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from shoal._codegen.dtypes import is_half
 from shoal._fuse.compiler.arrays import Array, Stored
 from shoal._fuse.compiler.expand import Expander, Rule, UnsupportedError
-from shoal._fuse.compiler.indices import Index, merge, other_axes, pick, position_of, value_of
-from shoal._fuse.compiler.ir import INDEX, Op, Shape, Value
+from shoal._fuse.compiler.indices import (
+    Index,
+    merge,
+    other_axes,
+    pick,
+    position_of,
+    shift,
+    value_of,
+)
+from shoal._fuse.compiler.ir import INDEX, Block, Op, Shape, Value
 from shoal._fuse.compiler.rules.shapes import pad
+from shoal._fuse.compiler.schedule import FEW_TERMS
 
 # Sums that a product keeps at once. They share loads, and hide each other's latency.
 _TILE = 8
-# A sum of so few terms is written out even inside a loop.
-_FEW_TERMS = 8
 _LONGEST_SORT = 1024
 
 
@@ -51,34 +59,60 @@ def _dot_general(
         )
         return b.apply("multiply_add", *(b.convert(x, dtype) for x in entries), total)
 
-    unrolls = e.is_small(like.shape, math.prod(terms))
-    tile = (1,) * len(like.shape) if unrolls else _choose_tile(like.shape)
-    result = e.empty(like, in_memory=not unrolls and tile != like.shape)
+    zero, count = b.constant(0, dtype), math.prod(terms)
+    if e.lanes > 1 and e.is_small(like.shape):
+
+        def entry(index: Index) -> Value:
+            (total,) = e.total(
+                terms,
+                [zero],
+                lambda term, sums: [add_term(index, term, *sums)],
+                lambda x, y: [b.apply("add", *x, *y)],
+                like.size,
+            )
+            return b.convert(total, like.dtype)
+
+        return e.scalars(like, entry)
+
+    part = e.divide(like.shape, lambda i: count and add_term(i, [0] * len(terms), zero), count)
+    unrolls = e.fits(like.shape, count)
+    tile = (
+        (1,) * len(like.shape) if unrolls else _choose_tile(part.shape, _TILE << (e.lanes > 1) * 2)
+    )
+    result = e.empty(like, in_memory=not unrolls and tile != part.shape, part=part)
+
+    # A group reads the factors of several terms in one access.
+    run = math.gcd(terms[-1], 4) if terms and e.lanes > 1 else 1
 
     def compute_tile(which: Index) -> None:
-        indices = [
+        owns = [
             [i * extent + offset for i, extent, offset in zip(which, tile, offsets, strict=True)]
             for offsets in itertools.product(*map(range, tile))
         ]
-        totals = e.fold(
-            terms,
-            [b.constant(0, dtype)] * len(indices),
-            lambda term, sums: [*map(add_term, indices, itertools.repeat(term), sums)],
-            unrolls=unrolls or math.prod(terms) <= _FEW_TERMS // 2,
-        )
-        for index, total in zip(indices, totals, strict=True):
-            result.put(index, b.convert(total, like.dtype))
+        indices = [*map(part.locate, owns)]
 
-    e.each(
-        tuple(n // t for n, t in zip(like.shape, tile, strict=True)), compute_tile, unrolls=unrolls
-    )
+        def add_run(first: Index, sums: list[Value]) -> list[Value]:
+            for step in range(run):
+                term = [*first[:-1], first[-1] * run + step] if terms else []
+                sums = [*map(add_term, indices, itertools.repeat(term), sums)]
+            return sums
+
+        runs = (*terms[:-1], terms[-1] // run) if terms else ()
+        is_short = unrolls or count <= FEW_TERMS // 2
+        totals = e.fold(runs, [zero] * len(indices), add_run, unrolls=is_short)
+        for own, total in zip(owns, totals, strict=True):
+            part.visit(own, partial(result.put, entry=b.convert(total, like.dtype)))
+
+    with e.writing(part):
+        tiles = tuple(n // t for n, t in zip(part.shape, tile, strict=True))
+        e.each(tiles, compute_tile, unrolls=unrolls)
     return result
 
 
-def _choose_tile(shape: Shape) -> Shape:
+def _choose_tile(shape: Shape, most: int) -> Shape:
     """The largest that divides the last two axes, and of those the squarest."""
-    sides = [[i for i in range(1, _TILE + 1) if n % i == 0] for n in shape[-2:]]
-    tiles = [tile for tile in itertools.product(*sides) if math.prod(tile) <= _TILE + 1]
+    sides = [[i for i in range(1, most + 1) if n % i == 0] for n in shape[-2:]]
+    tiles = [tile for tile in itertools.product(*sides) if math.prod(tile) <= most + 1]
     return (1,) * len(shape[:-2]) + max(tiles, key=lambda tile: (math.prod(tile), -sum(tile)))
 
 
@@ -91,17 +125,33 @@ def _accumulate(
 ) -> Sequence[Array]:
     """`locate` gives the operands' entry for an index of the results and one of `terms`."""
     arrays, starts = operands[: len(op.results)], [x.at(()) for x in operands[len(op.results) :]]
-    unrolls = e.is_small(op.results[0].shape, math.prod(terms) * len(op.blocks[0].ops))
-    unrolls &= e.is_small(terms)
+    (like, *_), (combiner,) = op.results, op.blocks
+    unrolls = e.fits(like.shape, math.prod(terms) * len(combiner.ops))
+    unrolls &= e.fits(terms) or e.lanes > 1
+
+    def merge_totals(x: list[Value], y: list[Value]) -> list[Value]:
+        return e.combine(combiner, *x, *y)
 
     def entries(index: Index) -> list[Value]:
         def update(term: Index, totals: list[Value]) -> list[Value]:
             place = locate(index, term)
-            return e.combine(op.blocks[0], *totals, *(x.at(place) for x in arrays))
+            return e.combine(combiner, *totals, *(x.at(place) for x in arrays))
 
-        return e.fold(terms, starts, update, unrolls=unrolls or math.prod(terms) <= _FEW_TERMS)
+        merges = merge_totals if _commutes(combiner, starts) else None
+        return e.total(terms, starts, update, merges, like.size * len(combiner.ops) // lanes)
 
-    return e.compute(op.results, entries, unrolls=unrolls)
+    lanes = 1 if e.is_small(like.shape) else e.lanes
+    return e.compute(op.results, entries, unrolls=unrolls or (e.lanes > 1 and lanes == 1))
+
+
+def _commutes(combiner: Block, starts: Sequence[Value]) -> bool:
+    """Whether the order of the terms cannot matter, nor how often the start is among them."""
+    op = combiner.yields[0].op
+    if len(starts) > 1 or op is None or {*op.operands} != {*combiner.parameters}:
+        return False
+    if op.name in ("add", "xor", "multiply"):
+        return bool(starts[0].constant == (op.name == "multiply"))
+    return op.name in ("and", "or", "maximum", "minimum") and starts[0].dtype.kind != "c"
 
 
 def _reduce(e: Expander, op: Op, *operands: Array, dimensions: Shape) -> Sequence[Array]:
@@ -142,9 +192,10 @@ def _sort(e: Expander, op: Op, *operands: Array, dimension: int = -1) -> Sequenc
     """A sorting network, so that every item makes the same moves. It is always stable."""
     b, shape = e.builder, operands[0].shape
     axis = dimension % len(shape)
-    others, pairs = other_axes(len(shape), [axis]), [*_merge_exchange(shape[axis])]
+    others, stages = other_axes(len(shape), [axis]), [*_merge_exchange(shape[axis])]
+    pairs = [*itertools.chain(*stages)]
     rows = pick(shape, others)
-    unrolls = e.is_small(shape) and e.is_small(rows, len(pairs) * (8 + 2 * len(operands)))
+    unrolls = e.is_small(shape) and e.fits(rows, len(pairs) * (8 + 2 * len(operands)))
     likes = [*op.results, Value(INDEX, shape)]
     arrays = e.compute(
         likes, lambda i: [*(x.at(i) for x in operands), value_of(b, i[axis])], unrolls=unrolls
@@ -168,20 +219,35 @@ def _sort(e: Expander, op: Op, *operands: Array, dimension: int = -1) -> Sequenc
             array.put(places[0], b.apply("select", swaps, y, x))
             array.put(places[1], b.apply("select", swaps, x, y))
 
-    e.each((*rows, len(pairs)), exchange, unrolls=unrolls)
+    if e.lanes == 1:
+        e.each((*rows, len(pairs)), exchange, unrolls=unrolls)
+        return arrays[:-1]
+    # The pairs of a stage do not meet.
+    for first, stage in zip(
+        itertools.accumulate(map(len, stages), initial=0), stages, strict=False
+    ):
+        corner = [*[0] * len(rows), first]
+        e.update(
+            (*rows, len(stage)),
+            lambda index, corner=corner: exchange(shift(index, corner)),
+            lambda _: None,
+            unrolls=unrolls,
+        )
     return arrays[:-1]
 
 
-def _merge_exchange(n: int) -> Iterator[tuple[int, int]]:
-    """The pairs that Batcher's odd-even merge sort compares."""
+def _merge_exchange(n: int) -> Iterator[list[tuple[int, int]]]:
+    """The pairs that Batcher's odd-even merge sort compares, in each of its stages."""
     if n > _LONGEST_SORT:
         raise UnsupportedError(f"a sort of more than {_LONGEST_SORT} entries")
     for run in (1 << level for level in range((n - 1).bit_length())):
         for distance in (run >> level for level in range(run.bit_length())):
-            for i in range(n - distance):
-                is_leader = (i - distance % run) % (2 * distance) < distance and i >= distance % run
-                if is_leader and i // (2 * run) == (i + distance) // (2 * run):
-                    yield i, i + distance
+            yield [
+                (i, i + distance)
+                for i in range(distance % run, n - distance)
+                if (i - distance % run) % (2 * distance) < distance
+                and i // (2 * run) == (i + distance) // (2 * run)
+            ]
 
 
 RULES: dict[str, Rule] = {

@@ -2,22 +2,32 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shoal._fuse.compiler.arrays import Array, Scalars, Stored
+from shoal._fuse.compiler.arrays import Array, Held, Lazy, Scalars, Stored
 from shoal._fuse.compiler.expand import Expander, Rule
-from shoal._fuse.compiler.indices import Index, merge, ravel, unravel, value_of
+from shoal._fuse.compiler.indices import (
+    Index,
+    all_of,
+    clamp,
+    merge,
+    ravel,
+    shift,
+    unravel,
+    value_of,
+)
 from shoal._fuse.compiler.ir import Op, Shape, Value
+from shoal._fuse.compiler.schedule import Entry
 
 
 def _operand(e: Expander, op: Op, *, position: int) -> Array:
     (like,) = op.results
     buffer = e.builder.new_buffer("operand", like.dtype, like.size, position=position)
-    return Stored(e.builder, buffer, like.shape)
+    return e.fetch(Stored(e.builder, buffer, like.shape))
 
 
 def _constant(e: Expander, op: Op, *, value: NDArray[Any]) -> Array:
@@ -27,6 +37,13 @@ def _constant(e: Expander, op: Op, *, value: NDArray[Any]) -> Array:
     if value.tobytes() == value.flat[0].tobytes() * value.size:
         return e.define(like, lambda _: b.constant(value.flat[0], like.dtype))
     return Stored.table(b, value)
+
+
+def _undefined(e: Expander, op: Op) -> Array:
+    (like,) = op.results
+    if e.is_small(like.shape):
+        return e.define(like, lambda _: e.builder.constant(0, like.dtype))
+    return Stored.new(e.builder, like.dtype, like.shape, is_stack=True)
 
 
 def _iota(e: Expander, op: Op, *, iota_dimension: int) -> Array:
@@ -88,18 +105,46 @@ def _step(index: Index, starts: Shape, strides: Shape) -> Index:
 
 def _concatenate(e: Expander, op: Op, *parts: Array, dimension: int) -> Array:
     (like,), rank = op.results, len(parts[0].shape)
-    result = e.empty(like, in_memory=not e.is_small(like.shape))
-
-    def insert(part: Array, offset: int) -> None:
-        def visit(index: Index) -> None:
-            result.put(merge(rank, (range(rank), index), ([dimension], [offset])), part.at(index))
-
-        e.each(part.shape, visit, unrolls=isinstance(result, Scalars) or isinstance(part, Scalars))
-
     offsets = itertools.accumulate((part.shape[dimension] for part in parts), initial=0)
-    for part, offset in zip(parts, offsets, strict=False):
-        insert(part, offset)
+    pieces = [(merge(rank, ([dimension], [i])), x) for x, i in zip(parts, offsets, strict=False)]
+    if is_spread(e, like.shape):
+        return overlay(e, like, None, pieces)
+    result = e.empty(like, in_memory=not e.is_small(like.shape))
+    for corner, part in pieces:
+        insert(e, result, corner, part)
     return result
+
+
+def insert(e: Expander, target: Held | Stored, corner: Index, piece: Array) -> None:
+    unrolls = isinstance(target, Scalars) or isinstance(piece, Scalars)
+    e.share(
+        piece.shape, lambda i: target.put(shift(i, corner), piece.at(i)), piece.at, unrolls=unrolls
+    )
+
+
+def is_spread(e: Expander, shape: Shape) -> bool:
+    return e.fits(shape) and not e.is_small(shape)
+
+
+def overlay(
+    e: Expander, like: Value | Array, base: Entry | None, pieces: Sequence[tuple[Index, Array]]
+) -> Array:
+    """Arrays at their corners, over a base. A lane picks its entries, since it cannot be sent any."""
+    b = e.builder
+
+    def entry(index: Index) -> Value:
+        found = base(index) if base else None
+        for corner, piece in (x for x in pieces if x[1].size):
+            ends = zip(index, corner, piece.shape, strict=True)
+            places = [clamp(b, value_of(b, i + start * -1), n - 1) for i, start, n in ends]
+            is_inside = all_of(b, (fits for _, fits in places))
+            if is_inside.constant is None or is_inside.constant:
+                own = piece.at([position for position, _ in places])
+                found = own if found is None else b.apply("select", is_inside, own, found)
+        assert found is not None
+        return found
+
+    return e.hold(Lazy(b, like, entry, [], is_computed=True))
 
 
 def pad(e: Expander, like: Value, x: Array, filling: Value, lows: Shape, interior: Shape) -> Array:
@@ -110,13 +155,15 @@ def pad(e: Expander, like: Value, x: Array, filling: Value, lows: Shape, interio
         for low, stride, n, extent in zip(lows, strides, x.shape, like.shape, strict=True)
     ]
     firsts, unrolls = tuple(each.start for each in kept), e.is_small(like.shape)
+    if is_spread(e, like.shape) and not any(interior):
+        return overlay(e, like, lambda _: filling, [(lows, x)])
     (result,) = e.compute([like], lambda _: [filling], unrolls=unrolls)
 
     def visit(index: Index) -> None:
-        source = _step(index, firsts, (1,) * len(firsts))
+        source = shift(index, firsts)
         result.put(_step(source, lows, strides), x.at(source))
 
-    e.each(tuple(map(len, kept)), visit, unrolls=unrolls or isinstance(x, Scalars))
+    e.share(tuple(map(len, kept)), visit, x.at, unrolls=unrolls or isinstance(x, Scalars))
     return result
 
 
@@ -135,6 +182,7 @@ def _pad(
 RULES: dict[str, Rule] = {
     "operand": _operand,
     "constant": _constant,
+    "undefined": _undefined,
     "iota": _iota,
     "broadcast_in_dim": _broadcast,
     "reshape": _reshape,

@@ -1,0 +1,133 @@
+"""Writes scalar form for a group of a GPU's lanes, which share one item.
+
+Every lane runs the same code, and has the same scalars unless they come from its `lane`. A buffer
+is the whole group's, unless it `is_private`. Scalar form gets these operations:
+
+- `lane` gives the lane's number in its group.
+- `exchange` gives a value as the lane has it whose number differs in the bits of a mask.
+- `sync` is a barrier. There is one on each side of any writes to the group's buffers, and between
+  the two no lane reads what another writes. So no other barrier is ever needed.
+- `store` has a fourth operand, which says whether this lane takes part.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from shoal._codegen.dtypes import DType
+from shoal._fuse.compiler.builder import Builder
+from shoal._fuse.compiler.indices import Position, Variable, value_of
+from shoal._fuse.compiler.ir import BOOL, INDEX, Block, Op, Value, is_private
+
+MOST_REPEATED = 4
+"""Every lane has all of an array of so few entries."""
+
+
+class GroupBuilder(Builder):
+    def __init__(self, most_operations: int, most_selects: int, lanes: int) -> None:
+        super().__init__(most_operations, most_selects)
+        self.lanes, self.lane = lanes, self.new_value(INDEX, (0, lanes - 1))
+        self.add(Op("lane", [], [self.lane]))
+        self.is_alone = False
+        """Whether each lane is at work of its own, with buffers of its own."""
+        self.copies_wanted: Counter[object] | None = None
+        """In a `trial`, the stores that would bring each array from registers to memory."""
+        self._takes_part = self._is_first = self.apply("equal", self.lane, self.constant(0, INDEX))
+        self._written: list[Value] | None = None
+        self._places: dict[tuple[int, int], tuple[Variable, Value]] = {}
+        self._slots: dict[Value, int] = {}
+
+    def deal(self, extent: int, slot: Position) -> tuple[Position, Value]:
+        """The lane's position along an axis that is dealt out in turn, and whether it has one.
+
+        A lane that has none gets the last, so it can read, but what it computes means nothing.
+        """
+        if not isinstance(slot, int):
+            return self._deal(extent, slot)
+        if (extent, slot) not in self._places:
+            with self.outside(0):
+                position, _ = self._places[extent, slot] = self._deal(extent, slot)
+            self._slots[position.value] = slot
+        return self._places[extent, slot]
+
+    def _deal(self, extent: int, slot: Position) -> tuple[Variable, Value]:
+        position = self.apply("add", self.lane, value_of(self, slot * self.lanes))
+        exists = self.apply("less", position, self.constant(extent, INDEX))
+        if exists.constant is not None:
+            return Variable(self, position), exists
+        assert position.bounds is not None
+        # Not by `apply`, or a program's own clamped index could be taken for it.
+        clamped = self.new_value(INDEX, (position.bounds[0], extent - 1))
+        self.add(Op("minimum", [position, self.constant(extent - 1, INDEX)], [clamped]))
+        return Variable(self, clamped), exists
+
+    def slot_of(self, position: Position) -> int | None:
+        """If `deal` has given the position."""
+        return None if isinstance(position, int) else self._slots.get(position.value)
+
+    def exchange(self, x: Value, mask: int) -> Value:
+        result = self.new_value(x.dtype, x.bounds)
+        self.add(Op("exchange", [x, self.constant(mask, INDEX)], [result]))
+        return result
+
+    def new_buffer(self, name: str, dtype: DType, size: int, **attributes: Any) -> Value:
+        is_small = size <= MOST_REPEATED and "is_dense" not in attributes
+        if name == "buffer" and (self.is_alone or is_small):
+            attributes["is_private"] = True
+        return super().new_buffer(name, dtype, size, **attributes)
+
+    def store(self, buffer: Value, index: Value, entry: Value) -> None:
+        if is_private(buffer):
+            return super().store(buffer, index, entry)
+        with self.writing() as written:
+            written += [buffer] * (buffer not in written)
+            self.add(Op("store", [buffer, index, entry, self._takes_part], []))
+
+    def call(self, buffers: list[Value], **attributes: Any) -> None:
+        with self.writing() as written:
+            written += [x for x in buffers[attributes["inputs"] :] if not is_private(x)]
+            super().call(buffers, **attributes)
+
+    @contextmanager
+    def writing(self) -> Iterator[list[Value]]:
+        """Puts barriers around some code, which last as long as a buffer of the list is needed."""
+        if self._written is not None:
+            yield self._written
+            return
+        self.add(opening := Op("sync", [], []))
+        with self._with(_written=opening.operands):
+            yield opening.operands
+        self.add(Op("sync", [*opening.operands], []))
+        if opening.operands:
+            self._epoch = object()  # To load again is cheaper than to keep the value.
+
+    @contextmanager
+    def alone(self, takes_part: Value | None = None) -> Iterator[None]:
+        """Unless it is said which lanes take part, they all compute alike, and the first stores."""
+        with self._with(is_alone=True, _takes_part=takes_part or self._takes_part):
+            yield
+
+    @contextmanager
+    def together(self, depth: int) -> Iterator[None]:
+        """As `outside`, for the whole group, whatever each lane is in the middle of."""
+        with self.outside(depth), self._with(is_alone=False, _written=None):
+            yield
+
+    @contextmanager
+    def trial(self) -> Iterator[tuple[Block, Counter[object]]]:
+        """Writes code that is thrown away, to see what it costs."""
+        wanted: Counter[object] = Counter()
+        with (
+            self._with(copies_wanted=wanted, _budget=self._budget),
+            self.alone(self.constant(True, BOOL)),
+            self.inside(Block()) as block,
+        ):
+            yield block, wanted
+
+    @contextmanager
+    def _with(self, **settings: Any) -> Iterator[None]:
+        saved = {name: getattr(self, name) for name in settings}
+        vars(self).update(settings)
+        yield
+        vars(self).update(saved)

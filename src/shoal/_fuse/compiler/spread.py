@@ -1,0 +1,95 @@
+"""An array in the registers of a group of lanes."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+from shoal._codegen.dtypes import DType
+from shoal._fuse.compiler.arrays import Held, Stored
+from shoal._fuse.compiler.group_builder import GroupBuilder
+from shoal._fuse.compiler.indices import Index, ravel
+from shoal._fuse.compiler.ir import Shape, Value
+from shoal._fuse.compiler.memory import CHUNK_BYTES
+from shoal._fuse.compiler.schedule import Part
+
+
+class Dealt(Part):
+    """A lane's part of a shape, one axis of which is dealt out. Along that axis are its *slots*."""
+
+    def __init__(self, builder: GroupBuilder, whole: Shape, axis: int) -> None:
+        self._builder, self.whole, self.axis = builder, whole, axis
+        self.shape = (*whole[:axis], -(-whole[axis] // builder.lanes), *whole[axis + 1 :])
+
+    def locate(self, own: Index) -> Index:
+        position, _ = self._builder.deal(self.whole[self.axis], own[self.axis])
+        return [*own[: self.axis], position, *own[self.axis + 1 :]]
+
+    def has(self, own: Index) -> Value:
+        return self._builder.deal(self.whole[self.axis], own[self.axis])[1]
+
+    def visit(self, own: Index, visit: Callable[[Index], object]) -> None:
+        with self._builder.alone(self.has(own)):
+            visit(self.locate(own))
+
+
+class Spread(Held):
+    """Each lane holds the entries of its part. It reads any other from a copy in shared memory."""
+
+    builder: GroupBuilder
+
+    def __init__(
+        self, builder: GroupBuilder, dtype: DType, part: Dealt, entries: Sequence[Value]
+    ) -> None:
+        super().__init__(builder, dtype, part.whole, entries)
+        self.part = part
+        self._copies: dict[tuple[Shape, Shape], Stored] = {}
+
+    def with_entries(self, entries: Sequence[Value]) -> "Spread":
+        return Spread(self.builder, self.dtype, self.part, entries)
+
+    def at(self, index: Index) -> Value:
+        if isinstance(place := self._place_of(index), int):
+            return self.entries[place]
+        b, (order, shape) = self.builder, self._layout()
+        if b.copies_wanted is not None and (order, shape) not in self._copies:
+            b.copies_wanted[self] = len(self.entries)
+            return b.new_value(self.dtype)
+        return self._copy(order, shape).at([index[axis] for axis in order])
+
+    def put(self, index: Index, entry: Value) -> None:
+        place = self._place_of(index)
+        assert isinstance(place, int)
+        self.entries[place] = entry
+
+    def dense(self) -> Stored:
+        """A copy in row-major order, which must not be written."""
+        return self._copy(tuple(range(len(self.shape))), self.shape)
+
+    def _place_of(self, index: Index) -> object:
+        axis = self.part.axis
+        own = [*index[:axis], self.builder.slot_of(index[axis]), *index[axis + 1 :]]
+        known = [x for x in own if isinstance(x, int)]
+        return ravel(known, self.part.shape) if len(known) == len(own) else None
+
+    def _layout(self) -> tuple[Shape, Shape]:
+        """Lanes store side by side. Rows an odd number of chunks apart are quick to read down."""
+        axis, per_chunk = self.part.axis, CHUNK_BYTES // self.dtype.itemsize
+        order = (*(x for x in range(len(self.shape)) if x != axis), axis)
+        *rows, length = (self.shape[x] for x in order)
+        if self.size > length:
+            length = (-(-length // per_chunk) | 1) * per_chunk
+        return order, (*rows, length)
+
+    def _copy(self, order: Shape, shape: Shape) -> Stored:
+        """Written once, where the entries are made, and so outside the loops that read it."""
+        b = self.builder
+        if (order, shape) not in self._copies:
+            with b.together(max(x.depth for x in self.entries)):
+                copy = self._copies[order, shape] = Stored.new(b, self.dtype, shape, is_dense=True)
+
+                def store(index: Index) -> None:
+                    copy.put([index[axis] for axis in order], self.at(index))
+
+                with b.writing():
+                    for own in itertools.product(*map(range, self.part.shape)):
+                        self.part.visit(own, store)
+        return self._copies[order, shape]
