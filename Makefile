@@ -51,12 +51,9 @@ sanitize: $(VENV)/.shoal
 	  compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=shoal_ --report-api-errors no \
 	    $(VENV)/bin/pytest -q -m "not native" tests/linalg/test_hard_*.py tests/linalg/test_accuracy.py \
-	    tests/linalg/test_orthogonal.py \
-	    -k "test_hard or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
+	    tests/linalg/test_orthogonal.py tests/fuse/test_r*.py \
+	    -k "fuse or test_hard or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
 	done
-	XLA_PYTHON_CLIENT_ALLOCATOR=platform compute-sanitizer --tool memcheck --error-exitcode 1 \
-	  --kernel-name kns=shoal_ --report-api-errors no \
-	  $(VENV)/bin/pytest -q -m "not native" tests/fuse/test_r*.py
 
 clean:
 	rm -rf $(VENV) $(WORK)

@@ -1,5 +1,7 @@
 import gc
 import os
+import zlib
+from collections import defaultdict
 
 import jax
 import pytest
@@ -39,7 +41,7 @@ def pytest_generate_tests(metafunc):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Keeps a repeat with another instruction set only if it runs this CPU's kernels."""
     kept = []
     for item in items:
@@ -48,7 +50,24 @@ def pytest_collection_modifyitems(items):
                 continue
             item.add_marker("native")
         kept.append(item)
-    items[:] = kept
+    items[:] = _sample(kept) if config.getoption("--sample") else kept
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", action="store_true", help="a third of the cases of each long test")
+
+
+def _sample(items):
+    """By a hash, since a stride would keep meeting the same value of some parameter."""
+    tests, dropped = defaultdict(list), set()
+    for item in items:
+        if not item.get_closest_marker("native"):
+            tests[item.function].append(item)
+    for cases in tests.values():
+        if not cases[0].get_closest_marker("every_case"):
+            cases.sort(key=lambda x: zlib.crc32(x.nodeid.encode()))
+            dropped.update(cases[max(len(cases) // 3, 2) :])
+    return [x for x in items if x not in dropped]
 
 
 @pytest.fixture(autouse=True)

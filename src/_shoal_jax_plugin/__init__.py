@@ -14,13 +14,17 @@ _ON = ("1", "true", "yes", "on")
 _OFF = ("0", "false", "no", "off")
 
 
-@cache
 def is_acceleration_requested() -> bool:
-    value = os.environ.get("SHOAL_ACCELERATE", "")
+    return any([is_set("SHOAL_ACCELERATE"), is_set("SHOAL_FUSE")])
+
+
+@cache
+def is_set(variable: str) -> bool:
+    value = os.environ.get(variable, "")
     word = value.strip().lower()
     if word not in ("", *_ON, *_OFF):
         warnings.warn(
-            f"SHOAL_ACCELERATE is {value!r}, so Shoal stays off. In any letter case, it must be "
+            f"{variable} is {value!r}, so Shoal stays off. In any letter case, it must be "
             f"one of {', '.join(_ON)} or one of {', '.join(_OFF)}.",
             RuntimeWarning,
             stacklevel=1,

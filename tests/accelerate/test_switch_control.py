@@ -121,7 +121,7 @@ def test_function_traced_before_the_backend_starts_gets_the_lowering_layer():
 def is_requested(monkeypatch):
     def ask(value):
         monkeypatch.setenv("SHOAL_ACCELERATE", value)
-        return _shoal_jax_plugin.is_acceleration_requested.__wrapped__()
+        return _shoal_jax_plugin.is_set.__wrapped__("SHOAL_ACCELERATE")
 
     return ask
 

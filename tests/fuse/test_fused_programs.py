@@ -12,7 +12,11 @@ from numpyro import distributions
 import shoal
 from support.fused import assert_agree, assert_fuses, strictly
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
+pytestmark = [
+    pytest.mark.every_case,
+    pytest.mark.unoptimised,
+    pytest.mark.usefixtures("jaxs_defaults"),
+]
 
 RATES = np.linspace(0.5, 3, 9)
 

@@ -9,7 +9,7 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 import shoal
 from shoal._fuse import sums
-from support.fused import assert_agree, recording_plans, strictly
+from support.fused import assert_agree, assert_fuses, recording_plans, strictly
 
 pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
 
@@ -167,3 +167,20 @@ def test_batches_shard_with_no_communication_but_a_sum(mode, monkeypatch):
     assert found[0].sharding.is_equivalent_to(x.sharding, 2)
     used = [{name for name in COLLECTIVES if name in each.as_text()} for each in programs]
     assert used == [set(), {"all-reduce"}]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_backward_scan_recomputes_from_the_state(reverse):
+    def loss(start, rows):
+        def step(x, row):
+            return jnp.tanh(x * row) * jnp.cos(x) + jnp.exp(-x * x), jnp.sin(x).sum()
+
+        return jax.lax.scan(step, start, rows, reverse=reverse)[1] @ jnp.arange(40.0)
+
+    rng = np.random.default_rng(0)
+    arguments = rng.normal(size=(9, 8)), rng.normal(size=(9, 40, 8))
+    with recording_plans() as plans:
+        assert_fuses(jax.grad(loss, (0, 1)), *arguments, ulps=1e4, scale=100)
+    kernel = plans[-1].kernel
+    memory = kernel.memory.local_bytes + kernel.memory.workspace_bytes + kernel.memory.shared_bytes
+    assert memory / kernel.lanes < 4 * arguments[1][0].nbytes  # Two are an operand and a result.

@@ -6,7 +6,11 @@ import pytest
 from support.fused import assert_fuses, check_divisions, with_lanes
 from support.fused_cases import CASES, FOR_GROUPS
 
-pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
+pytestmark = [
+    pytest.mark.every_case,
+    pytest.mark.unoptimised,
+    pytest.mark.usefixtures("jaxs_defaults"),
+]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -76,7 +76,7 @@ def recording_plans():
 
 def with_lanes(lanes):
     """Has a GPU give each item so many, whatever would be faster."""
-    return mock.patch.object(choice, "_list_lanes", lambda _: [lanes])
+    return mock.patch.object(choice, "_list_lanes", return_value=[lanes])
 
 
 def plan_for_gpu(function, *arguments, platform="cuda"):

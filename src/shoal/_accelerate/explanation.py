@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from shoal._accelerate import switch
+from shoal._accelerate import state, switch
 from shoal._primitive import routing
 
 
@@ -34,7 +34,7 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     """
     if not callable(function):
         raise TypeError(f"shoal.explain needs a function, got {type(function).__name__}")
-    with switch.accelerated(), routing.recording() as calls:
+    with switch.accelerated(fuse=state.is_fusing()), routing.recording() as calls:
         # A new function, whose lowering no cache holds.
         jax.jit(lambda args, kwargs: function(*args, **kwargs)).lower(args, kwargs)
     return Explanation(calls)

@@ -3,60 +3,59 @@
 `functions` gives JAX's solvers one fused kernel each while a program is traced. `primitives`
 catches the rest when it is lowered, and `products` the small products. `planning` takes a fused
 call apart where the program around it makes that faster. All are installed once, and idle while the
-switch is off.
+switch is off. `shoal._fuse.automatic` is a third layer, for when it fuses.
 """
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import jax
 
-from _shoal_jax_plugin import is_acceleration_requested
+from _shoal_jax_plugin import is_acceleration_requested, is_set
 from shoal import _compat
-from shoal._accelerate import functions, planning, primitives, products
+from shoal._accelerate import functions, planning, primitives, products, state
+from shoal._accelerate.state import Level
+from shoal._fuse import automatic
 
 _lock = threading.Lock()
-# Its value is part of all of JAX's cache keys, so nothing made in one state serves the other.
-_state: Any = None
 _holding: dict[str, bool] = {}
 
 
-def accelerate(enabled: bool = True) -> None:
+def accelerate(enabled: bool = True, *, fuse: bool = False) -> None:
     """Runs JAX's linear algebra on Shoal from now on, in every thread, or stops doing so.
 
-    A program that is already compiled ahead of time keeps the kernels that it has.
+    With `fuse`, the loops and jitted functions that `jax.vmap` meets are also compiled as by
+    `shoal.fuse`. A program that is already compiled ahead of time keeps the kernels that it has.
     """
-    _require_usable("accelerate", enabled)
-    if enabled or _state is not None:
-        _install().set_global(bool(enabled))
+    level = _read_level("accelerate", enabled, fuse)
+    if level or state.is_installed():
+        _install(level).set_global(level)
 
 
 @contextmanager
-def accelerated(enabled: bool = True) -> Iterator[None]:
+def accelerated(enabled: bool = True, *, fuse: bool = False) -> Iterator[None]:
     """As `accelerate`, for this thread and this block, which must enclose tracing and lowering."""
-    _require_usable("accelerated", enabled)
-    with _install()(bool(enabled)):
+    level = _read_level("accelerated", enabled, fuse)
+    with _install(level)(level):
         yield
-
-
-def is_on() -> bool:
-    return _state is not None and bool(_state.value)
 
 
 def check_hooks() -> dict[str, bool]:
     """Whether each of JAX's names that Shoal relies on is as expected."""
-    _install()
+    _install(Level.FUSING)
     return _compat.ESSENTIALS | _holding
 
 
 def follow_environment() -> None:
     if is_acceleration_requested():
-        _install().set_global(True)
+        level = Level.FUSING if is_set("SHOAL_FUSE") else Level.ON
+        _install(level).set_global(level)
 
 
-def _require_usable(function: str, enabled: object) -> None:
+def _read_level(function: str, enabled: object, fuse: object) -> Level:
     if not _compat.is_outside_traces():
         raise RuntimeError(
             f"shoal.{function} cannot be used while JAX traces a function, since that function "
@@ -64,15 +63,30 @@ def _require_usable(function: str, enabled: object) -> None:
         )
     if enabled not in (True, False):
         raise TypeError(f"shoal.{function} needs True or False, got {enabled!r}")
+    if fuse not in (True, False):
+        raise TypeError(f"shoal.{function} needs fuse=True or False, got {fuse!r}")
+    return Level.OFF if not enabled else Level.FUSING if fuse else Level.ON
 
 
-def _install() -> Any:
-    global _state
+def _install(level: Level) -> Any:
+    """What that level needs. Returns the context that holds the level."""
     with _lock:
-        if _state is None:
-            _state = jax.make_user_context(False)
-            for part in primitives, products, functions, planning:
-                _holding.update(part.install(is_on))
-            jax.clear_caches()
-            _compat.warn_of_changes(_holding, "Results stay right, but some calls gain less speed.")
-    return _state
+        _install_layers()
+        if level == Level.FUSING:
+            _install_fusing()
+    return state.context()
+
+
+@cache
+def _install_layers() -> None:
+    state.context()
+    for part in primitives, products, functions, planning:
+        _holding.update(part.install(state.is_on))
+    jax.clear_caches()
+    _compat.warn_of_changes(_holding, "Results stay right, but some calls gain less speed.")
+
+
+@cache
+def _install_fusing() -> None:
+    _holding.update(holding := automatic.install())
+    _compat.warn_of_changes(holding, "Results stay right, but less is fused.")

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Collection
 
-from shoal._accelerate import switch
+from shoal._accelerate import state
 from shoal._fuse.compiler.cost import measure_array_work
 from shoal._fuse.compiler.ir import Block, DeclinedError, Op, Shape, Value
 from shoal._fuse.estimate import estimate_jax, estimate_kernel
@@ -15,6 +15,8 @@ _FEWEST_ITEMS = 4
 _LARGE_OPERATION = 64
 # From so many multiplications, XLA's product is as fast as a kernel's.
 _LARGE_PRODUCT = 256
+# In a loop, a kernel has more to gain. On a CPU, so many multiplications outweigh that.
+_HUGE_PRODUCT = 2**16
 # What XLA does badly under `vmap`.
 _GAINING = "loop", "branch", "solver", "sort"
 
@@ -48,7 +50,7 @@ def choose_on_gpu(
     if not found:
         raise reasons[0]
     time, best = min(found, key=lambda x: x[0])
-    if not may_lose and _MARGIN * time > estimate_jax(function, count, is_switched=switch.is_on()):
+    if not may_lose and _MARGIN * time > estimate_jax(function, count, is_switched=state.is_on()):
         raise DeclinedError("JAX is about as fast, or faster, for its arrays and its batch")
     return best
 
@@ -104,7 +106,8 @@ def require_gain(function: Block, platform: str, count: int, shared: Collection[
         raise DeclinedError("most of its work is the same for all items, and JAX does that once")
     products = [work for op, work in works.items() if op.name == "dot_general"]
     is_straight = not any(op.name in _GAINING for op in function.walk())
-    if is_straight and sum(x for x in products if x >= _LARGE_PRODUCT) > total / 2:
+    least = _LARGE_PRODUCT if is_straight else _HUGE_PRODUCT if platform == "cpu" else math.inf
+    if sum(x for x in products if x >= least) > total / 2:
         raise DeclinedError("most of its work is large products, which JAX does as fast")
 
 

@@ -1,6 +1,6 @@
 """How long a GPU takes over a batch, in microseconds, with a kernel and without.
 
-The rates were fitted to 32 programs at three batches on an H200. A typical error is a factor of 1.4.
+The rates were fitted to 32 programs at three batches on an H200. A typical error is 40%.
 A loop that ends by its data counts as the same few steps in every estimate.
 """
 
@@ -15,7 +15,7 @@ _MULTIPROCESSORS, _REGISTERS, _SHARED_BYTES, _WIDTH = 132, 2**16, 228_000, 32
 # For an operation of scalar form: in a wave's own time, and in the whole device's.
 _LATENCY, _ISSUE = 9e-4, 6e-7
 _PER_BYTE, _PER_WORKSPACE_BYTE = 4e-7, 8e-7
-# In operations: a thread's access to memory, and all that it does once twice its registers are live.
+# In operations: a thread's access to memory, and any one with twice its registers live.
 _ACCESS, _SPILLING = 8, 1.4
 _ROOMY_REGISTERS, _FEWEST_RESIDENTS = 224, 8
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, ParamSpec, TypeVar
 
@@ -18,6 +19,7 @@ from shoal._primitive import routing
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+_Around = Callable[[], AbstractContextManager[object]]
 
 # Under `vmap` alone, Python can still look at an array that the items share.
 _NEEDS_VALUES = (
@@ -103,8 +105,17 @@ def _split(tree: Any) -> tuple[list[Array], _Rest]:
     return [*filter(is_array, leaves)], _Rest(structure, others, identity)
 
 
+def bind_fused(f: Callable[..., Any], around: _Around, *arrays: Array) -> list[Array]:
+    """For a function from arrays to a list of them. It is always evaluated inside `around`."""
+    return _apply(f, True, *_split((arrays, {})), around)[0]
+
+
 def _apply(
-    f: Callable[..., Any], fallback: bool, arrays: Sequence[Array], rest: _Rest
+    f: Callable[..., Any],
+    fallback: bool,
+    arrays: Sequence[Array],
+    rest: _Rest,
+    around: _Around = nullcontext,
 ) -> tuple[list[Array], _Rest]:
     def flat(*operands: Array) -> tuple[list[Array], _Rest]:
         args, kwargs = rest.join(operands)
@@ -128,7 +139,8 @@ def _apply(
     def evaluate(*data: Array) -> list[Array]:
         given = iter(map(_as_key, data, operand_impls))
         consts = [next(given) if x is None else x for x in constants]
-        return [*map(_as_data, jax.core.eval_jaxpr(jaxpr, consts, *given))]
+        with around():
+            return [*map(_as_data, jax.core.eval_jaxpr(jaxpr, consts, *given))]
 
     data = [*map(_as_data, operands)]
     name = _name_of(f)
@@ -160,19 +172,19 @@ def _find_obstacle(closed: Any, avals: Sequence[Any]) -> str | None:
 # A kernel gets a random key as its bits.
 
 
-def _is_key(x: Any) -> bool:
+def is_key(x: Any) -> bool:
     return bool(jax.dtypes.issubdtype(x.dtype, jax.dtypes.prng_key))
 
 
 def _key_impl(x: Any) -> Any:
     found = []
-    if _is_key(x):
+    if is_key(x):
         jax.eval_shape(lambda key: found.append(jax.random.key_impl(key)), x)
     return found[0] if found else None
 
 
 def _as_data(x: Any) -> Array:
-    return jax.random.key_data(x) if _is_key(jax.typeof(x)) else x
+    return jax.random.key_data(x) if is_key(jax.typeof(x)) else x
 
 
 def _as_key(data: Array, impl: Any) -> Array:
@@ -180,7 +192,7 @@ def _as_key(data: Array, impl: Any) -> Array:
 
 
 def _data_aval(aval: Any) -> Any:
-    if not _is_key(aval):
+    if not is_key(aval):
         return aval
     data = jax.eval_shape(jax.random.key_data, jax.ShapeDtypeStruct(aval.shape, aval.dtype))
     return aval.update(shape=data.shape, dtype=data.dtype)

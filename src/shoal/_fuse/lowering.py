@@ -15,6 +15,7 @@ from jax import Array, lax
 from jax.interpreters import mlir
 
 from shoal import _compat
+from shoal._accelerate import state
 from shoal._codegen import host_compiler
 from shoal._codegen.dtypes import SPELLINGS
 from shoal._fuse import launch
@@ -65,7 +66,7 @@ def lower(
     *found, flag = results
     avals = [jax.core.ShapedArray((), bool), *region.results, *context.avals_in]
     inner = context.replace(avals_in=avals, tokens_out=None)
-    with routing.hidden():
+    with routing.hidden(), state.without_fusing():
         return mlir.lower_fun(check, multiple_results=True)(inner, flag, *found, *values)
 
 
@@ -87,7 +88,7 @@ def _build(
     batches = runs.operand_batches()
     try:
         function = runs.function(partial(region.evaluate, False))
-        with routing.hidden():
+        with routing.hidden(), state.without_fusing():
             block = read_item(context, platform, function, runs.item_avals())
         if region.fallback:
             shared = [i for i, own in enumerate(batches) if math.prod(own) == 1]

@@ -12,9 +12,11 @@ from jax.interpreters import ad, batching, mlir, partial_eval
 
 from _shoal_jax_plugin.targets import PLATFORMS
 from shoal import _compat
+from shoal._accelerate import state
 from shoal._codegen.dtypes import is_inexact
 from shoal._fuse import lowering
 from shoal._fuse.region import Mapped, Region, Selected, Tangent, Transposed, zeros_of
+from shoal._primitive import checks
 from shoal._primitive.primitive import Arrays
 
 fused_p = Primitive("shoal_fused")
@@ -91,6 +93,12 @@ def _drop_unused(used: Sequence[bool], *arguments: Any) -> tuple[list[bool], Jax
     return inputs, equation.replace(outvars=[equation.outvars[i] for i in wanted], params=params)
 
 
+def _evaluate_plainly(*operands: Array, region: Region) -> Arrays:
+    with state.without_fusing():
+        return region.evaluate(True, *operands)
+
+
+checks.check_as(fused_p, _evaluate_plainly)
 fused_p.def_impl(partial(_compat.run_eagerly, fused_p))
 fused_p.def_abstract_eval(lambda *_, region: [*region.results])
 batching.fancy_primitive_batchers[fused_p] = _batch

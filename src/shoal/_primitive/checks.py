@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import jax
+from jax.extend.core import Primitive
 
 from shoal import _compat
 from shoal._primitive.operation import Operation
@@ -37,6 +38,21 @@ def define_check(operation: Operation, in_jax: Callable[..., Arrays] | None = No
     """
     if all(HOLDING.values()):
         _rules[operation.primitive] = partial(_check, operation, in_jax)
+
+
+def check_as(primitive: Primitive, in_jax: Callable[..., Any]) -> None:
+    """Gives a primitive the errors of a function of its operands and parameters."""
+
+    def check(*arguments: Any, **params: Any) -> Any:
+        start = 1 + next(i for i, x in enumerate(arguments) if isinstance(x, frozenset | set))
+        (*context, error, enabled), operands = arguments[:start], arguments[start:]
+        if not enabled - _USER_CHECKS:
+            return error, primitive.bind(*operands, **params)
+        program = jax.make_jaxpr(partial(in_jax, **params))(*operands)
+        return _check_program(*context, program, enabled, error, *operands)
+
+    if all(HOLDING.values()):
+        _rules[primitive] = check
 
 
 def _check(

@@ -100,7 +100,8 @@ def cache() -> Findings:
 
 
 def hooks() -> Findings:
-    yield Finding("SHOAL_ACCELERATE", os.environ.get("SHOAL_ACCELERATE", "not set"))
+    for variable in "SHOAL_ACCELERATE", "SHOAL_FUSE":
+        yield Finding(variable, os.environ.get(variable, "not set"))
     holding = switch.check_hooks()
     yield Finding("holding", " ".join(name for name, holds in holding.items() if holds))
     for name, holds in holding.items():

@@ -79,7 +79,8 @@ class GroupBuilder(Builder):
 
     def store(self, buffer: Value, index: Value, entry: Value) -> None:
         if is_private(buffer):
-            return super().store(buffer, index, entry)
+            super().store(buffer, index, entry)
+            return
         with self.writing() as written:
             written += [buffer] * (buffer not in written)
             self.add(Op("store", [buffer, index, entry, self._takes_part], []))

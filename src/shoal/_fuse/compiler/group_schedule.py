@@ -108,12 +108,14 @@ class GroupExpander(Expander):
     def update(self, shape: Shape, visit: Visit, probe: Probe, *, unrolls: bool) -> None:
         b, part = self.builder, self.divide(shape, probe)
         if not isinstance(part, Dealt):
-            return self.each(shape, visit, unrolls=unrolls)
+            self.each(shape, visit, unrolls=unrolls)
+            return
 
         def visit_own(own: Index) -> None:
             """A lane with no entry must not read the last, which another is writing."""
             if (has := part.has(own)).constant:
-                return part.visit(own, visit)
+                part.visit(own, visit)
+                return
             with b.inside(Block()) as visiting, b.alone(b.constant(True, BOOL)):
                 visit(part.locate(own))
             b.branch(has, visiting, Block())

@@ -92,7 +92,7 @@ def find_scan(loop: Op) -> Scan | None:
 def list_stacks(scan: Scan) -> dict[int, tuple[Value, int]]:
     """The carried arrays that only get a row in each step: by place, that row and its slope."""
     uses = Counter(x for block in scan.loop.blocks for x in block.uses())
-    stacks = {}
+    stacks: dict[int, tuple[Value, int]] = {}
     for i, (stack, after) in enumerate(zip(scan.body.parameters, scan.body.yields, strict=True)):
         update = after.made_by("dynamic_update_slice")
         if update is None or update.operands[0] is not stack or uses[stack] + uses[after] > 2:

@@ -1,4 +1,4 @@
-"""Gives each buffer a place: among a thread's own variables, in shared memory or in the workspace."""
+"""Gives each buffer a place: on a thread's stack, in shared memory or in the workspace."""
 
 import sys
 from collections import defaultdict
@@ -150,7 +150,7 @@ def _pack(
     lives: dict[Value, range],
     end: Callable[[Value], int] = lambda _: sys.maxsize,
 ) -> dict[Value, int]:
-    """Each in turn takes the first gap among those that are live with it, if one is before `end`."""
+    """Each in turn takes the first gap before `end` among those that are live with it."""
     offsets: dict[Value, int] = {}
     for buffer in buffers:
         life, offset = lives[buffer], 0

@@ -240,7 +240,8 @@ class GroupPrinter(Printer):
             where, offset = (
                 ("workspace", place.offset) if place else ("shared_memory", memory.on_chip[buffer])
             )
-            yield f"auto* const {names[0]} = seat.template in_{where}<{self.type_of(buffer)}>({offset});"
+            source = f"in_{where}<{self.type_of(buffer)}>({offset})"
+            yield f"auto* const {names[0]} = seat.template {source};"
         else:
             yield from super()._statement(op)
 

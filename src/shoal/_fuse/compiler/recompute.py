@@ -36,7 +36,7 @@ def _find_rows(block: Block, first: Scan, second: Scan) -> dict[Op, tuple[Value,
     for op in second.body.ops:
         if op.name == "dynamic_slice":
             reads[op.operands[0]].append(op)
-    rows = {}
+    rows: dict[Op, tuple[Value, int]] = {}
     for place, (row, slope) in list_stacks(first).items():
         stack = first.loop.results[place]
         lines = {op: as_line(op.operands[1], second.counter) for op in reads[stack]}
@@ -49,7 +49,8 @@ def _find_rows(block: Block, first: Scan, second: Scan) -> dict[Op, tuple[Value,
 def _replace_rows(
     block: Block, first: Scan, second: Scan, rows: dict[Op, tuple[Value, int]]
 ) -> None:
-    needed, steps = {row for row, _ in rows.values()}, []
+    needed = {row for row, _ in rows.values()}
+    steps: list[Op] = []
     stacked = sum(x.size * x.dtype.itemsize for x in needed)
     for op in first.body.ops[::-1]:
         if not needed.isdisjoint(op.results):

@@ -31,10 +31,11 @@ def vectorise(function: Block, shared: Collection[int | None]) -> set[Value]:
 
 
 def keep_step(function: Block, shared: Collection[int | None], *, is_whole_wave: bool) -> None:
-    """For groups. A whole wave needs no masks, but votes, so that a compiler knows it keeps step."""
+    """For groups. A whole wave needs no masks. It votes, so a compiler knows it keeps step."""
     varying = _find_varying(function, shared)
     if not is_whole_wave:
-        return _GroupMasker(varying, set(function.uses())).rewrite(function, None)
+        _GroupMasker(varying, set(function.uses())).rewrite(function, None)
+        return
 
     def vote(block: Block, condition: Value) -> Value:
         if condition not in varying:

@@ -222,16 +222,15 @@ def _sort(e: Expander, op: Op, *operands: Array, dimension: int = -1) -> Sequenc
     if e.lanes == 1:
         e.each((*rows, len(pairs)), exchange, unrolls=unrolls)
         return arrays[:-1]
+
+    def exchange_from(first: int, index: Index) -> None:
+        exchange([*index[:-1], index[-1] + first])
+
     # The pairs of a stage do not meet.
-    for first, stage in zip(
-        itertools.accumulate(map(len, stages), initial=0), stages, strict=False
-    ):
-        corner = [*[0] * len(rows), first]
+    firsts = itertools.accumulate(map(len, stages), initial=0)
+    for first, stage in zip(firsts, stages, strict=False):
         e.update(
-            (*rows, len(stage)),
-            lambda index, corner=corner: exchange(shift(index, corner)),
-            lambda _: None,
-            unrolls=unrolls,
+            (*rows, len(stage)), partial(exchange_from, first), lambda _: None, unrolls=unrolls
         )
     return arrays[:-1]
 

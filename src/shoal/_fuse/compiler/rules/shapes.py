@@ -129,7 +129,7 @@ def is_spread(e: Expander, shape: Shape) -> bool:
 def overlay(
     e: Expander, like: Value | Array, base: Entry | None, pieces: Sequence[tuple[Index, Array]]
 ) -> Array:
-    """Arrays at their corners, over a base. A lane picks its entries, since it cannot be sent any."""
+    """Arrays at their corners, over a base. Each lane picks its own entries."""
     b = e.builder
 
     def entry(index: Index) -> Value:
