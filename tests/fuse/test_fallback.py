@@ -50,7 +50,7 @@ UNFUSED = {
     "effects": lambda x: x - lax.pmean(x, "items"),
     "rng_bit_generator": lambda x: jax.random.uniform(jax.random.key(x[0].astype(int), impl="rbg")),
     "type": lambda x: x.astype(jnp.float8_e5m2).astype(x.dtype),
-    "as large as 40 x 40": lambda x: jnp.linalg.cholesky(jnp.eye(40) * x[0] ** 2)[0],
+    "as large as 70 x 70": lambda x: jnp.linalg.cholesky(jnp.eye(70) * x[0] ** 2)[0],
     "needs 8 MiB": lambda x: jnp.zeros(2**20).at[x.astype(int)].add(1)[x.astype(int)],
 }
 
@@ -71,7 +71,7 @@ def test_what_cannot_be_fused_is_plain_jax(reason, monkeypatch):
 @pytest.mark.parametrize(
     ("reason", "count", "function"),
     [
-        ("so few items", 2, lambda x: jnp.sort(jnp.outer(jnp.arange(99.0), x), 0)),
+        ("faster", 2, lambda x: jnp.sort(jnp.outer(jnp.arange(99.0), x), 0)),
         ("large products", 2000, lambda x: np.eye(64) @ jnp.resize(x, 64)),
         ("same for all items", 2000, lambda x: x * jnp.linalg.det(jnp.eye(12) * 2)),
     ],

@@ -1,5 +1,7 @@
 """Libraries' own code, and users' C++, inside a fused function."""
 
+from functools import partial
+
 import diffrax
 import jax
 import jax.numpy as jnp
@@ -122,3 +124,19 @@ def test_sources_that_could_capture_each_others_calls_are_not_inlined():
     second = make("second", "template <class T> T h(T x) { return -x; }")
     with pytest.raises(NotImplementedError, match="both have the name h"):
         jax.jit(strictly(lambda x: first(x) + second(x))).lower(1.0)
+
+
+def test_a_solver_runs_only_in_the_branch_that_needs_it():
+    def function(a, b, rows):
+        def step(carry, row):
+            a, x = carry
+            inverse = jnp.linalg.inv(a + 9 * jnp.eye(9))
+            a = a.at[0].add(row)  # This overwrites what the solver was made from.
+            repeat = partial(lax.fori_loop, 0, 20, lambda _, y: inverse @ y + row)
+            return (a, lax.cond(row[0] > 0, repeat, jnp.cos, x)), None
+
+        return lax.scan(step, (a, b), rows)[0]
+
+    rng = np.random.default_rng(0)
+    arguments = [rng.normal(size=(13, *x)) for x in [(9, 9), (9,), (12, 9)]]
+    assert_fuses(function, *arguments, ulps=1e4, scale=1)

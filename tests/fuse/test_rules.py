@@ -24,9 +24,9 @@ def test_against_xla(name):
 @pytest.mark.parametrize("lanes", [4, 32])
 @pytest.mark.parametrize("name", FOR_GROUPS)
 def test_on_groups(name, lanes):
-    function, arguments, ulps, scale, _ = FOR_GROUPS[name]()
+    function, arguments, ulps, scale, reference = FOR_GROUPS[name]()
     with with_lanes(lanes):
-        assert_fuses(function, *arguments, ulps=ulps, scale=scale)
+        assert_fuses(function, *arguments, reference=reference, ulps=ulps, scale=scale)
 
 
 @pytest.mark.gpu

@@ -26,6 +26,10 @@ class Case(NamedTuple):
     """Of the batch, where XLA on a GPU is less exact than is asked of Shoal."""
 
 
+def on_cpu(function):
+    return lambda *x: jax.jit(jax.vmap(function))(*jax.device_put(x, jax.devices("cpu")[0]))
+
+
 def pairs(values, dtype):
     """Every pair of them, as two batches."""
     return [*np.array([*itertools.product(values, values)], dtype).T.copy()]
@@ -125,11 +129,8 @@ def special_functions():
 
     values = np.array([0, 1e-5, 0.3, 0.999, 1, 1.7, 4.5, 11.25, np.inf, np.nan], "float32")
 
-    def on_cpu(x):
-        """Near its zeros, the formula for `gammaln` magnifies a GPU's approximate division."""
-        return jax.jit(jax.vmap(function))(jax.device_put(x, jax.devices("cpu")[0]))
-
-    return Case(function, [np.concatenate([values, -values])], 64, 1e-2, on_cpu)
+    # Near its zeros, the formula for `gammaln` magnifies a GPU's approximate division.
+    return Case(function, [np.concatenate([values, -values])], 64, 1e-2, on_cpu(function))
 
 
 def complex_numbers(dtype):
@@ -283,7 +284,9 @@ def larger_solvers(dtype, n):
 
     a = _matrices(dtype, n, n)
     a[3, 1, 1] = np.nan
-    return Case(function, [a, _matrices(dtype, n, 3), np.arange(11, dtype="i4") % 4], 1000, 1)
+    arguments = [a, _matrices(dtype, n, 3), np.arange(11, dtype="i4") % 4]
+    # cuSOLVER finds some finite eigenvalues beside a NaN.
+    return Case(function, arguments, 1000, 1, on_cpu(function))
 
 
 CASES = {

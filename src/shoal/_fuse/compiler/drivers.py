@@ -24,6 +24,8 @@ _LONG_WORK_PER_ENTRY = 256
 # resident threads. It can do without them. That matters once the threads cannot all run at once.
 _NEARLY_128 = range(88, 129)
 _FEWEST_RESIDENT_THREADS = 2**15
+# Many of a group's live words are loads and indices, which a compiler can repeat.
+_LIVE_PER_REGISTER = 1.7
 
 
 class Source(NamedTuple):
@@ -87,7 +89,7 @@ def write_for_gpu(kernel: Kernel, instance: Instance) -> Source:
   using namespace shoal;
   using Own = launch::ThreadItems<1, {THREADS} / wave::kWidth>;
   const fuse::Workspace<{THREADS}> workspace{{{memory if size else "nullptr"}, block::thread()}};
-  const auto run = [&](auto&... items) {_INLINED} {{ fuse::item(items..., workspace); }};
+  const auto run = [&](auto&... items) SHOAL_INLINE_LAMBDA {{ fuse::item(items..., workspace); }};
   for (Int64 turn = 0; {"true" if size else "turn == 0"}; ++turn) {{
     const Own own(shoal_call.count, turn);
     if (own.wave_count() <= 0) return;
@@ -104,7 +106,7 @@ def write_for_groups(kernel: Kernel, instance: Instance) -> Source:
     """If there is a workspace, it is the instance's last array."""
     instance, count, size = _as_stored(instance), len(kernel.arrays), kernel.memory.workspace_bytes
     block, name = plan_block(kernel, str(instance.platform)), wrapper.entry_name(instance)
-    registers = next((x for x in (128, 168) if kernel.registers < x + 32), 256)
+    registers = next((x for x in (128, 168) if kernel.registers < _LIVE_PER_REGISTER * x), 256)
     residents = min(2**16 // (registers * block.threads), 2**18 // (block.shared_bytes + 1024))
     sizes = ", ".join(map(str, (kernel.group, block.threads, *_lay_out_group(kernel), size)))
     arrays = [f"{wrapper.batch(instance, i)}[at]" for i in range(count)]

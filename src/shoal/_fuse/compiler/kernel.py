@@ -29,6 +29,7 @@ from shoal._fuse.compiler.printer import GroupPrinter, Printer
 from shoal._fuse.compiler.prune import prune
 from shoal._fuse.compiler.rules import RULES
 from shoal._fuse.compiler.schedule import Unrolling
+from shoal._fuse.compiler.sink import sink
 from shoal._fuse.compiler.vectorise import keep_step, vectorise
 
 # A longer table is an operand, and not text.
@@ -78,7 +79,7 @@ GPU = Target(
     most_selects=4,
     is_gpu=True,
 )
-_FOR_GROUPS = Unrolling(40, 320, 1024), Unrolling(40, 128, 256), Unrolling(16, 32, 64)
+_FOR_GROUPS = Unrolling(40, 320, 65_536), Unrolling(40, 128, 256), Unrolling(16, 32, 64)
 _SHARED_BYTES_PER_LANE = 256
 
 
@@ -125,6 +126,7 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
     code = _expand_within(function, target)
     contract(code)
     prune(code)
+    sink(code)
     work = measure_work(code)
     if target.is_gpu:
         group_divisions(code)

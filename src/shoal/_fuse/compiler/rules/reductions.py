@@ -16,7 +16,6 @@ from shoal._fuse.compiler.indices import (
     other_axes,
     pick,
     position_of,
-    shift,
     value_of,
 )
 from shoal._fuse.compiler.ir import INDEX, Block, Op, Shape, Value
