@@ -44,15 +44,21 @@ format: $(VENV)/.lint
 	$(VENV)/bin/clang-format -i $(CPP_FILES)
 
 # Needs a GPU and the CUDA toolkit. XLA's own allocator would hide where each array ends, and
-# racecheck crashes in some of XLA's command buffers.
+# racecheck crashes in some of XLA's command buffers. Both tools crash on XLA's form of the fused
+# functions, so that runs on the CPU.
 sanitize: $(VENV)/.shoal
 	for tool in memcheck racecheck; do \
 	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=shoal_ --report-api-errors no \
 	    $(VENV)/bin/pytest -q -m "not native" tests/linalg/test_hard_*.py tests/linalg/test_accuracy.py \
-	    tests/linalg/test_orthogonal.py tests/fuse/test_r*.py \
-	    -k "fuse or test_hard or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
+	    tests/linalg/test_orthogonal.py \
+	    -k "test_hard or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
+	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= SHOAL_TEST_REFERENCE=cpu \
+	  compute-sanitizer --tool $$tool --error-exitcode 1 \
+	    --kernel-name kns=shoal_ --report-api-errors no \
+	    $(VENV)/bin/pytest -q -m "not native" tests/fuse/test_r*.py \
+	    -k "programs or groups or arrays or solvers or decompositions" || exit; \
 	done
 
 clean:

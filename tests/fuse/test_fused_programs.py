@@ -130,7 +130,7 @@ def test_a_solver_runs_only_in_the_branch_that_needs_it():
     def function(a, b, rows):
         def step(carry, row):
             a, x = carry
-            inverse = jnp.linalg.inv(a + 9 * jnp.eye(9))
+            inverse = jnp.linalg.inv(a + 30 * jnp.eye(9))
             a = a.at[0].add(row)  # This overwrites what the solver was made from.
             repeat = partial(lax.fori_loop, 0, 20, lambda _, y: inverse @ y + row)
             return (a, lax.cond(row[0] > 0, repeat, jnp.cos, x)), None

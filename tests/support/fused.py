@@ -1,5 +1,6 @@
 """Runs fused functions beside plain JAX, and gets at the kernels for a GPU that is not here."""
 
+import os
 from contextlib import contextmanager
 from unittest import mock
 
@@ -38,8 +39,18 @@ def assert_agree(found, expected, ulps=0, scale=0.0):
     assert not problems, "\n".join(problems)
 
 
+def on_cpu(function, in_axes=0):
+    def run(*arguments):
+        with jax.default_device(cpu := jax.devices("cpu")[0]):
+            return jax.jit(jax.vmap(function, in_axes))(*jax.device_put(arguments, cpu))
+
+    return run
+
+
 def assert_fuses(function, *arguments, in_axes=0, reference=None, **tolerance):
     found = jax.jit(jax.vmap(strictly(function), in_axes))(*arguments)
+    if os.environ.get("SHOAL_TEST_REFERENCE") == "cpu":
+        reference = on_cpu(function, in_axes)
     expected = (reference or jax.jit(jax.vmap(function, in_axes)))(*arguments)
     assert_agree(found, expected, **tolerance)
     return found

@@ -15,6 +15,7 @@ from jax import lax
 from jax.scipy import special
 
 from shoal import linalg
+from support.fused import on_cpu
 
 
 class Case(NamedTuple):
@@ -24,10 +25,6 @@ class Case(NamedTuple):
     scale: float = 0.0
     reference: Callable | None = None
     """Of the batch, where XLA on a GPU is less exact than is asked of Shoal."""
-
-
-def on_cpu(function):
-    return lambda *x: jax.jit(jax.vmap(function))(*jax.device_put(x, jax.devices("cpu")[0]))
 
 
 def pairs(values, dtype):
