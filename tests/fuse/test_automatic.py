@@ -8,6 +8,7 @@ from jax import lax
 from jax.experimental import checkify
 
 import shoal
+from shoal._cli.bench.programs import PROGRAMS
 from support.fused import assert_agree
 from support.processes import run_python
 
@@ -56,6 +57,15 @@ def test_gradients_on_either_side():
         return outside(x, rate), jax.vmap(jax.grad(decay))(x)
 
     assert len(compare(program, X, 0.8)) >= 2
+
+
+def test_a_filters_gradient():
+    """GCC 12 misaligns the stack of one of its kernels, if it may use the red zone."""
+    function, arguments = PROGRAMS["small_kalman_filter"].build(20, 4, "float32")
+    with shoal.accelerated(fuse=True):
+        found = jax.jit(jax.vmap(function))(*arguments)
+    with jax.default_matmul_precision("highest"):
+        assert_agree(found, jax.jit(jax.vmap(function))(*arguments), ulps=1e4, scale=100)
 
 
 def test_a_result_that_the_items_share_is_not_mapped():

@@ -16,10 +16,12 @@ from shoal._installation import include_dir
 # As on a GPU, nothing is fused unless the source says so.
 _FLAGS = ["-std=c++20", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fvisibility=hidden"]
 _LINK_FLAGS = ["-shared", "-fPIC", "-Wl,--no-undefined"]
+# GCC 12 can put an aligned array at an unaligned place in the red zone of a function that has AVX.
+_AVX_FLAGS = ["-mfma", "-mf16c", "-mno-red-zone"]
 _ISA_FLAGS = {
     "baseline": [],
-    "avx2": ["-mavx2", "-mfma", "-mf16c"],
-    "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mfma", "-mf16c"],
+    "avx2": ["-mavx2", *_AVX_FLAGS],
+    "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", *_AVX_FLAGS],
 }
 
 
