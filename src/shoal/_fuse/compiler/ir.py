@@ -8,14 +8,16 @@ A function starts in *array form*, where operations are StableHLO's. `expand` tu
   what the body yields for as long as the test yields true, and end as its results.
 - `branch` has a block for true and one for false, and gives what the one that ran yields.
 
-Only scalar form has these:
+Array form also has `undefined`, for an array that will be written before it is read. Only scalar
+form has these:
 
 - `buffer` gives memory, `table` gives constants, and `result` the place for a result.
 - `load` and `store` reach an entry of one, by a flat index.
 - `call` passes buffers to a C++ function, which writes those after the first `inputs`.
 - `abort` ends the item, and sets the flag that asks for plain JAX.
 
-Every other operation of scalar form is the function of its name in include/shoal/fuse.
+`group_builder` adds a few for a group of lanes. Every other operation of scalar form is the function
+of its name in include/shoal/fuse.
 """
 
 import math
