@@ -16,8 +16,8 @@ form has these:
 - `call` passes buffers to a C++ function, which writes those after the first `inputs`.
 - `abort` ends the item, and sets the flag that asks for plain JAX.
 
-`group_builder` adds a few for a group of lanes. Every other operation of scalar form is the function
-of its name in include/shoal/fuse.
+`group_builder` adds a few for a group of lanes. Every other operation of scalar form is the
+function of its name in include/shoal/fuse.
 """
 
 import math
