@@ -1,4 +1,4 @@
-"""Integrates an ensemble of stiff chemical systems, with JAX's linear algebra and with Shoal's.
+"""Integrates an ensemble of stiff chemical systems, with JAX, with Shoal's solvers, and fused.
 
 HIRES models a plant's response to light with eight equations (Schäfer, J. Math. Biology 2, 1975;
 Hairer and Wanner, Solving Ordinary Differential Equations II, section IV.10). Each member of the
@@ -90,18 +90,24 @@ def main() -> int:
     )
 
     seconds, errors = {}, {}
-    for name, linalg in {"JAX": jax.scipy.linalg, "Shoal": shoal.linalg}.items():
-        run = jax.jit(jax.vmap(partial(integrate, linalg)))
+    forms = {
+        "JAX": partial(integrate, jax.scipy.linalg),
+        "shoal.linalg": partial(integrate, shoal.linalg),
+        "shoal.fuse": shoal.fuse(partial(integrate, jax.scipy.linalg)),
+    }
+    for name, form in forms.items():
+        run = jax.jit(jax.vmap(form))
         errors[name] = np.abs(np.asarray(run(rates))[checked] / expected - 1).max()
         start = time.perf_counter()
         run(rates).block_until_ready()
         seconds[name] = time.perf_counter() - start
-        print(f"{name:>7}: {seconds[name]:.3f} s, within {errors[name]:.1e} of SciPy's Radau")
+        print(f"{name:>12}: {seconds[name]:.3f} s, within {errors[name]:.1e} of SciPy's Radau")
 
-    if not errors["Shoal"] < TOLERANCE:
+    if not (errors["shoal.linalg"] < TOLERANCE and errors["shoal.fuse"] < TOLERANCE):
         print(f"Shoal's result is not within {TOLERANCE} of SciPy's", file=sys.stderr)
         return 1
-    print(f"Shoal is {seconds['JAX'] / seconds['Shoal']:.1f} times as fast.")
+    solvers, fused = (seconds["JAX"] / seconds[name] for name in ("shoal.linalg", "shoal.fuse"))
+    print(f"Shoal is {solvers:.1f} times as fast with its solvers, and {fused:.1f} times fused.")
     return 0
 
 
