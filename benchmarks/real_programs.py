@@ -135,7 +135,7 @@ def arms(batch: int) -> Built:
     def reach(offsets: Array) -> Any:
         goal, heading = hand(rest + offsets)
 
-        def step(_: int, angles: Array) -> Array:
+        def step(_: int, angles: Array) -> Any:
             def miss(angles: Array) -> Array:
                 position, rotation = hand(angles)
                 return jnp.concatenate([position - goal, (heading.inv() * rotation).as_quat()[:3]])

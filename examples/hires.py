@@ -8,6 +8,7 @@ ensemble has its own rate for the one nonlinear reaction.
 import argparse
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -90,7 +91,7 @@ def main() -> int:
     )
 
     seconds, errors = {}, {}
-    forms = {
+    forms: dict[str, Callable[[jax.Array], jax.Array]] = {
         "JAX": partial(integrate, jax.scipy.linalg),
         "shoal.linalg": partial(integrate, shoal.linalg),
         "shoal.fuse": shoal.fuse(partial(integrate, jax.scipy.linalg)),
