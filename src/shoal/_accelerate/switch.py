@@ -9,7 +9,6 @@ switch is off. `shoal._fuse.automatic` is a third layer, for when it fuses.
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from typing import Any
 
 import jax
@@ -22,6 +21,7 @@ from shoal._fuse import automatic
 
 _lock = threading.Lock()
 _holding: dict[str, bool] = {}
+_fusing: dict[str, bool] = {}
 
 
 def accelerate(enabled: bool = True, *, fuse: bool = False) -> None:
@@ -46,7 +46,7 @@ def accelerated(enabled: bool = True, *, fuse: bool = False) -> Iterator[None]:
 def check_hooks() -> dict[str, bool]:
     """Whether each of JAX's names that Shoal relies on is as expected."""
     _install(Level.FUSING)
-    return _compat.ESSENTIALS | _holding
+    return _compat.ESSENTIALS | _holding | _fusing
 
 
 def follow_environment() -> None:
@@ -71,22 +71,14 @@ def _read_level(function: str, enabled: object, fuse: object) -> Level:
 def _install(level: Level) -> Any:
     """What that level needs. Returns the context that holds the level."""
     with _lock:
-        _install_layers()
-        if level == Level.FUSING:
-            _install_fusing()
+        # Each is marked as installed before it warns, since a warning may be raised as an error.
+        if not state.is_installed():
+            state.context()
+            for part in primitives, products, functions, planning:
+                _holding.update(part.install(state.is_on))
+            jax.clear_caches()
+            _compat.warn_of_changes(_holding, "Results stay right, but some calls gain less speed.")
+        if level == Level.FUSING and not _fusing:
+            _fusing.update(automatic.install())
+            _compat.warn_of_changes(_fusing, "Results stay right, but less is fused.")
     return state.context()
-
-
-@cache
-def _install_layers() -> None:
-    state.context()
-    for part in primitives, products, functions, planning:
-        _holding.update(part.install(state.is_on))
-    jax.clear_caches()
-    _compat.warn_of_changes(_holding, "Results stay right, but some calls gain less speed.")
-
-
-@cache
-def _install_fusing() -> None:
-    _holding.update(holding := automatic.install())
-    _compat.warn_of_changes(holding, "Results stay right, but less is fused.")
