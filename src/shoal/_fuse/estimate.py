@@ -1,6 +1,6 @@
 """How long a GPU takes over a batch, in microseconds, with a kernel and without.
 
-The rates were fitted to 32 programs at three batches on an H200. A typical error is 40%.
+The rates started from a fit to 32 programs at three batches on an H200, and are rough.
 A loop that ends by its data counts as the same few steps in every estimate.
 """
 

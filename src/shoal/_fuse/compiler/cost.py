@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 
 from shoal._fuse.compiler.callees import Solver
 from shoal._fuse.compiler.ir import BOOL, BUFFERS, Block, Op, Value
+from shoal._fuse.compiler.liveness import Liveness
 
 # For a loop that ends by its data.
 USUAL_TRIPS = 16
@@ -104,10 +105,7 @@ def measure_registers(block: Block, outer: Collection[Value] = ()) -> int:
         live -= ended
         used = {*op.operands}
         if op.blocks:
-            inner = Block(ops=[op])
-            own = {x for each in inner.walk() for x in each.results}
-            own |= {x for each in inner.walk() for side in each.blocks for x in side.parameters}
-            captured = {x for side in op.blocks for x in side.uses()} - own
+            captured = {*Liveness().captured_by(op)}
             kept = live | captured if op.name == "loop" else live
             most = max(most, *(measure_registers(side, kept) for side in op.blocks))
             used |= captured

@@ -33,7 +33,7 @@ class GroupBuilder(Builder):
         """Whether each lane is at work of its own, with buffers of its own."""
         self.copies_wanted: Counter[object] | None = None
         """In a `trial`, the stores that would bring each array from registers to memory."""
-        self._takes_part = self._is_first = self.apply("equal", self.lane, self.constant(0, INDEX))
+        self._takes_part = self.apply("equal", self.lane, self.constant(0, INDEX))
         self._written: list[Value] | None = None
         self._places: dict[tuple[int, int], tuple[Variable, Value]] = {}
         self._slots: dict[Value, int] = {}
