@@ -10,14 +10,7 @@ template <class R> SHOAL_INLINE Complex<R> complex(R re, R im) { return {re, im}
 template <class R> SHOAL_INLINE R real(Complex<R> z) { return z.re; }
 template <class R> SHOAL_INLINE R imag(Complex<R> z) { return z.im; }
 template <class R> SHOAL_INLINE R abs(Complex<R> z) { return hypotenuse(z.re, z.im); }
-template <class R> SHOAL_INLINE Complex<R> multiply_add(Complex<R> a, Complex<R> b, Complex<R> c) { return add_product(c, a, b); }
 // clang-format on
-
-// The imaginary part is not fused, so that z conj(z) is real.
-template <class R>
-SHOAL_INLINE Complex<R> multiply(Complex<R> a, Complex<R> b) {
-  return {multiply_add(a.re, b.re, -(a.im * b.im)), a.re * b.im + a.im * b.re};
-}
 
 // Smith's method, which squares nothing. A zero or an infinite divisor gives what C99 asks.
 template <class R>
@@ -36,8 +29,9 @@ SHOAL_INLINE Complex<R> sign(Complex<R> z) {
   return select(is_zero(z), z, z / fuse::abs(z));
 }
 
+// On the branch cut, the sign of the zero picks the side.
 template <class R>
-SHOAL_INLINE Complex<R> square_root(Complex<R> z) {
+SHOAL_INLINE Complex<R> signed_square_root(Complex<R> z) {
   // Keeps the sum below from overflowing or underflowing.
   const R scale = select(largest_part(z) > R(1), R(0.5), R(2));
   const Complex<R> w = z * (scale * scale);
@@ -49,9 +43,15 @@ SHOAL_INLINE Complex<R> square_root(Complex<R> z) {
   return select(is_infinite(z.im), Complex<R>(infinity<R>(), z.im), root);
 }
 
+// XLA takes the upper side of the cut for either zero, here alone.
+template <class R>
+SHOAL_INLINE Complex<R> square_root(Complex<R> z) {
+  return signed_square_root(Complex<R>(z.re, z.im + R(0)));
+}
+
 template <class R>
 SHOAL_INLINE Complex<R> reciprocal_square_root(Complex<R> z) {
-  return divide(Complex<R>(1), square_root(z));
+  return divide(Complex<R>(1), signed_square_root(z));
 }
 
 // e^x times the factor. That may be finite where e^x is not.
@@ -110,7 +110,7 @@ SHOAL_INLINE Complex<R> binary_logarithm(Complex<R> z) {
 
 template <class R>
 SHOAL_INLINE Complex<R> power(Complex<R> base, Complex<R> exponent) {
-  const Complex<R> usual = exponential(multiply(exponent, logarithm(base)));
+  const Complex<R> usual = exponential(exponent * logarithm(base));
   const auto vanishes = is_zero(base) && exponent.re > R(0) && exponent.im == R(0);
   const auto is_one = is_zero(exponent) || (base.re == R(1) && base.im == R(0));
   return select(is_one, Complex<R>(1), select(vanishes, Complex<R>(0), usual));

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from shoal._codegen.dtypes import DType, is_half, real_part_of
+from shoal._fuse.compiler import complex_parts
 from shoal._fuse.compiler.ir import BOOL, Value
 
 if TYPE_CHECKING:
@@ -90,7 +91,10 @@ def simplify(b: "Builder", name: str, dtype: DType, operands: Sequence[Value]) -
             return b.constant(folded, dtype)
     if result := _distribute(b, name, dtype, operands):
         return result
-    return _IDENTITIES[name](b, *operands) if name in _IDENTITIES else None
+    if name in _IDENTITIES and (result := _IDENTITIES[name](b, *operands)):
+        return result
+    is_split = dtype.kind == "c" and name in complex_parts.RULES
+    return complex_parts.RULES[name](b, *operands) if is_split else None
 
 
 def _in_float32(b: "Builder", name: str, dtype: DType, operands: Sequence[Value]) -> Value:
@@ -201,12 +205,14 @@ def _select(b: "Builder", condition: Value, yes: Value, no: Value) -> Value | No
 def _multiply(b: "Builder", x: Value, y: Value) -> Value | None:
     if x.constant is not None:  # then both are, and complex
         x, y = (y, x) if _is(x, 1) or _is(x, 0) else (x, y)
-    if _is(y, -1) and y.dtype.kind != "u":
+    if _is(y, -1) and y.dtype.kind in "if":
         return b.apply("negate", x)
     return x if _is(y, 1) else y if _is(y, 0) else None
 
 
 def _multiply_add(b: "Builder", x: Value, y: Value, z: Value) -> Value | None:
+    if x.dtype.kind == "c":
+        return None
     is_trivial = _is(z, 0) or any(_is(factor, n) for factor in (x, y) for n in (0, 1))
     if is_trivial or x.dtype.kind in "iu" or (x.constant is not None and y.constant is not None):
         return b.apply("add", b.apply("multiply", x, y), z)
@@ -268,6 +274,11 @@ def _logic(x: Value, y: Value, *, absorbing: bool) -> Value | None:
     return x if x is y else None
 
 
+def _complex(_: "Builder", x: Value, y: Value) -> Value | None:
+    real, imag = x.made_by("real"), y.made_by("imag")
+    return real.operands[0] if real and imag and real.operands == imag.operands else None
+
+
 def _operand_of(name: str, place: int) -> Callable[..., Value | None]:
     return lambda _, x: op.operands[place] if (op := x.made_by(name)) else None
 
@@ -282,6 +293,7 @@ _IDENTITIES: dict[str, Callable[..., Value | None]] = {
     "remainder": lambda _, x, y: x if _is_below(x, y, or_equal=False) and _is_natural(x) else None,
     "power": _power,
     "negate": _operand_of("negate", 0),
+    "complex": _complex,
     "real": _operand_of("complex", 0),
     "imag": _operand_of("complex", 1),
     "less": lambda b, x, y: _order(b, x, y, or_equal=False),
