@@ -1,5 +1,6 @@
 """Fused kernels for GPUs that are not here: through the vendors' compilers, and in the emulator."""
 
+import itertools
 import json
 import re
 from dataclasses import replace
@@ -7,6 +8,7 @@ from functools import partial
 
 import diffrax
 import jax
+import numpy as np
 import pytest
 
 import shoal
@@ -14,6 +16,7 @@ from _shoal_jax_plugin import _native
 from emulator import Emulator
 from shoal._cli.bench.programs import PROGRAMS
 from shoal._fuse import launch
+from shoal._fuse.compiler.solver_call import plan_solver
 from support.fused import assert_agree, check_divisions, emulate, plan_for_gpu, strictly, with_lanes
 from support.fused_cases import CASES, FOR_GROUPS
 from support.processes import run_python
@@ -92,14 +95,39 @@ def test_grouped_divisions_in_the_emulator(emulator_folder, dtype):
     check_divisions(partial(emulate, Emulator(emulator_folder, wave_width=32)), dtype, 4000)
 
 
-@pytest.mark.parametrize(("lanes", "wave_width"), [(4, 64), (32, 32)])
-def test_solvers_on_groups_in_the_emulator(emulator_folder, lanes, wave_width):
-    function, arguments, ulps, scale, _ = FOR_GROUPS["real solvers"]()
+@pytest.mark.parametrize(
+    ("name", "lanes", "wave_width"),
+    [
+        ("real solvers", 4, 64),
+        ("real solvers", 32, 32),
+        ("real solvers", 128, 64),
+        ("large solvers", 128, 32),
+    ],
+)
+def test_solvers_on_groups_in_the_emulator(emulator_folder, name, lanes, wave_width):
+    function, arguments, ulps, scale, _ = FOR_GROUPS[name]()
     with with_lanes(lanes):
         emulator = Emulator(emulator_folder, wave_width)
         found = emulate(emulator, jax.vmap(strictly(function)), *arguments)
     expected = [x.reshape(len(x), -1) for x in jax.vmap(function)(*arguments)]
     assert_agree(found, expected, ulps, scale)
+
+
+def test_solvers_get_enough_scratch():
+    types = {"float32": "float", "float64": "double", "complex128": "Complex<double>"}
+    lines = ['#include "shoal/fuse/block.h"', "using namespace shoal;"]
+    sizes = [*itertools.product((4, 8, 32), [*range(5, 18), 20, 24, 32, 63, 64])]
+    for dtype, (lanes, n) in itertools.product(types, [*sizes, (256, 33), (256, 64)]):
+        arrays = [(n, n), (n, 1)]
+        size = plan_solver("solve", {}, np.dtype(dtype), arrays, arrays[1:], lanes).scratch_bytes
+        head = f"{types[dtype]}, Spec{{{n}, {n}, 1}}"
+        needed = f"sizeof(group::Solver<{head}, {lanes}, 1>::Scratch) * {lanes} / 32"
+        if lanes > 32:
+            solver = f"block::Solver<{head}, block::Config{{256, 8, true, 0, 4}}>"
+            copy = f"{solver}::kCopyEntries * sizeof({types[dtype]})"
+            needed = f"sizeof({solver}::Scratch) + 16 + {copy}"
+        lines.append(f"static_assert({needed} <= {size});")
+    assert "warning" not in _native.CUDA.compile_log("\n".join(lines), "sm_90")
 
 
 @pytest.mark.parametrize(

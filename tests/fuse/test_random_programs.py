@@ -34,14 +34,17 @@ def test_on_the_device(seed):
 @pytest.mark.gpu
 @pytest.mark.parametrize("seed", SEEDS)
 def test_on_groups(seed):
-    with with_lanes((4, 32, 8, 16, 4)[seed % 5]):
+    with with_lanes((4, 32, 128, 8, 16, 64, 256)[seed % 7]):
         assert_fuses(make_program(seed), *make_arguments(seed, 67), in_axes=IN_AXES)
 
 
 @pytest.mark.native
 @pytest.mark.parametrize(
     ("seed", "lanes"),
-    [*((101 + x, 1) for x in SEEDS[1:]), *((200 + x, (32, 16, 4, 8, 4)[x % 5]) for x in SEEDS)],
+    [
+        *((101 + x, 1) for x in SEEDS[1:]),
+        *((200 + x, (32, 128, 4, 8, 16, 64, 256)[x % 7]) for x in SEEDS),
+    ],
 )
 def test_in_the_emulator(seed, lanes, emulator_folder):
     program, arguments = make_program(seed, steps=8), make_arguments(seed, 3 + 147 // lanes)

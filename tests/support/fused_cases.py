@@ -143,6 +143,12 @@ def complex_numbers(dtype):
             "rsqrt": lax.rsqrt(x),
             "scaled": [(x * scale) / (y * scale) for scale in (1e-25, 1e25)],
             "others": (x.astype("bool"), x.astype("complex64"), lax.complex(x.imag, y.real)),
+            # The sign of a zero part picks the side.
+            "cuts": [
+                [jnp.sqrt(each), jnp.log(each).imag, lax.rsqrt(each).imag]
+                for size in [jnp.abs(x).astype(dtype)]
+                for each in (-1 * size, -2 * size, -size, -size - 1, -size + 1e-20, 1j * size * 1j)
+            ],
             "table": jnp.asarray(z)[jnp.abs(x).astype("int32")],
         }
 
@@ -277,12 +283,13 @@ def larger_solvers(dtype, n):
             return x + scipy.solve_triangular(cholesky, x[:, 0], trans=1, lower=True)[:, None]
 
         small = jax.vmap(jnp.linalg.solve)(gram[:2, :2] + a[:6, :1, None] / 100, b[:6, :2])
-        return lax.fori_loop(0, steps, step, b), jnp.linalg.eigvalsh(gram), small
+        # LAPACK and cuSOLVER find some finite eigenvalues beside a NaN.
+        values = jnp.linalg.eigvalsh(gram) + a[1, 1].real
+        return lax.fori_loop(0, steps, step, b), values, small
 
     a = _matrices(dtype, n, n)
     a[3, 1, 1] = np.nan
     arguments = [a, _matrices(dtype, n, 3), np.arange(11, dtype="i4") % 4]
-    # cuSOLVER finds some finite eigenvalues beside a NaN.
     return Case(function, arguments, 1000, 1, on_cpu(function))
 
 
@@ -308,4 +315,5 @@ FOR_GROUPS = {
     **{name: CASES[name] for name in ("small arrays", "large arrays", "half", "decompositions")},
     "real solvers": lambda: larger_solvers("float64", 10),
     "complex solvers": lambda: larger_solvers("complex64", 7),
+    "large solvers": lambda: larger_solvers("float32", 35),
 }

@@ -42,12 +42,16 @@ SHOAL_ONE_COPY void run_large_solver(auto... views) {
   run_solver<Operation, kSpec, V>(views...);
 }
 
-template <class Operation, Spec kSpec, int kScratch, class V>
-SHOAL_ONE_COPY void run_team(V* scratch, auto... views) {
+template <class Team, class Operation, Spec kSpec, int kScratch, class V>
+SHOAL_INLINE void run_team_on(V* scratch, auto... views) {
   constexpr team::Footprint kSize = Operation::footprint(kSpec, !Floating<V>);
   static_assert(kSize.matrices + kSize.vectors <= kScratch);
-  Operation::run(team::Context<team::Solo<>, V>{kSpec, scratch, scratch + kSize.matrices},
-                 views...);
+  Operation::run(team::Context<Team, V>{kSpec, scratch, scratch + kSize.matrices}, views...);
+}
+
+template <class Operation, Spec kSpec, int kScratch, class V>
+SHOAL_ONE_COPY void run_team(V* scratch, auto... views) {
+  run_team_on<team::Solo<>, Operation, kSpec, kScratch>(scratch, views...);
 }
 
 #ifdef SHOAL_LANES

@@ -12,15 +12,10 @@ namespace shoal::fuse {
 
 using wave::any;
 
-// One group's place in the grid, and its memory.
-template <int kLanes>
-struct Seat {
+// Where an item's buffers are.
+struct Buffers {
   char* on_chip;
   char* workspace;
-  char* scratch;  // its wave's, for solvers
-  bool has_item;  // A group past the batch's end repeats the last item, but for its results.
-
-  static SHOAL_INLINE int lane() { return group::Group<kLanes>::lane(); }
 
   template <class T>
   SHOAL_INLINE T* in_shared_memory(int offset) const {
@@ -29,6 +24,26 @@ struct Seat {
   template <class T>
   SHOAL_INLINE T* in_workspace(Int64 offset) const {
     return reinterpret_cast<T*>(workspace + offset);
+  }
+};
+
+// One group's place in the grid.
+template <int kLanes>
+struct Seat : Buffers {
+  char* scratch;  // its wave's, for solvers
+  bool is_real;   // A group past the batch's end repeats the last item, but for its results.
+
+  SHOAL_INLINE bool has_item() const { return is_real; }
+  static SHOAL_INLINE int lane() { return group::Group<kLanes>::lane(); }
+  static SHOAL_INLINE void sync() { wave::sync(); }
+
+  template <class T>
+  static SHOAL_INLINE T exchange(T x, int mask) {
+    if constexpr (sizeof(T) < 4) {
+      return static_cast<T>(exchange(static_cast<int>(x), mask));
+    } else {
+      return group::Group<kLanes>::exchange(x, mask);
+    }
   }
 };
 
@@ -46,22 +61,11 @@ SHOAL_INLINE void run_groups(Int64 count, void* workspace, auto function) {
     const bool has_item = first + group < count;
     function(has_item ? first + group : count - 1,
              Seat<kLanes>{
-                 shared + kGroups * kScratch + group * kOnChip,
-                 static_cast<char*>(workspace) + (block::index() * kGroups + group) * kWorkspace,
-                 shared + leader * kScratch, has_item});
+                 {shared + kGroups * kScratch + group * kOnChip,
+                  static_cast<char*>(workspace) + (block::index() * kGroups + group) * kWorkspace},
+                 shared + leader * kScratch,
+                 has_item});
     if constexpr (kWorkspace == 0) return;  // Then the grid covers the batch.
-  }
-}
-
-template <class T>
-SHOAL_INLINE T exchange(T x, int mask) {
-  if constexpr (sizeof(T) < 4) {
-    return static_cast<T>(wave::shuffle_xor(static_cast<int>(x), mask));
-  } else {
-    auto words = bit_cast<group::Words<T>>(x);
-    SHOAL_UNROLL
-    for (int& word : words.word) word = wave::shuffle_xor(word, mask);
-    return bit_cast<T>(words);
   }
 }
 
@@ -123,6 +127,24 @@ struct DenseTile {
   }
 };
 
+#ifndef SHOAL_LARGEST_INLINED
+#define SHOAL_LARGEST_INLINED 8
+#endif
+
+template <Trsms kTrsms, Layout kLayout, int N, int kLanes, class T>
+SHOAL_INLINE void solve_in_place(const T* a, const T* b, T* x, int rows, int columns) {
+  DenseTile<T, N, N, kLanes> tile{a};
+  group::InOrder order;
+  group::solve_columns<kTrsms, kLayout, kPanel<N>>(tile, order, View<const T>{{b, rows, columns}},
+                                                   View<T>{{x, rows, columns}});
+}
+
+// A derivative has many solves of one kind, and each copy would take half a second to compile.
+template <Trsms kTrsms, Layout kLayout, int N, int kLanes, class T>
+SHOAL_NO_INLINE void solve_apart(const T* a, const T* b, T* x, int rows, int columns) {
+  solve_in_place<kTrsms, kLayout, N, kLanes>(a, b, x, rows, columns);
+}
+
 // A triangular solve only reads its matrix, so that can stay where it is.
 template <class T, Spec kSpec, int kLanes>
 struct InPlaceSolver {
@@ -132,8 +154,8 @@ struct InPlaceSolver {
   static SHOAL_INLINE void trsm(auto a, auto b, auto x) {
     constexpr Trsms kTrsms = triangular_trsms(kTriangles, kSpec.options);
     using Slot = group::Slots<kSpec.n, kLanes>;
-    DenseTile<T, kSpec.n, kSpec.n, kLanes> tile{a.data};
     if constexpr (kSpec.k == 1) {
+      DenseTile<T, kSpec.n, kSpec.n, kLanes> tile{a.data};
       T own[Slot::kCount];
       SHOAL_UNROLL
       for (int s = 0; s < Slot::kCount; ++s) own[s] = b.data[Slot::row_or_last(s)];
@@ -143,9 +165,12 @@ struct InPlaceSolver {
       for (int s = 0; s < Slot::kCount; ++s) {
         if (Slot::exists(s)) x.data[Slot::row(s)] = own[s];
       }
+    } else if constexpr (kSpec.n > SHOAL_LARGEST_INLINED) {
+      solve_apart<kTrsms, kSpec.options.layout, kSpec.n, kLanes>(a.data, b.data, x.data, b.rows,
+                                                                 b.columns);
     } else {
-      group::InOrder order;
-      group::solve_columns<kTrsms, kSpec.options.layout, kPanel<kSpec.n>>(tile, order, b, x);
+      solve_in_place<kTrsms, kSpec.options.layout, kSpec.n, kLanes>(a.data, b.data, x.data, b.rows,
+                                                                    b.columns);
     }
   }
 };
@@ -165,10 +190,7 @@ SHOAL_INLINE void run_solver_together(Seat<kLanes> seat, auto... views) {
 
 template <class Operation, Spec kSpec, int kScratch, class T, int kLanes>
 SHOAL_INLINE void run_team_together(Seat<kLanes> /*seat*/, T* scratch, auto... views) {
-  constexpr team::Footprint kSize = Operation::footprint(kSpec, !Floating<T>);
-  static_assert(kSize.matrices + kSize.vectors <= kScratch);
-  Operation::run(team::Context<team::WaveTeam<kLanes>, T>{kSpec, scratch, scratch + kSize.matrices},
-                 views...);
+  run_team_on<team::WaveTeam<kLanes>, Operation, kSpec, kScratch>(scratch, views...);
 }
 
 }  // namespace shoal::fuse

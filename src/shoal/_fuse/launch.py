@@ -9,11 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from _shoal_jax_plugin import _native
+from shoal import _installation
 from shoal._codegen import host_compiler, program, wrapper
 from shoal._codegen.instance import ArrayType, Instance, Sharing
 from shoal._fuse.compiler import drivers
-from shoal._fuse.compiler.ir import Block, DeclinedError, Value
-from shoal._fuse.compiler.kernel import CPU, GPU, Kernel, compile_kernel, with_groups
+from shoal._fuse.compiler.ir import WAVE, Block, DeclinedError, Value
+from shoal._fuse.compiler.kernel import CPU, GPU, Kernel, Target, compile_kernel, with_groups
 from shoal._primitive.primitive import Arrays
 from shoal._primitive.signature import Shape, Signature
 
@@ -63,8 +64,11 @@ class Launchable:
 
     def describe(self) -> dict[str, Any]:
         kernel, memory = self.kernel, self.kernel.memory
+        scope = "SIMD lane" if kernel.lanes > 1 else "thread"
+        if kernel.group > 1:
+            scope = "block" if kernel.group > WAVE else "group"
         return {
-            "scope": "group" if kernel.group > 1 else "SIMD lane" if kernel.lanes > 1 else "thread",
+            "scope": scope,
             "lanes": kernel.lanes * kernel.group,
             "shared_bytes": memory.shared_bytes + kernel.scratch_bytes,
             "local_bytes": memory.local_bytes // kernel.lanes,
@@ -83,9 +87,7 @@ def plan(
     """`batches` are the operands' own. `group` is the lanes of a GPU for each item."""
     sharings = [Sharing.of(own, batch) for own in batches]
     share = max(math.prod(batch) // devices, 1)
-    target = GPU if group == 1 else with_groups(GPU, group, drivers.WAVE_WIDTHS[platform])
-    if platform == "cpu":
-        target = replace(CPU, vector_bytes=_VECTOR_BYTES[_native.active_isa()] * (share > 1))
+    target = _choose_target(platform, share, group)
     kernel = compile_kernel(
         function, target, [i for i, x in enumerate(sharings) if x is Sharing.ALL]
     )
@@ -114,6 +116,16 @@ def plan(
         raise DeclinedError(f"it has {len(arrays)} arrays, which is more than a GPU's kernel takes")
     write = drivers.write_for_groups if group > 1 else drivers.write_for_gpu
     return Plan(kernel, instance, write(kernel, instance))
+
+
+def _choose_target(platform: str, count: int, group: int) -> Target:
+    if platform == "cpu":
+        return replace(CPU, vector_bytes=_VECTOR_BYTES[_native.active_isa()] * (count > 1))
+    if group == 1:
+        return GPU
+    limits = (each.shared_bytes for each in _installation.local_gpus(platform))
+    shared_bytes = min(limits, default=_native.LEAST_SHARED_BYTES)
+    return with_groups(GPU, group, drivers.WAVE_WIDTHS[platform], shared_bytes)
 
 
 def prepare(function: Block, chosen: Plan) -> Launchable:

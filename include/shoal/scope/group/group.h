@@ -31,16 +31,20 @@ struct Group {
     return bit_cast<T>(words);
   }
 
+  // `value` as lane `lane() ^ mask` has it.
+  template <class T>
+  static SHOAL_INLINE T exchange(T value, int mask) {
+    auto words = bit_cast<Words<T>>(value);
+    SHOAL_UNROLL
+    for (int& word : words.word) word = wave::shuffle_xor(word, mask);
+    return bit_cast<T>(words);
+  }
+
   // Combines the values of all the lanes. The order is fixed, and differs from lane to lane.
   template <class T, class Combine>
   static SHOAL_INLINE T reduce(T value, Combine combine) {
     SHOAL_UNROLL
-    for (int mask = kLanes / 2; mask > 0; mask /= 2) {
-      auto words = bit_cast<Words<T>>(value);
-      SHOAL_UNROLL
-      for (int& word : words.word) word = wave::shuffle_xor(word, mask);
-      value = combine(value, bit_cast<T>(words));
-    }
+    for (int mask = kLanes / 2; mask > 0; mask /= 2) value = combine(value, exchange(value, mask));
     return value;
   }
 

@@ -122,9 +122,9 @@ class Builder:
         starts: Sequence[Value],
         test: Callable[[list[Value]], Value],
         body: Step,
-        trips: int | None,
+        trips: int,
     ) -> list[Value]:
-        """`trips` is how many steps it takes at most, if that is known."""
+        """`trips` is how many steps it is expected to take."""
         outer, self._epoch = self._epoch, object()
         with self.inside(Block()) as testing:
             testing.parameters = parameters = [self.new_value(x.dtype) for x in starts]

@@ -1,12 +1,12 @@
 """The C++ functions that a kernel calls."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from shoal._codegen.instance import Instance
 from shoal._codegen.source import Snapshot, header_name
-from shoal._fuse.compiler.ir import DeclinedError, Shape
+from shoal._fuse.compiler.ir import WAVE, DeclinedError, Shape
 
 _DEFINITION = re.compile(r"(\w+)\s*\([^;{}]*\)[\w\s]*\{|#\s*define\s+(\w+)")
 _KEYWORDS = {"", "if", "constexpr", "for", "while", "switch", "catch"}
@@ -22,11 +22,20 @@ class Solver:
     extents: Sequence[Shape]
     """Each array's rows and columns."""
     is_for_teams: bool
+    factors: bool
+    lanes: int
+    """Those that make the call together."""
     work: int
     length: int
-    """Of its code, if that is unrolled."""
-    scratch_bytes: int = 0
-    """What each group needs of its wave's shared memory."""
+    """Of its code, if that is inlined."""
+    scratch_bytes: int
+    one_copy: Hashable = None
+    """The same for the calls that share their code on a GPU."""
+
+    @property
+    def has_scratch_buffer(self) -> bool:
+        """If not, the groups of a wave have their scratch together, apart from their buffers."""
+        return self.is_for_teams or self.lanes > WAVE
 
 
 @dataclass(frozen=True, eq=False)

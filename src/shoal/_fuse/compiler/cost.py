@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from shoal._fuse.compiler.callees import Solver
 from shoal._fuse.compiler.ir import BOOL, BUFFERS, Block, Op, Value
 from shoal._fuse.compiler.liveness import Liveness
+from shoal._fuse.compiler.loops import find_scan
 
 # For a loop that ends by its data.
 USUAL_TRIPS = 16
@@ -39,6 +40,12 @@ def measure_array_work(op: Op) -> int:
     return op.operands[_SWEPT[op.name]].size if op.name in _SWEPT else max(sizes[-1:], default=0)
 
 
+def count_trips(loop: Op) -> int:
+    """Of array form. A guess, unless it is a scan."""
+    scan = find_scan(loop)
+    return USUAL_TRIPS if scan is None else max(scan.steps, 0)
+
+
 def _solver_of(op: Op) -> Solver | None:
     callee = op.attributes.get("callee")
     return callee if isinstance(callee, Solver) else None
@@ -52,23 +59,12 @@ def _weigh(op: Op) -> int:
 
 
 def measure_length(function: Block, *, is_inlined: bool) -> int:
-    """What the C++ compiler has to get through. A GPU's inlines and unrolls all that is called."""
+    """What the C++ compiler has to get through. A GPU's inlines and unrolls most calls."""
     if not is_inlined:
         return sum(100 if op.name == "call" else 1 for op in function.walk())
-    return sum(map(_measure_inlined, function.walk()))
-
-
-def _measure_inlined(op: Op) -> int:
-    solver = _solver_of(op)
-    if solver is None:
-        return _weigh(op)
-    if solver.is_for_teams:
-        return 1000  # Its loops stay loops.
-    if op.attributes["is_together"]:
-        return solver.length
-    # Without a run-time index, exchanging rows takes more code than eliminating them.
-    parts = 3 if op.operands[0].dtype.kind == "c" else 1
-    return solver.length * parts * (4 if solver.header == "lu" else 1)
+    solvers = [*filter(None, map(_solver_of, function.walk()))]
+    copies = {x.one_copy or i: x.length for i, x in enumerate(solvers)}
+    return sum(copies.values()) + sum(_weigh(op) for op in function.walk() if not _solver_of(op))
 
 
 def measure_traffic(block: Block, indexed: Collection[Value]) -> int:
@@ -85,9 +81,8 @@ def measure_work(block: Block, weigh: Callable[[Op], int] = _weigh) -> int:
     """The operations of scalar form that one item runs."""
     work = 0
     for op in block.ops:
-        trips = op.attributes.get("trips", 1)
-        trips = USUAL_TRIPS if trips is None else trips
-        work += weigh(op) + trips * sum(measure_work(inner, weigh) for inner in op.blocks)
+        inner = sum(measure_work(each, weigh) for each in op.blocks)
+        work += weigh(op) + op.attributes.get("trips", 1) * inner
     return work
 
 

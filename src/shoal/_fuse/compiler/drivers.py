@@ -10,6 +10,7 @@ from shoal._codegen import wrapper
 from shoal._codegen.instance import Instance, Sharing
 from shoal._codegen.loaders import WIDEST_WAVE, choose_loaders, open_loaders
 from shoal._fuse.compiler.callees import InlinedOp, gather_sources
+from shoal._fuse.compiler.ir import WAVE
 from shoal._fuse.compiler.kernel import Kernel
 from shoal._fuse.compiler.memory import CHUNK_BYTES
 from shoal._fuse.compiler.printer import declare_buffer, spell_number, spell_type, storage_of
@@ -26,6 +27,9 @@ _NEARLY_128 = range(88, 129)
 _FEWEST_RESIDENT_THREADS = 2**15
 # Many of a group's live words are loads and indices, which a compiler can repeat.
 _LIVE_PER_REGISTER = 1.7
+BLOCK_REGISTERS = 96, 128, 168
+# The most that any multiprocessor has.
+_SHARED_BYTES = 228 * 1024
 
 
 class Source(NamedTuple):
@@ -106,28 +110,37 @@ def write_for_groups(kernel: Kernel, instance: Instance) -> Source:
     """If there is a workspace, it is the instance's last array."""
     instance, count, size = _as_stored(instance), len(kernel.arrays), kernel.memory.workspace_bytes
     block, name = plan_block(kernel, str(instance.platform)), wrapper.entry_name(instance)
-    registers = next((x for x in (128, 168) if kernel.registers < _LIVE_PER_REGISTER * x), 256)
-    residents = min(2**16 // (registers * block.threads), 2**18 // (block.shared_bytes + 1024))
-    sizes = ", ".join(map(str, (kernel.group, block.threads, *_lay_out_group(kernel), size)))
+    residents = count_residents(kernel, block)
+    scope, sizes = "group", [kernel.group, block.threads, *_lay_out_group(kernel), size]
+    if kernel.group > WAVE:
+        scope, sizes = "block", [kernel.group, size]
     arrays = [f"{wrapper.batch(instance, i)}[at]" for i in range(count)]
     entry = f"""SHOAL_KERNEL({block.threads}, {residents}) {name}(const ShoalCall shoal_call) {{
-  shoal::fuse::run_groups<{sizes}>(
+  shoal::fuse::run_{scope}s<{", ".join(map(str, sizes))}>(
       shoal_call.count, {f"shoal_call.data[{count}]" if size else "nullptr"},
       [&](shoal::Int64 at, auto seat) {_INLINED} {{
         shoal::fuse::item({", ".join(arrays)}, seat);
       }});
 }}
 """
-    head = '#include "shoal/fuse/divide.h"\n#include "shoal/fuse/group.h"\n'
+    head = f'#include "shoal/fuse/divide.h"\n#include "shoal/fuse/{scope}.h"\n'
     return _assemble(kernel, instance, head, "", entry)
 
 
 def plan_block(kernel: Kernel, platform: str) -> BlockSize:
-    """A group needs so much shared memory that a block is only one wave."""
-    threads = WAVE_WIDTHS[platform] if kernel.group > 1 else THREADS
+    """A group needs so much shared memory that a block is only one wave, or one group."""
+    threads = THREADS if kernel.group == 1 else WAVE_WIDTHS[platform]
+    threads = max(threads, kernel.group)
     items = threads // kernel.group
     shared = items * sum(_lay_out_group(kernel)) if kernel.group > 1 else 0
     return BlockSize(threads, items, shared, items * kernel.memory.workspace_bytes)
+
+
+def count_residents(kernel: Kernel, block: BlockSize) -> int:
+    """The blocks of groups that a multiprocessor should hold, which limits their registers."""
+    limits = BLOCK_REGISTERS if kernel.group > WAVE else (128, 168)
+    registers = next((x for x in limits if kernel.registers < _LIVE_PER_REGISTER * x), 256)
+    return min(2**16 // (registers * block.threads), _SHARED_BYTES // (block.shared_bytes + 1024))
 
 
 def _lay_out_group(kernel: Kernel) -> tuple[int, int]:
@@ -135,7 +148,7 @@ def _lay_out_group(kernel: Kernel) -> tuple[int, int]:
 
     The first is an odd multiple of its lanes' words, so that each group has its own banks.
     """
-    unit = max(4 * kernel.group, CHUNK_BYTES) if kernel.group < 32 else CHUNK_BYTES
+    unit = max(4 * kernel.group, CHUNK_BYTES) if kernel.group < WAVE else CHUNK_BYTES
     buffers = (-(-kernel.memory.shared_bytes // unit) | 1) * unit
     return buffers, -(-kernel.scratch_bytes // CHUNK_BYTES) * CHUNK_BYTES
 

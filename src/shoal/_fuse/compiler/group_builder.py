@@ -8,12 +8,13 @@ is the whole group's, unless it `is_private`. Scalar form gets these operations:
 - `sync` is a barrier. There is one on each side of any writes to the group's buffers, and between
   the two no lane reads what another writes. So no other barrier is ever needed.
 - `store` has a fourth operand, which says whether this lane takes part.
+- A `branch` with the attribute `parts_lanes` is taken by only some lanes, and holds no barrier.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 from shoal._codegen.dtypes import DType
 from shoal._fuse.compiler.builder import Builder
@@ -22,6 +23,13 @@ from shoal._fuse.compiler.ir import BOOL, INDEX, Block, Op, Value, is_private
 
 MOST_REPEATED = 4
 """Every lane has all of an array of so few entries."""
+
+
+class Side(NamedTuple):
+    """Of a grid of lanes. A lane's place along it is `lane // stride % lanes`."""
+
+    lanes: int
+    stride: int = 1
 
 
 class GroupBuilder(Builder):
@@ -35,24 +43,25 @@ class GroupBuilder(Builder):
         """In a `trial`, the stores that would bring each array from registers to memory."""
         self._takes_part = self.apply("equal", self.lane, self.constant(0, INDEX))
         self._written: list[Value] | None = None
-        self._places: dict[tuple[int, int], tuple[Variable, Value]] = {}
-        self._slots: dict[Value, int] = {}
+        self._places: dict[tuple[Side, int, int], tuple[Variable, Value]] = {}
+        self._slots: dict[tuple[Side, Value], int] = {}
 
-    def deal(self, extent: int, slot: Position) -> tuple[Position, Value]:
+    def deal(self, side: Side, extent: int, slot: Position) -> tuple[Position, Value]:
         """The lane's position along an axis that is dealt out in turn, and whether it has one.
 
         A lane that has none gets the last, so it can read, but what it computes means nothing.
         """
         if not isinstance(slot, int):
-            return self._deal(extent, slot)
-        if (extent, slot) not in self._places:
+            return self._deal(side, extent, slot)
+        if (key := (side, extent, slot)) not in self._places:
             with self.outside(0):
-                position, _ = self._places[extent, slot] = self._deal(extent, slot)
-            self._slots[position.value] = slot
-        return self._places[extent, slot]
+                position, _ = self._places[key] = self._deal(side, extent, slot)
+            self._slots[side, position.value] = slot
+        return self._places[key]
 
-    def _deal(self, extent: int, slot: Position) -> tuple[Variable, Value]:
-        position = self.apply("add", self.lane, value_of(self, slot * self.lanes))
+    def _deal(self, side: Side, extent: int, slot: Position) -> tuple[Variable, Value]:
+        own = Variable(self, self.lane) // side.stride % side.lanes
+        position = value_of(self, own + slot * side.lanes)
         exists = self.apply("less", position, self.constant(extent, INDEX))
         if exists.constant is not None:
             return Variable(self, position), exists
@@ -62,9 +71,16 @@ class GroupBuilder(Builder):
         self.add(Op("minimum", [position, self.constant(extent - 1, INDEX)], [clamped]))
         return Variable(self, clamped), exists
 
-    def slot_of(self, position: Position) -> int | None:
+    def slot_of(self, side: Side, position: Position) -> int | None:
         """If `deal` has given the position."""
-        return None if isinstance(position, int) else self._slots.get(position.value)
+        return None if isinstance(position, int) else self._slots.get((side, position.value))
+
+    def part_lanes(self, takes_part: Value, block: Block) -> Sequence[Value]:
+        """Has some lanes run a block. The others get zeros for what it yields."""
+        skipping = Block(yields=[self.constant(0, x.dtype) for x in block.yields])
+        results = [self.new_value(x.dtype) for x in block.yields]
+        self.add(Op("branch", [takes_part], results, {"parts_lanes": True}, [block, skipping]))
+        return results
 
     def exchange(self, x: Value, mask: int) -> Value:
         result = self.new_value(x.dtype, x.bounds)

@@ -2,7 +2,8 @@
 
 An array of a few entries is in every lane. A larger one is `Spread` over their registers, and one
 too large for that is in memory. Which axis is dealt out is chosen for each computation, by trying
-them: so a transpose is free, and a product reads only one factor from shared memory.
+them: so a transpose is free, and a product reads only one factor from shared memory. A block has
+more lanes than a matrix has rows, so it can deal out two axes.
 """
 
 import itertools
@@ -12,19 +13,21 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from shoal._fuse.compiler.arrays import Array, Held, Lazy, Stored
 from shoal._fuse.compiler.expand import Expander
-from shoal._fuse.compiler.group_builder import MOST_REPEATED, GroupBuilder
+from shoal._fuse.compiler.group_builder import MOST_REPEATED, GroupBuilder, Side
 from shoal._fuse.compiler.indices import Index
-from shoal._fuse.compiler.ir import BOOL, Block, Shape, Value
+from shoal._fuse.compiler.ir import BOOL, WAVE, Block, Shape, Value
 from shoal._fuse.compiler.memory import is_stack
-from shoal._fuse.compiler.schedule import Entry, Merge, Part, Probe, Update, Visit
+from shoal._fuse.compiler.schedule import FEW_TERMS, Entry, Merge, Part, Probe, Update, Visit
 from shoal._fuse.compiler.spread import Dealt, Spread
 
 # To store an entry, and load it again with barriers between, costs as much as so many operations.
 _COPY_COST = 3
+GRID_FROM = WAVE
 
 
 class GroupExpander(Expander):
     builder: GroupBuilder
+    run_length = 4
 
     @property
     def lanes(self) -> int:
@@ -58,9 +61,19 @@ class GroupExpander(Expander):
         return min(parts, key=cost) if len(parts) > 1 else parts[0]
 
     @contextmanager
-    def writing(self, part: Part) -> Iterator[None]:
-        with self.builder.writing() if isinstance(part, Dealt) else nullcontext():
-            yield
+    def writing(self, part: Part, *arrays: Array) -> Iterator[None]:
+        b = self.builder
+        with b.writing() if isinstance(part, Dealt) else nullcontext():
+            if not (isinstance(part, Dealt) and self._leaves_waves_idle(part)):
+                yield
+                return
+            with b.inside(Block()) as working:
+                yield
+            held = [x for x in arrays if isinstance(x, Held)]
+            working.yields = [entry for x in held for entry in x.entries]
+            entries = iter(b.part_lanes(part.has([0] * len(part.shape)), working))
+            for x in held:
+                x.entries = [*itertools.islice(entries, len(x.entries))]
 
     def empty(
         self, like: Value | Array, *, in_memory: bool, part: Part | None = None
@@ -74,7 +87,7 @@ class GroupExpander(Expander):
         part = like.part if isinstance(like, Spread) else self.divide(array.shape, array.at)
         if not isinstance(part, Dealt):
             return super().hold(array)
-        if isinstance(array, Spread) and array.part.axis == part.axis:
+        if isinstance(array, Spread) and array.part.sides == part.sides:
             return array
         owns = itertools.product(*map(range, part.shape))
         return Spread(self.builder, array.dtype, part, [array.at(part.locate(x)) for x in owns])
@@ -118,10 +131,18 @@ class GroupExpander(Expander):
                 return
             with b.inside(Block()) as visiting, b.alone(b.constant(True, BOOL)):
                 visit(part.locate(own))
-            b.branch(has, visiting, Block())
+            b.part_lanes(has, visiting)
 
         with b.writing():
             self.each(part.shape, visit_own, unrolls=self.fits(shape))
+
+    def plan_totals(self, shape: Shape, terms: Shape, cost: int) -> tuple[bool, int]:
+        """The totals stay in registers if they can, even where their terms are in loops."""
+        if self.lanes == 1:
+            return super().plan_totals(shape, terms, cost)
+        lanes = 1 if self.is_small(shape) else self.lanes
+        unrolls = lanes == 1 or self.fits(shape, min(math.prod(terms), 2 * FEW_TERMS) * cost)
+        return unrolls, -(-math.prod(shape) // lanes) * cost
 
     def total(
         self, terms: Shape, starts: Sequence[Value], update: Update, merge: Merge | None, cost: int
@@ -136,7 +157,7 @@ class GroupExpander(Expander):
             pairs = zip(update(part.locate(own), totals), totals, strict=True)
             return [b.apply("select", part.has(own), *pair) for pair in pairs]
 
-        totals = self.fold(part.shape, starts, add_own, unrolls=self.fits(terms, cost))
+        totals = self.fold_terms(part.shape, starts, add_own, unrolls=self.fits(terms, cost))
         for level in range(b.lanes.bit_length() - 1):
             totals = [*merge(totals, [b.exchange(x, 1 << level) for x in totals])]
         return totals
@@ -147,4 +168,17 @@ class GroupExpander(Expander):
     def _parts(self, shape: Shape) -> list[Dealt]:
         """The last axis comes first, since memory is quickest along it."""
         axes = [axis for axis, extent in enumerate(shape) if extent > 1]
-        return [Dealt(self.builder, shape, axis) for axis in axes[::-1]]
+        layouts = [{axis: Side(self.lanes)} for axis in axes[::-1]]
+        if self.lanes <= GRID_FROM or len(axes) == 1:
+            return [Dealt(self.builder, shape, x) for x in layouts]
+        first, second = sorted(sorted(axes, key=shape.__getitem__)[-2:])
+        width = 1 << (self.lanes.bit_length() - 1) // 2
+        across, down = Side(width), Side(self.lanes // width, width)
+        layouts[:0] = {first: down, second: across}, {first: across, second: down}
+        parts = [Dealt(self.builder, shape, x) for x in layouts]
+        least = min(math.prod(x.shape) for x in parts)
+        return [x for x in parts if math.prod(x.shape) <= 2 * least]
+
+    def _leaves_waves_idle(self, part: Dealt) -> bool:
+        sides = part.sides.items()
+        return any(part.whole[i] * x.stride <= x.lanes * x.stride - WAVE for i, x in sides)

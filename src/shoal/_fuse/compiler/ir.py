@@ -34,6 +34,8 @@ Shape = tuple[int, ...]
 
 BOOL, INDEX = np.dtype(bool), np.dtype(np.int32)
 BUFFERS = "operand", "result", "buffer", "table"
+WAVE = 32
+"""The lanes of the narrowest wave. A group that has more is a whole block."""
 
 
 class DeclinedError(Exception):

@@ -23,7 +23,7 @@ from shoal._fuse.compiler.divisions import group_divisions
 from shoal._fuse.compiler.expand import Expander, expand
 from shoal._fuse.compiler.group_builder import GroupBuilder
 from shoal._fuse.compiler.group_schedule import GroupExpander
-from shoal._fuse.compiler.ir import BOOL, Block, DeclinedError, Value
+from shoal._fuse.compiler.ir import BOOL, WAVE, Block, DeclinedError, Value
 from shoal._fuse.compiler.memory import Memory, place_buffers, place_for_group
 from shoal._fuse.compiler.printer import GroupPrinter, Printer
 from shoal._fuse.compiler.prune import prune
@@ -52,8 +52,10 @@ class Target:
     """0 for one item at a time."""
     group: int = 1
     """The lanes of a GPU that share an item."""
-    wave_width: int = 64
-    """At most."""
+    items: int = 1
+    """Those of a block, if they are on groups."""
+    shared_bytes: int = 0
+    """The most that a block can have."""
 
 
 _LESS = (
@@ -81,16 +83,20 @@ GPU = Target(
 )
 _FOR_GROUPS = Unrolling(40, 320, 65_536), Unrolling(40, 128, 256), Unrolling(16, 32, 64)
 _SHARED_BYTES_PER_LANE = 256
+# For a group's padding, and for what a block's reductions declare.
+_SPARE_BYTES = 208, 2048
 
 
-def with_groups(target: Target, lanes: int, wave_width: int) -> Target:
+def with_groups(target: Target, lanes: int, wave_width: int, shared_bytes: int) -> Target:
+    """`wave_width` is the widest that the platform has."""
     return replace(
         target,
         unrollings=(*_FOR_GROUPS, Unrolling(4, 4, 0)),
         usual_length=9000,
         most_length=16_000,
         group=lanes,
-        wave_width=wave_width,
+        items=max(wave_width // lanes, 1),
+        shared_bytes=shared_bytes if lanes > WAVE else _native.LEAST_SHARED_BYTES,
     )
 
 
@@ -159,15 +165,17 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
 
     callees = [op.attributes["callee"] for op in code.walk() if op.name == "call"]
     solvers = [each for each in callees if isinstance(each, Solver)]
-    scratch = max((each.scratch_bytes for each in solvers), default=0)
+    scratch = max((x.scratch_bytes for x in solvers if not x.has_scratch_buffer), default=0)
     if target.group > 1:
-        keep_step(code, {*shared, None}, is_whole_wave=target.group == target.wave_width)
-        # Each group's share of a block, less what pads it.
-        most = _native.LEAST_SHARED_BYTES * target.group // target.wave_width - scratch - 208
+        keep_step(code, {*shared, None}, is_whole_wave=target.items == 1)
+        most = target.shared_bytes // target.items - scratch - _SPARE_BYTES[target.group > WAVE]
         if most < 0:
             raise DeclinedError("its solvers need too much shared memory")
         memory = place_for_group(
-            code, target.most_local_bytes, _SHARED_BYTES_PER_LANE * target.group, most
+            code,
+            target.most_local_bytes,
+            _SHARED_BYTES_PER_LANE * min(target.group, 2 * WAVE),
+            most,
         )
     else:
         copies = [x for x in arrays if x in varying]

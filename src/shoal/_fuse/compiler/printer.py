@@ -207,13 +207,13 @@ class Printer:
         """Whether C++'s own does what XLA's does."""
         (result,) = op.results
         if result.dtype.kind in "fc":
-            return result.dtype.kind == "f" or op.name not in ("multiply", "divide")
+            return result.dtype.kind == "f"
         cannot_overflow = result.bounds not in (None, range_of(result.dtype))
         return cannot_overflow and result.dtype.itemsize >= 4 and result not in self._varying
 
 
 class GroupPrinter(Printer):
-    """Over shoal/fuse/group.h. The last parameter is the group's `Seat`."""
+    """Over shoal/fuse/group.h or block.h. The last parameter is the group's seat."""
 
     _LAST_PARAMETER = "auto seat"
 
@@ -231,9 +231,11 @@ class GroupPrinter(Printer):
         if op.name == "lane":
             yield f"const int {names[0]} = seat.lane();"
         elif op.name == "sync":
-            yield "wave::sync();"
+            yield "seat.sync();"
+        elif op.name == "exchange":
+            yield f"auto {names[0]} = seat.exchange({names[1]}, {names[2]});"
         elif op.name == "store" and len(names) > 3:
-            has_item = " && seat.has_item" * bool(op.operands[0].made_by("result"))
+            has_item = " && seat.has_item()" * bool(op.operands[0].made_by("result"))
             yield f"if ({names[3]}{has_item}) {names[0]}[{names[1]}] = {names[2]};"
         elif op.name == "buffer" and not is_private(buffer := op.results[0]):
             place = memory.places.get(buffer)
@@ -247,7 +249,7 @@ class GroupPrinter(Printer):
 
     def _call(self, op: Op, names: list[str]) -> str:
         callee, mask = op.attributes["callee"], op.attributes.pop("mask", None)
-        if not op.attributes["is_together"]:
+        if not isinstance(callee, Solver) or callee.lanes == 1:
             # A user's function may trap or loop on what a group that has finished holds.
             guard = f"if ({self._name(mask)}) " if mask else ""
             return guard + super()._call(op, names)
@@ -257,4 +259,7 @@ class GroupPrinter(Printer):
             size = op.operands[-1].size
             return f"run_team_together<{callee.arguments}, {size}>(seat, {names[-1]}, {views});"
         kind, size = self.type_of(op.operands[0]), callee.scratch_bytes
-        return f"run_solver_together<{callee.arguments}, {kind}, {size}>(seat, {views});"
+        head = f"run_solver_together<{callee.arguments}, {kind}, {size}"
+        if callee.has_scratch_buffer:
+            return f"{head}, {spell_number(np.bool_(callee.factors))}>(seat, {names[-1]}, {views});"
+        return f"{head}>(seat, {views});"

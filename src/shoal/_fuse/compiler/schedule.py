@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from shoal._fuse.compiler.arrays import Array, Held, Lazy, Scalars, Stored
 from shoal._fuse.compiler.builder import Builder
-from shoal._fuse.compiler.indices import Index, Variable
+from shoal._fuse.compiler.indices import Index, Position, Variable
 from shoal._fuse.compiler.ir import INDEX, Shape, Value
 
 Entry = Callable[[Index], Value]
@@ -54,6 +54,9 @@ class Part:
 
 
 class Schedule:
+    run_length = 1
+    """The terms that a loop adds in each step. A GPU can read their factors in one access."""
+
     def __init__(self, builder: Builder, unrolling: Unrolling) -> None:
         self.builder, self.unrolling = builder, unrolling
 
@@ -75,8 +78,8 @@ class Schedule:
         """For a computation that does `weight` times as much as the probe."""
         return Part(shape)
 
-    def writing(self, part: Part) -> AbstractContextManager[None]:
-        """Encloses the visits to a part."""
+    def writing(self, part: Part, *arrays: Array) -> AbstractContextManager[None]:
+        """Encloses the visits to a part, which fill those `arrays`."""
         return nullcontext()
 
     def alone(self) -> AbstractContextManager[None]:
@@ -108,6 +111,28 @@ class Schedule:
 
         return b.loop([b.constant(0, INDEX), *state], test, body, extent)[1:]
 
+    def fold_terms(
+        self, terms: Shape, starts: Sequence[Value], update: Update, *, unrolls: bool
+    ) -> list[Value]:
+        """As `fold`, with a run of the last axis in each step of a loop."""
+        if unrolls or not terms or self.run_length == 1:
+            return self.fold(terms, starts, update, unrolls=unrolls)
+        runs, rest = divmod(terms[-1], self.run_length)
+
+        def add_run(row: Index, first: Position, length: int, state: list[Value]) -> list[Value]:
+            for step in range(length):
+                state = [*update([*row, first + step], state)]
+            return state
+
+        def add_row(row: Index, state: list[Value]) -> list[Value]:
+            def add_whole_run(run: Index, state: list[Value]) -> list[Value]:
+                return add_run(row, run[0] * self.run_length, self.run_length, state)
+
+            state = self.fold((runs,), state, add_whole_run, unrolls=False)
+            return add_run(row, terms[-1] - rest, rest, state)
+
+        return self.fold(terms[:-1], starts, add_row, unrolls=False)
+
     def each(self, shape: Shape, visit: Visit, *, unrolls: bool) -> None:
         def update(index: Index, _: object) -> list[Value]:
             visit(index)
@@ -125,16 +150,24 @@ class Schedule:
         """As `share`, for visits that read the entries which they write."""
         self.each(shape, visit, unrolls=unrolls)
 
+    def plan_totals(self, shape: Shape, terms: Shape, cost: int) -> tuple[bool, int]:
+        """Whether to unroll an array of totals, and what a lane then spends on a term of them all.
+
+        One term of one total takes `cost` operations.
+        """
+        unrolls = self.fits(shape, math.prod(terms) * cost) and self.fits(terms)
+        return unrolls, math.prod(shape) * cost
+
     def total(
         self, terms: Shape, starts: Sequence[Value], update: Update, merge: Merge | None, cost: int
     ) -> list[Value]:
         """As `fold`. With `merge` for partial totals, the terms may come in any order.
 
-        All the totals of the operation take `cost` operations for each term.
+        `cost` is as `plan_totals` gives it.
         """
         size = math.prod(terms)
         is_short = size <= self.unrolling.entries and size * cost <= self.unrolling.work
-        return self.fold(terms, starts, update, unrolls=is_short or size <= FEW_TERMS)
+        return self.fold_terms(terms, starts, update, unrolls=is_short or size <= FEW_TERMS)
 
     def define(
         self, like: Value, entry: Entry, *sources: Array, is_computed: bool = False
@@ -160,7 +193,7 @@ class Schedule:
             for array, entry in zip(arrays, entries(index), strict=True):
                 array.put(index, entry)
 
-        with self.writing(part):
+        with self.writing(part, *arrays):
             self.each(part.shape, lambda own: part.visit(own, visit), unrolls=unrolls)
         return arrays
 

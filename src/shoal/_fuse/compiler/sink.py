@@ -12,8 +12,7 @@ from shoal._fuse.compiler.ir import BUFFERS, Block, Op, Value
 def sink(block: Block) -> None:
     for op in [*block.ops]:
         for side in op.blocks:
-            # A branch with neither may be one that only some lanes of a group take.
-            if op.name == "branch" and any(x.name in ("loop", "call") for x in side.walk()):
+            if op.name == "branch" and "parts_lanes" not in op.attributes:
                 _sink_into(block, op, side)
             sink(side)
 

@@ -1,30 +1,35 @@
 """An array in the registers of a group of lanes."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from shoal._codegen.dtypes import DType
 from shoal._fuse.compiler.arrays import Held, Stored
-from shoal._fuse.compiler.group_builder import GroupBuilder
-from shoal._fuse.compiler.indices import Index, ravel
+from shoal._fuse.compiler.group_builder import GroupBuilder, Side
+from shoal._fuse.compiler.indices import Index, Position, all_of, ravel
 from shoal._fuse.compiler.ir import Shape, Value
 from shoal._fuse.compiler.memory import CHUNK_BYTES
 from shoal._fuse.compiler.schedule import Part
 
 
 class Dealt(Part):
-    """A lane's part of a shape, one axis of which is dealt out. Along that axis are its *slots*."""
+    """A lane's part of a shape, one or two axes of which are dealt out along `sides` of a grid.
 
-    def __init__(self, builder: GroupBuilder, whole: Shape, axis: int) -> None:
-        self._builder, self.whole, self.axis = builder, whole, axis
-        self.shape = (*whole[:axis], -(-whole[axis] // builder.lanes), *whole[axis + 1 :])
+    Along such an axis, the lane has *slots*.
+    """
+
+    def __init__(self, builder: GroupBuilder, whole: Shape, sides: Mapping[int, Side]) -> None:
+        self._builder, self.whole, self.sides = builder, whole, sides
+        self.shape = tuple(-(-n // sides.get(i, Side(1)).lanes) for i, n in enumerate(whole))
 
     def locate(self, own: Index) -> Index:
-        position, _ = self._builder.deal(self.whole[self.axis], own[self.axis])
-        return [*own[: self.axis], position, *own[self.axis + 1 :]]
+        return [self._deal(i, own)[0] if i in self.sides else x for i, x in enumerate(own)]
 
     def has(self, own: Index) -> Value:
-        return self._builder.deal(self.whole[self.axis], own[self.axis])[1]
+        return all_of(self._builder, (self._deal(axis, own)[1] for axis in self.sides))
+
+    def _deal(self, axis: int, own: Index) -> tuple[Position, Value]:
+        return self._builder.deal(self.sides[axis], self.whole[axis], own[axis])
 
     def visit(self, own: Index, visit: Callable[[Index], object]) -> None:
         with self._builder.alone(self.has(own)):
@@ -65,14 +70,15 @@ class Spread(Held):
         return self._copy(tuple(range(len(self.shape))), self.shape)
 
     def _place_of(self, index: Index) -> object:
-        axis = self.part.axis
-        own = [*index[:axis], self.builder.slot_of(index[axis]), *index[axis + 1 :]]
+        sides = self.part.sides
+        own = [self.builder.slot_of(sides[i], x) if i in sides else x for i, x in enumerate(index)]
         known = [x for x in own if isinstance(x, int)]
         return ravel(known, self.part.shape) if len(known) == len(own) else None
 
     def _layout(self) -> tuple[Shape, Shape]:
         """Lanes store side by side. Rows an odd number of chunks apart are quick to read down."""
-        axis, per_chunk = self.part.axis, CHUNK_BYTES // self.dtype.itemsize
+        (axis,) = (i for i, side in self.part.sides.items() if side.stride == 1)
+        per_chunk = CHUNK_BYTES // self.dtype.itemsize
         order = (*(x for x in range(len(self.shape)) if x != axis), axis)
         *rows, length = (self.shape[x] for x in order)
         if self.size > length:

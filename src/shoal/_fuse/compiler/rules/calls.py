@@ -11,15 +11,9 @@ from shoal._fuse.compiler.callees import InlinedOp, Solver
 from shoal._fuse.compiler.expand import Expander, Rule, UnsupportedError
 from shoal._fuse.compiler.indices import Index
 from shoal._fuse.compiler.ir import Op, Shape, Value
+from shoal._fuse.compiler.solver_call import plan_solver
 from shoal._primitive.signature import Signature
 
-# For QR, the eigenproblem and the SVD.
-_LARGEST_TEAM_ARRAY = 4096
-# A group shares a solver with a larger array than this, and then takes matrices to this size.
-_LARGEST_LONE_ARRAY = 16
-_LARGEST_GROUP_SIZE = 64
-# Operations for each unit of m n min(m, n), with their indexing.
-_SWEEPS = {"spectral": 24}
 # A user's function gets a copy of its item on the stack.
 _MOST_INLINED_BYTES = 2**16
 
@@ -57,7 +51,7 @@ def _call_each(
         with nullcontext() if is_together else e.alone():
             items = [item_of(x, core, which) for x, core in zip(operands, cores, strict=False)]
             items += [Stored.new(b, *kind, is_dense=True) for kind in kinds]
-            b.call([x.buffer for x in items], callee=callee, inputs=count, is_together=is_together)
+            b.call([x.buffer for x in items], callee=callee, inputs=count)
         return items[count : len(arrays)]
 
     if math.prod(batch) == 1:
@@ -87,47 +81,16 @@ def _call_each(
 def _solver(
     e: Expander, op: Op, *operands: Array, name: str, options: Mapping[str, int]
 ) -> Sequence[Array]:
-    row = _native.OPERATIONS[name]
-    signature = Signature.parse(row.signature)
+    signature = Signature.parse(_native.OPERATIONS[name].signature)
     ranks = [len(core) for core in (*signature.operands, *signature.results)]
     extents = [
         (1, 1, *x.shape[len(x.shape) - rank :])[-2:]
         for x, rank in zip((*op.operands, *op.results), ranks, strict=True)
     ]
-    (m, n), sides = extents[0], extents[len(operands) - 1]
-    columns = sides[0 if options.get("by_rows") else 1] if row.has_columns else 1
-    largest = max(map(math.prod, extents))
-    is_together = e.lanes > 1 and largest > _LARGEST_LONE_ARRAY
-    largest_size = _LARGEST_GROUP_SIZE if is_together else _native.LARGEST_SMALL_SIZE
-    if largest > _LARGEST_TEAM_ARRAY if row.is_for_teams else n > largest_size:
-        raise UnsupportedError(f"{name} of a matrix as large as {m} x {n}")
-    arguments = _native.spell_operation(name, operands[0].dtype.name, (m, n), columns, {**options})
-    factors = len(operands) == 1 or name in ("solve", "solve_pos")
-    work = m * n * (min(m, n) * factors + columns * row.has_columns)
-    length = work
-    if is_together and not row.is_for_teams:
-        length, work = _weigh_for_group(n, columns * row.has_columns, factors, e.lanes)
-    elif row.is_for_teams:
-        work = work * _SWEEPS.get(row.header, 3) // (min(e.lanes, n) // 2 + 1 if is_together else 1)
-    # More than a group::Solver's tiles, as a static assertion checks.
-    row_bytes = n * operands[0].dtype.itemsize
-    tiles = (n + 1) * (row_bytes + 16) + 4 * n + 176
-    # A lane that reads its own row would meet bank conflicts if rows are a multiple of 64 bytes.
-    is_in_place = name in ("solve_triangular", "cho_solve") and (columns > 1 or row_bytes % 64 > 0)
-    tiles *= is_together and not row.is_for_teams and not is_in_place
-    solver = Solver(row.header, arguments, extents, row.is_for_teams, work, length, tiles)
-    # More than any footprint, as a static assertion checks.
-    scratch = sum((r + 1) * (c + 1) for r, c in extents) + 12 * max(m, n)
-    scratches = [scratch] * row.is_for_teams
-    return _call_each(e, op, operands, ranks, solver, scratches, is_together=is_together)
-
-
-def _weigh_for_group(n: int, columns: int, factors: bool, lanes: int) -> tuple[int, int]:
-    """The operations that a lane's code has, and those that it runs."""
-    slots = -(-n // lanes)
-    factoring = factors * n * (n * (slots + 1) // 2 + 24)
-    solving = n * (4 + 2 * slots) if columns == 1 else n * (2 * n // 3 + 12) * (columns > 0)
-    return factoring + solving, factoring + solving * -(-columns // lanes)
+    dtype, count = operands[0].dtype, len(operands)
+    solver = plan_solver(name, options, dtype, extents[:count], extents[count:], e.lanes)
+    scratch = [solver.scratch_bytes // dtype.itemsize + 1] * solver.has_scratch_buffer
+    return _call_each(e, op, operands, ranks, solver, scratch, is_together=solver.lanes > 1)
 
 
 def _inlined_op(e: Expander, op: Op, *operands: Array, callee: InlinedOp) -> Sequence[Array]:

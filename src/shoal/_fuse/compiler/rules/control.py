@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from shoal._fuse.compiler.arrays import MOST_CHOICES, Array, Held, Scalars, Stored
-from shoal._fuse.compiler.cost import measure_array_work
+from shoal._fuse.compiler.cost import count_trips, measure_array_work
 from shoal._fuse.compiler.expand import Expander, Rule
 from shoal._fuse.compiler.ir import Block, Op, Value
 
@@ -191,7 +191,7 @@ def _roll(e: Expander, op: Op, state: Sequence[Array], counters: Sequence[_Count
         _move_home(e, {home: after[i] for i, home in homes.items()})
         return [x for array in carried for x in array.entries]
 
-    trips = min((max(each.end - each.first, 0) for each in counters), default=None)
+    trips = min([count_trips(op), *(max(each.end - each.first, 0) for each in counters)])
     return assemble(b.loop(starts, lambda x: _test(e, op, assemble(x)), step, trips))
 
 

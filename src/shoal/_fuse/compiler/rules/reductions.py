@@ -80,9 +80,6 @@ def _dot_general(
     )
     result = e.empty(like, in_memory=not unrolls and tile != part.shape, part=part)
 
-    # A group reads the factors of several terms in one access.
-    run = math.gcd(terms[-1], 4) if terms and e.lanes > 1 else 1
-
     def compute_tile(which: Index) -> None:
         owns = [
             [i * extent + offset for i, extent, offset in zip(which, tile, offsets, strict=True)]
@@ -90,19 +87,15 @@ def _dot_general(
         ]
         indices = [*map(part.locate, owns)]
 
-        def add_run(first: Index, sums: list[Value]) -> list[Value]:
-            for step in range(run):
-                term = [*first[:-1], first[-1] * run + step] if terms else []
-                sums = [*map(add_term, indices, itertools.repeat(term), sums)]
-            return sums
+        def add_terms(term: Index, sums: list[Value]) -> list[Value]:
+            return [*map(add_term, indices, itertools.repeat(term), sums)]
 
-        runs = (*terms[:-1], terms[-1] // run) if terms else ()
         is_short = unrolls or count <= FEW_TERMS // 2
-        totals = e.fold(runs, [zero] * len(indices), add_run, unrolls=is_short)
+        totals = e.fold_terms(terms, [zero] * len(indices), add_terms, unrolls=is_short)
         for own, total in zip(owns, totals, strict=True):
             part.visit(own, partial(result.put, entry=b.convert(total, like.dtype)))
 
-    with e.writing(part):
+    with e.writing(part, result):
         tiles = tuple(n // t for n, t in zip(part.shape, tile, strict=True))
         e.each(tiles, compute_tile, unrolls=unrolls)
     return result
@@ -125,8 +118,7 @@ def _accumulate(
     """`locate` gives the operands' entry for an index of the results and one of `terms`."""
     arrays, starts = operands[: len(op.results)], [x.at(()) for x in operands[len(op.results) :]]
     (like, *_), (combiner,) = op.results, op.blocks
-    unrolls = e.fits(like.shape, math.prod(terms) * len(combiner.ops))
-    unrolls &= e.fits(terms) or e.lanes > 1
+    unrolls, cost = e.plan_totals(like.shape, terms, len(combiner.ops))
 
     def merge_totals(x: list[Value], y: list[Value]) -> list[Value]:
         return e.combine(combiner, *x, *y)
@@ -137,10 +129,9 @@ def _accumulate(
             return e.combine(combiner, *totals, *(x.at(place) for x in arrays))
 
         merges = merge_totals if _commutes(combiner, starts) else None
-        return e.total(terms, starts, update, merges, like.size * len(combiner.ops) // lanes)
+        return e.total(terms, starts, update, merges, cost)
 
-    lanes = 1 if e.is_small(like.shape) else e.lanes
-    return e.compute(op.results, entries, unrolls=unrolls or (e.lanes > 1 and lanes == 1))
+    return e.compute(op.results, entries, unrolls=unrolls)
 
 
 def _commutes(combiner: Block, starts: Sequence[Value]) -> bool:

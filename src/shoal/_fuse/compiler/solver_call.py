@@ -1,0 +1,83 @@
+"""How a kernel calls one of Shoal's solvers: on which lanes, with what scratch, at what cost."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from _shoal_jax_plugin import _native
+from shoal._codegen.dtypes import DType
+from shoal._fuse.compiler.callees import Solver
+from shoal._fuse.compiler.expand import UnsupportedError
+from shoal._fuse.compiler.ir import WAVE, Shape
+
+# For QR, the eigenproblem and the SVD.
+_LARGEST_TEAM_ARRAY = 4096
+# A group shares a solver with a larger array than this, and then takes matrices to this size.
+_LARGEST_LONE_ARRAY = 16
+_LARGEST_GROUP_SIZE = 64
+# Operations for each unit of m n min(m, n), with their indexing.
+_SWEEPS = {"spectral": 24}
+# The length of a solver whose loops stay loops.
+_ROLLED_LENGTH = 1000
+# As in shoal/fuse/group.h.
+_LARGEST_INLINED = 8
+
+
+def plan_solver(
+    name: str,
+    options: Mapping[str, int],
+    dtype: DType,
+    operands: Sequence[Shape],
+    results: Sequence[Shape],
+    lanes: int,
+) -> Solver:
+    """From each array's rows and columns.
+
+    Each size of scratch is more than the C++ needs, as a static assertion there checks.
+    """
+    row, (m, n), sides = _native.OPERATIONS[name], operands[0], operands[-1]
+    extents = [*operands, *results]
+    largest = max(map(math.prod, extents))
+    columns = sides[0 if options.get("by_rows") else 1] if row.has_columns else 0
+    lanes = lanes if largest > _LARGEST_LONE_ARRAY else 1
+    largest_size = _LARGEST_GROUP_SIZE if lanes > 1 else _native.LARGEST_SMALL_SIZE
+    if largest > _LARGEST_TEAM_ARRAY if row.is_for_teams else n > largest_size:
+        raise UnsupportedError(f"{name} of a matrix as large as {m} x {n}")
+
+    factors = not row.has_columns or name in ("solve", "solve_pos")
+    length = work = m * n * (min(m, n) * factors + columns)
+    # As in shoal/fuse/block.h.
+    working = min(lanes, WAVE) if max(m, n) <= WAVE else lanes
+    scratch, one_copy = 0, None
+    if row.is_for_teams:
+        sharing = min(working, n) // 2 + 1
+        length, work = _ROLLED_LENGTH, work * _SWEEPS.get(row.header, 3) // sharing
+        scratch = dtype.itemsize * (sum((r + 1) * (c + 1) for r, c in extents) + 12 * max(m, n))
+    elif working > WAVE:
+        length, work = _ROLLED_LENGTH, 100 * n + work // working
+        side = n + 8
+        scratch = factors * side * (side * dtype.itemsize + 16) + 8 * side + 256
+        scratch += dtype.itemsize * (4 * side + 128)
+    elif working > 1:
+        length, work = _weigh_for_group(n, columns, factors, working)
+        row_bytes = n * dtype.itemsize
+        # A lane that reads its own row would meet bank conflicts if rows are a multiple of 64 bytes.
+        is_triangular = name in ("solve_triangular", "cho_solve")
+        if not (is_triangular and (columns > 1 or row_bytes % 64 > 0)):
+            # Three tiles. Those of under 8 lanes are padded to share the banks.
+            scratch = (n + 1) * (row_bytes + 16) + 4 * n + 64 + 3 * 112 * (working < 8)
+        elif columns > 1 and n > _LARGEST_INLINED:
+            one_copy = name, dtype, n, *options.items()
+    else:
+        # Without a run-time index, exchanging rows takes more code than eliminating them.
+        length *= (3 if dtype.kind == "c" else 1) * (4 if row.header == "lu" else 1)
+    arguments = _native.spell_operation(name, dtype.name, (m, n), max(columns, 1), {**options})
+    costs = work, length, scratch, one_copy
+    return Solver(row.header, arguments, extents, row.is_for_teams, factors, lanes, *costs)
+
+
+def _weigh_for_group(n: int, columns: int, factors: bool, lanes: int) -> tuple[int, int]:
+    """The operations that a lane's code has, and those that it runs."""
+    slots = -(-n // lanes)
+    factoring = factors * n * (n * (slots + 1) // 2 + 24)
+    solving = n * (4 + 2 * slots) if columns == 1 else n * (2 * n // 3 + 12) * (columns > 0)
+    return factoring + solving, factoring + solving * -(-columns // lanes)
