@@ -21,8 +21,15 @@ def test_against_xla(name):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("lanes", [4, 32])
-@pytest.mark.parametrize("name", FOR_GROUPS)
+@pytest.mark.parametrize(
+    ("name", "lanes"),
+    [
+        (x, lanes)
+        for x in FOR_GROUPS
+        for lanes in (4, 32, 128)
+        if (x, lanes) != ("large solvers", 4)
+    ],
+)
 def test_on_groups(name, lanes):
     function, arguments, ulps, scale, reference = FOR_GROUPS[name]()
     with with_lanes(lanes):

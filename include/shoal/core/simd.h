@@ -293,6 +293,13 @@ void for_each_candidate(Pack<S, W> choice, int k, int n, Visit visit) {
   }
 }
 
+// A matrix as large as this is in memory, even if its size is fixed.
+template <class S, int W, int N, class Visit>
+  requires(N > 8)
+void for_each_candidate(Pack<S, W> choice, int k, Fixed<N> /*n*/, Visit visit) {
+  for_each_candidate(choice, k, N, visit);
+}
+
 }  // namespace shoal::cpu::SHOAL_ISA
 
 template <class S, int W>

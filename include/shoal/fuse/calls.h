@@ -29,17 +29,36 @@ SHOAL_INLINE auto view(V* data) {
   }
 }
 
-template <class Operation, Spec kSpec, class V>
-SHOAL_INLINE void run_solver(auto... views) {
+// An array that the solver works in, and so need not move.
+struct Unmoved {
+  SHOAL_INLINE void load(auto... /*to*/) const {}
+  SHOAL_INLINE void store(auto /*from*/) const {}
+};
+
+// The array that a solver works in. A copy would often take longer than the work.
+enum class Site : unsigned char { kScratch, kFactors, kResult };
+
+template <class Operation, Spec kSpec, Site kSite, class V>
+SHOAL_INLINE void run_solver(View<V> a, auto second, auto... others) {
   using Solver = thread::Solver<V, Fixed<kSpec.n>, kSpec.k>;
-  typename Solver::Scratch scratch;
-  Operation::run(Solver({}, kSpec.options, scratch), views...);
+  IndexOf<V> pivots[kSpec.n];
+  if constexpr (kSite == Site::kFactors) {
+    V& last = a.data[kSpec.n * kSpec.n - 1];
+    const V given = last;  // Invalid pivots spoil it.
+    Operation::run(Solver({}, kSpec.options, a.data, &pivots[0]), Unmoved{}, second, others...);
+    last = given;
+  } else if constexpr (kSite == Site::kResult) {
+    Operation::run(Solver({}, kSpec.options, second.data, &pivots[0]), a, Unmoved{}, others...);
+  } else {
+    V matrix[kSpec.n * kSpec.n];
+    Operation::run(Solver({}, kSpec.options, &matrix[0], &pivots[0]), a, second, others...);
+  }
 }
 
 // On a CPU, all the calls of a larger solver share one copy.
-template <class Operation, Spec kSpec, class V>
+template <class Operation, Spec kSpec, Site kSite>
 SHOAL_ONE_COPY void run_large_solver(auto... views) {
-  run_solver<Operation, kSpec, V>(views...);
+  run_solver<Operation, kSpec, kSite>(views...);
 }
 
 template <class Team, class Operation, Spec kSpec, int kScratch, class V>

@@ -69,7 +69,7 @@ def _find_permutation(pivots: Array) -> Array:
         return jnp.where(order == k, pivot, jnp.where(order == pivot, k, order)), None
 
     start = rows + jnp.zeros_like(pivots)
-    return lax.scan(undo, start, (rows, pivots), reverse=True, unroll=len(rows) <= 8)[0]
+    return lax.scan(undo, start, (rows, pivots), reverse=True, unroll=len(rows) <= 8 or 4)[0]
 
 
 def _factor_rectangle(a: Array, *, status: bool) -> Arrays:

@@ -38,7 +38,9 @@ class Solver {
   };
 
   SHOAL_INLINE Solver(Size n, Options options, Scratch& scratch)
-      : a_(view(&scratch.a[0], n, n, stride(n))), pivots_(&scratch.pivots[0]), options_(options) {}
+      : Solver(n, options, &scratch.a[0], &scratch.pivots[0]) {}
+  SHOAL_INLINE Solver(Size n, Options options, V* matrix, Index* pivots)
+      : a_(view(matrix, n, n, stride(n))), pivots_(pivots), options_(options) {}
 
   SHOAL_INLINE void prefetch(auto /*b*/) const {}
 

@@ -32,6 +32,11 @@ class Builder:
         self._loop_bodies: set[Block] = set()
         self._budget = most_operations
 
+    @property
+    def depth(self) -> int:
+        """How many blocks are around the one that is being written."""
+        return len(self._open) - 1
+
     def constant(self, number: Any, dtype: DType) -> Value:
         scalar = dtype.type(number)
         key = dtype, scalar.tobytes()
@@ -55,7 +60,7 @@ class Builder:
         if bounds is not None and bounds[0] == bounds[1]:
             return self.constant(bounds[0], dtype)
         # It goes outside the loops that change none of its operands, but stays inside a branch.
-        depth, least = len(self._open) - 1, max(x.depth for x in operands)
+        depth, least = self.depth, max(x.depth for x in operands)
         while depth > least and self._open[depth] in self._loop_bodies:
             depth -= 1
         result = self._known[depth][key] = self.new_value(dtype, bounds)
@@ -70,7 +75,7 @@ class Builder:
         return self.apply("bit_xor", condition, self.constant(True, BOOL))
 
     def new_value(self, dtype: DType, bounds: tuple[int, int] | None = None) -> Value:
-        return Value(dtype, bounds=bounds or simplify.range_of(dtype), depth=len(self._open) - 1)
+        return Value(dtype, bounds=bounds or simplify.range_of(dtype), depth=self.depth)
 
     def add(self, op: Op, depth: int = -1) -> None:
         self._budget -= 1
@@ -81,7 +86,7 @@ class Builder:
             self._last_store[buffer] = op
 
     def new_buffer(self, name: str, dtype: DType, size: int, **attributes: Any) -> Value:
-        buffer = Value(dtype, (size,), depth=len(self._open) - 1)
+        buffer = Value(dtype, (size,), depth=self.depth)
         self.add(Op(name, [], [buffer], attributes))
         return buffer
 

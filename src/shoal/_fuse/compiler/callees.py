@@ -16,6 +16,7 @@ _KEYWORDS = {"", "if", "constexpr", "for", "while", "switch", "catch"}
 class Solver:
     """One of Shoal's operations, at one size."""
 
+    name: str
     header: str
     arguments: str
     """Its function and its `Spec`, for a template."""

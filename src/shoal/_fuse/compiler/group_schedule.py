@@ -2,8 +2,8 @@
 
 An array of a few entries is in every lane. A larger one is `Spread` over their registers, and one
 too large for that is in memory. Which axis is dealt out is chosen for each computation, by trying
-them: so a transpose is free, and a product reads only one factor from shared memory. A block has
-more lanes than a matrix has rows, so it can deal out two axes.
+them: so a transpose is free, and a product reads only one factor from shared memory. Where that
+would leave many lanes idle, two axes are dealt out.
 """
 
 import itertools
@@ -22,7 +22,8 @@ from shoal._fuse.compiler.spread import Dealt, Spread
 
 # To store an entry, and load it again with barriers between, costs as much as so many operations.
 _COPY_COST = 3
-GRID_FROM = WAVE
+# Rows of a multiple of so many bytes start in at most two places among shared memory's banks.
+_CONFLICTING_BYTES = 64
 
 
 class GroupExpander(Expander):
@@ -107,9 +108,20 @@ class GroupExpander(Expander):
         return operand
 
     def find_dense(self, array: Array) -> Stored | None:
-        if isinstance(array, Spread):
-            return array.dense()
-        return None if self.is_small(array.shape) else super().find_dense(array)
+        if self.lanes == 1 or self.is_small(array.shape):
+            return None
+        return array.dense() if isinstance(array, Spread) else super().find_dense(array)
+
+    def receive(self, result: Stored) -> Array:
+        """Lanes that read down such rows would meet bank conflicts, so they get a padded copy."""
+        *rows, length = result.shape
+        is_even = length * result.dtype.itemsize % _CONFLICTING_BYTES == 0 and math.prod(rows) > 2
+        if not (is_even and self.fits(result.shape)):
+            return result
+        held = self.hold(result)
+        assert isinstance(held, Spread)
+        held.remember(result)
+        return held
 
     def keep(self, array: Array) -> Array:
         return self.hold(array) if self.fits(array.shape) else self.copy(array)
@@ -169,7 +181,7 @@ class GroupExpander(Expander):
         """The last axis comes first, since memory is quickest along it."""
         axes = [axis for axis, extent in enumerate(shape) if extent > 1]
         layouts = [{axis: Side(self.lanes)} for axis in axes[::-1]]
-        if self.lanes <= GRID_FROM or len(axes) == 1:
+        if len(axes) == 1:
             return [Dealt(self.builder, shape, x) for x in layouts]
         first, second = sorted(sorted(axes, key=shape.__getitem__)[-2:])
         width = 1 << (self.lanes.bit_length() - 1) // 2
@@ -177,6 +189,8 @@ class GroupExpander(Expander):
         layouts[:0] = {first: down, second: across}, {first: across, second: down}
         parts = [Dealt(self.builder, shape, x) for x in layouts]
         least = min(math.prod(x.shape) for x in parts)
+        if least > 0.8 * min(math.prod(x.shape) for x in parts[2:]):
+            return parts[2:]
         return [x for x in parts if math.prod(x.shape) <= 2 * least]
 
     def _leaves_waves_idle(self, part: Dealt) -> bool:

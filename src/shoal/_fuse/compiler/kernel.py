@@ -81,7 +81,8 @@ GPU = Target(
     most_selects=4,
     is_gpu=True,
 )
-_FOR_GROUPS = Unrolling(40, 320, 65_536), Unrolling(40, 128, 256), Unrolling(16, 32, 64)
+# A product's factors are in shared memory, so a loop over its terms only saves registers.
+_FOR_GROUPS = Unrolling(40, 80, 65_536), Unrolling(40, 80, 256), Unrolling(16, 32, 64)
 _SHARED_BYTES_PER_LANE = 256
 # For a group's padding, and for what a block's reductions declare.
 _SPARE_BYTES = 208, 2048

@@ -54,6 +54,12 @@ def declare_buffer(
     return f"const auto {name} = workspace.template {source};"
 
 
+def _find_site(solver: Solver) -> str:
+    if not solver.factors:
+        return "kFactors"
+    return "kResult" if solver.name in ("lu_factor", "cholesky", "inv") else "kScratch"
+
+
 class Printer:
     _LAST_PARAMETER = "auto workspace"
 
@@ -168,7 +174,7 @@ class Printer:
                 head = f"run_team<{callee.arguments}, {op.operands[-1].size}>({names[-1]}, "
             else:
                 function = "run_solver" if callee.work <= _MOST_INLINED_WORK else "run_large_solver"
-                head = f"{function}<{callee.arguments}, {self.type_of(op.operands[0])}>("
+                head = f"{function}<{callee.arguments}, Site::{_find_site(callee)}>("
             return f"{head}{', '.join(views)});"
         if callee not in self.inlined:
             self.inlined.append(callee)

@@ -210,7 +210,14 @@ class Schedule:
 
     def find_dense(self, array: Array) -> Stored | None:
         """The same entries in a buffer that a function may read, if that needs no new copy."""
-        return array if isinstance(array, Stored) and array.buffers else None
+        if not (isinstance(array, Stored) and array.buffers and array.buffer.op):
+            return None
+        array.buffer.op.attributes["is_dense"] = True
+        return array
+
+    def receive(self, result: Stored) -> Array:
+        """What a function has written."""
+        return result
 
     def empty(
         self, like: Value | Array, *, in_memory: bool, part: Part | None = None

@@ -60,7 +60,7 @@ def plan_solver(
     elif working > 1:
         length, work = _weigh_for_group(n, columns, factors, working)
         row_bytes = n * dtype.itemsize
-        # A lane that reads its own row would meet bank conflicts if rows are a multiple of 64 bytes.
+        # Lanes that read their own rows meet bank conflicts if those are a multiple of 64 bytes.
         is_triangular = name in ("solve_triangular", "cho_solve")
         if not (is_triangular and (columns > 1 or row_bytes % 64 > 0)):
             # Three tiles. Those of under 8 lanes are padded to share the banks.
@@ -72,7 +72,7 @@ def plan_solver(
         length *= (3 if dtype.kind == "c" else 1) * (4 if row.header == "lu" else 1)
     arguments = _native.spell_operation(name, dtype.name, (m, n), max(columns, 1), {**options})
     costs = work, length, scratch, one_copy
-    return Solver(row.header, arguments, extents, row.is_for_teams, factors, lanes, *costs)
+    return Solver(name, row.header, arguments, extents, row.is_for_teams, factors, lanes, *costs)
 
 
 def _weigh_for_group(n: int, columns: int, factors: bool, lanes: int) -> tuple[int, int]:

@@ -69,6 +69,10 @@ class Spread(Held):
         """A copy in row-major order, which must not be written."""
         return self._copy(tuple(range(len(self.shape))), self.shape)
 
+    def remember(self, dense: Stored) -> None:
+        """Takes such a copy that exists already."""
+        self._copies[tuple(range(len(self.shape))), self.shape] = dense
+
     def _place_of(self, index: Index) -> object:
         sides = self.part.sides
         own = [self.builder.slot_of(sides[i], x) if i in sides else x for i, x in enumerate(index)]

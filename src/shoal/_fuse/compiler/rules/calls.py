@@ -38,7 +38,8 @@ def _call_each(
     batch = op.results[0].shape[: len(op.results[0].shape) - ranks[count]]
 
     def item_of(x: Array, core: Shape, which: Index) -> Stored:
-        if is_together and x.shape == core and (whole := e.find_dense(x)):
+        is_readable = isinstance(callee, Solver) and x.shape == core
+        if is_readable and (whole := e.find_dense(x)):
             return whole
         own = [i if extent > 1 else 0 for i, extent in zip(which, x.shape, strict=False)]
         item = Stored.new(b, x.dtype, core, is_dense=True)
@@ -58,7 +59,7 @@ def _call_each(
         pairs = zip(op.results, call([0] * len(batch)), strict=True)
         views = [(like, Stored(b, item.buffer, like.shape)) for like, item in pairs]
         return [
-            view if is_together and not e.is_small(view.shape) else e.define(like, view.at, view)
+            e.define(like, view.at, view) if e.is_small(view.shape) else e.receive(view)
             for like, view in views
         ]
     results = [Stored.new(b, x.dtype, x.shape) for x in op.results]

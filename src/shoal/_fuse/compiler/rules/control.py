@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 
 from shoal._fuse.compiler.arrays import MOST_CHOICES, Array, Held, Scalars, Stored
 from shoal._fuse.compiler.cost import count_trips, measure_array_work
@@ -48,12 +48,15 @@ def _choose(e: Expander, condition: Value, *sides: Callable[[], Sequence[Array]]
         if first is second or is_same_memory:
             results.append(first)
             continue
-        target = None if e.fits(first.shape) else Stored.new(b, first.dtype, first.shape)
+        target = None
+        if not e.fits(first.shape):
+            spares = (x for x in pair if isinstance(x, Stored) and _is_spare(e, x, yields))
+            target = next(spares, None) or Stored.new(b, first.dtype, first.shape)
         held: Held | None = None
         for block, array in zip(blocks, pair, strict=True):
             with b.inside(block):
                 if target:
-                    e.assign(target, array)
+                    _move_home(e, {target: array})
                 else:
                     held = e.hold(array, held)
                     block.yields += held.entries
@@ -61,6 +64,13 @@ def _choose(e: Expander, condition: Value, *sides: Callable[[], Sequence[Array]]
         models += [held] if held else []
     merged = _refill(models, b.branch(condition, *blocks))
     return [result or next(merged) for result in results]
+
+
+def _is_spare(e: Expander, x: Stored, yields: Sequence[Sequence[Array]]) -> bool:
+    """Whether a buffer from before a branch is needed only as this one result of one side."""
+    readers = [*e.live.values(), *chain(*yields)]
+    is_outer = bool(x.buffers) and x.buffer.depth <= e.builder.depth
+    return is_outer and sum(x.buffer in each.buffers for each in readers) == 1
 
 
 def _refill(models: Iterable[Held], entries: Iterable[Value]) -> Iterator[Held]:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shoal._fuse.compiler.arrays import Array, Held, Lazy, Scalars, Stored
+from shoal._fuse.compiler.builder import Builder
 from shoal._fuse.compiler.expand import Expander, Rule
 from shoal._fuse.compiler.indices import (
     Index,
@@ -130,8 +131,10 @@ def overlay(
     e: Expander, like: Value | Array, base: Entry | None, pieces: Sequence[tuple[Index, Array]]
 ) -> Array:
     """Arrays at their corners, over a base. Each lane picks its own entries."""
-    b = e.builder
+    return e.hold(Lazy(e.builder, like, _pick_among(e.builder, base, pieces), [], is_computed=True))
 
+
+def _pick_among(b: Builder, base: Entry | None, pieces: Sequence[tuple[Index, Array]]) -> Entry:
     def entry(index: Index) -> Value:
         found = base(index) if base else None
         for corner, piece in (x for x in pieces if x[1].size):
@@ -144,19 +147,20 @@ def overlay(
         assert found is not None
         return found
 
-    return e.hold(Lazy(b, like, entry, [], is_computed=True))
+    return entry
 
 
 def pad(e: Expander, like: Value, x: Array, filling: Value, lows: Shape, interior: Shape) -> Array:
     """Negative padding cuts entries off."""
+    if not (e.is_small(like.shape) or any(interior)):
+        x = e.settle(x)
+        return e.define(like, _pick_among(e.builder, lambda _: filling, [(lows, x)]), x)
     strides = tuple(gap + 1 for gap in interior)
     kept = [
         range(max(0, -(low // stride)), min(n, -((low - extent) // stride)))
         for low, stride, n, extent in zip(lows, strides, x.shape, like.shape, strict=True)
     ]
     firsts, unrolls = tuple(each.start for each in kept), e.is_small(like.shape)
-    if is_spread(e, like.shape) and not any(interior):
-        return overlay(e, like, lambda _: filling, [(lows, x)])
     (result,) = e.compute([like], lambda _: [filling], unrolls=unrolls)
 
     def visit(index: Index) -> None:
