@@ -10,6 +10,7 @@ from hypothesis import settings
 from _shoal_jax_plugin import _native
 from emulator import Emulator
 from native import Aarch64
+from shoal._fuse import planning
 from shoal.linalg import _operations
 from support.backends import DefaultDevice
 from support.processes import build_foreign_handlers
@@ -127,6 +128,7 @@ def _kernels_win(request, monkeypatch):
     """Tests have small batches, and must reach the kernels whatever was measured."""
     if not request.node.get_closest_marker("as_measured"):
         monkeypatch.setattr(_native, "measured_dispatch", lambda *_: _native.Dispatch.SHOAL)
+        monkeypatch.setattr(planning, "require_gain", lambda *_: None)
 
 
 @pytest.fixture(scope="session")

@@ -46,6 +46,14 @@ def test_a_jitted_function_is_one_kernel():
     assert compare(jax.vmap(both, 1, 1), X.T) == ["fuse(both)"]
 
 
+@pytest.mark.as_measured
+def test_explain_foresees_the_gain():
+    with shoal.accelerated(fuse=True):
+        (call,) = calls = shoal.explain(jax.vmap(both), jax.ShapeDtypeStruct((2**14, 3), "f4"))
+    assert (call.taken, call.count) == (True, 1)
+    assert call.gain > calls.gain > 2
+
+
 def test_its_loops_are_fused_if_it_cannot_be():
     program = jax.jit(lambda x: jnp.fft.fft(root(x)).real + decay(x))
     assert sorted(compare(jax.vmap(program), X)) == ["fuse(scan)", "fuse(while)"]

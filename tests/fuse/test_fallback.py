@@ -1,6 +1,7 @@
 """What `shoal.fuse` leaves to JAX, how it says so, and what it must survive."""
 
 import inspect
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -68,17 +69,19 @@ def test_what_cannot_be_fused_is_plain_jax(reason, monkeypatch):
         jit(strict).lower(X)
 
 
-@pytest.mark.parametrize(
-    ("reason", "count", "function"),
-    [
-        ("faster", 2, lambda x: jnp.sort(jnp.outer(jnp.arange(99.0), x), 0)),
-        ("large products", 2000, lambda x: np.eye(64) @ jnp.resize(x, 64)),
-        ("same for all items", 2000, lambda x: x * jnp.linalg.det(jnp.eye(12) * 2)),
-    ],
-)
-def test_what_would_lose_is_fused_only_if_asked(reason, count, function):
+LOSERS = {
+    "few large items": (2, lambda x: jnp.tanh(jnp.outer(jnp.arange(9999.0), x)).sum(0)),
+    "a large product": (2000, lambda x: np.eye(256) @ jnp.resize(x, 256)),
+    "shared work": (2000, lambda x: x * jnp.linalg.det(jnp.eye(24) * 2)),
+}
+
+
+@pytest.mark.as_measured
+@pytest.mark.parametrize("name", LOSERS)
+def test_what_would_lose_is_fused_only_if_asked(name):
+    count, function = LOSERS[name]
     x = np.resize(X, (count, 4))
-    assert reason in shoal.explain(vmap(shoal.fuse(function)), x)[0].reason
+    assert "JAX is about as fast" in shoal.explain(vmap(shoal.fuse(function)), x)[0].reason
     assert plan_for_gpu(vmap(strictly(function)), x)[0].results == [0]
 
 
@@ -105,12 +108,12 @@ def test_the_fallbacks_gradient_is_jaxs_own():
         return jnp.sum(vmap(f, (None, 0))(w, X))
 
     def item(w, x):
-        return jnp.abs(jnp.fft.fft(w @ x))
+        return lax.fori_loop(0, 3, lambda _, y: y + jnp.abs(jnp.fft.fft(w @ y)).sum(), x)
 
-    found, expected = (
-        jit(jax.grad(total, 1), static_argnums=0)(f, X) for f in (shoal.fuse(item), item)
-    )
-    assert_agree(found, expected, ulps=100)
+    fused, plain = (jit(jax.value_and_grad(partial(total, f))) for f in (shoal.fuse(item), item))
+    assert_agree(fused(X), plain(X), ulps=100)
+    assert [each.lower(X).as_text().count("stablehlo.while") for each in (fused, plain)] == [2, 2]
+    assert "fft" in shoal.explain(jax.grad(partial(total, shoal.fuse(item))), X)[0].reason
 
 
 def test_a_function_that_needs_a_shared_arrays_value_is_plain_jax():

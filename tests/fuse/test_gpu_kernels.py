@@ -134,8 +134,9 @@ def test_solvers_get_enough_scratch():
     ("name", "n", "batch", "lanes"),
     [
         ("kalman_filter", 4, 2**14, [1]),
-        ("kalman_filter", 8, 16, [4, 8]),
+        ("kalman_filter", 8, 16, [4, 8, 16]),
         ("normal_density", 16, 2**14, [8, 16]),
+        ("normal_density", 64, 2**10, [128, 256]),
     ],
 )
 def test_larger_items_and_smaller_batches_get_groups(name, n, batch, lanes):
@@ -143,6 +144,7 @@ def test_larger_items_and_smaller_batches_get_groups(name, n, batch, lanes):
     assert plan_for_gpu(jax.vmap(shoal.fuse(function)), *arguments).kernel.group in lanes
 
 
+@pytest.mark.as_measured
 def test_what_xla_does_as_fast_is_left_to_it():
     x = jax.ShapeDtypeStruct((2**14, 256), "float32")
     for fallback in True, False:

@@ -1,22 +1,41 @@
-"""Which of a program's calls Shoal takes."""
+"""Which of a program's calls Shoal takes, and what that should gain."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
 
 import jax
 
 from shoal._accelerate import state, switch
+from shoal._accelerate.forecast import forecast
 from shoal._primitive import routing
+from shoal._primitive.routing import Call, FusedCall
 
 
-class Explanation(tuple[routing.Call, ...]):
+class Explanation(tuple[Call, ...]):
     """The calls, in the program's order. It prints as a table."""
 
+    products: tuple[Call, ...]
+    """The batched products that are left to JAX."""
+    gain: float | None
+    """A rough forecast of plain JAX's time for the whole program, over Shoal's."""
+
+    def __new__(
+        cls, calls: Sequence[Call] = (), products: Sequence[Call] = (), gain: float | None = None
+    ) -> Self:
+        self = super().__new__(cls, calls)
+        self.products, self.gain = (*products,), gain
+        return self
+
     def __repr__(self) -> str:
-        rows = [("call", "operands", "runs on"), *map(_cells, self)]
-        widths = [max(len(row[column]) for row in rows) for column in (0, 1)]
-        lines = [f"{name:{widths[0]}}  {types:{widths[1]}}  {route}" for name, types, route in rows]
-        return "\n".join(lines) if self else "There are no linear-algebra calls."
+        if not (calls := [*self, *self.products]):
+            return "There are no linear-algebra calls."
+        rows = [("call", "line", "times", "gain", "operands", "runs on"), *map(_cells, calls)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if self.gain is not None:
+            lines.append(f"Expect the whole program to run about {_round(self.gain)}x as fast.")
+        return "\n".join(lines)
 
 
 def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanation:
@@ -27,24 +46,41 @@ def explain(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Expla
     shapes may be listed once.
 
     Returns:
-        A tuple of calls, which prints as a table. Each has a `name`, a `dtype`, its operands'
-        `shapes`, whether it is `taken`, and if not, the `reason`. That of a function from
-        `shoal.fuse` also has its `scope`, `lanes`, `local_bytes`, `shared_bytes` and
-        `workspace_bytes`.
+        A tuple of calls, which prints as a table. Its `gain` is a rough forecast for the whole
+        program, and its `products` are the batched ones that are left to JAX. Each call has a
+        `name`, a `dtype`, its operands' `shapes`, whether it is `taken`, and if not, the `reason`.
+        It also has the `line` that makes it, its own `gain`, and its `count` in one run, or in one
+        step if it is `in_while_loop`. That of a fused function has its `scope`, `lanes`,
+        `local_bytes`, `shared_bytes` and `workspace_bytes` too.
     """
     if not callable(function):
         raise TypeError(f"shoal.explain needs a function, got {type(function).__name__}")
-    with switch.accelerated(fuse=state.is_fusing()), routing.recording() as calls:
-        # A new function, whose lowering no cache holds.
-        jax.jit(lambda args, kwargs: function(*args, **kwargs)).lower(args, kwargs)
-    return Explanation(calls)
+
+    def program(args: Any, kwargs: Any) -> Any:
+        """A new function, whose lowering no cache holds."""
+        return function(*args, **kwargs)
+
+    program.__name__ = routing.RECORDED
+    with switch.accelerated(fuse=state.is_fusing()), routing.recording() as record:
+        module = jax.jit(program).lower(args, kwargs).compiler_ir()
+    return Explanation(*forecast(module, record))
 
 
-def _cells(call: routing.Call) -> tuple[str, str, str]:
-    operands = f"{call.dtype} {', '.join(map(str, call.shapes))}"
+def _round(gain: float) -> str:
+    return f"{gain:.1f}" if gain < 3 else f"{float(f'{gain:.2g}'):.0f}"
+
+
+def _cells(call: Call) -> tuple[str, ...]:
     route = "Shoal" if call.taken else f"JAX: {call.reason}"
-    if call.taken and isinstance(call, routing.FusedCall):
+    if call.taken and isinstance(call, FusedCall):
         route += f": an item in each {call.scope}" + f" of {call.lanes}" * (call.lanes > 1)
         route += f", with {call.local_bytes} local bytes and {call.workspace_bytes} of workspace"
         route += f", and {call.shared_bytes} of shared memory" * (call.shared_bytes > 0)
-    return call.name, operands, route
+    return (
+        call.name,
+        Path(call.line or "").name,
+        "" if call.count is None else f"{call.count}" + " a step" * call.in_while_loop,
+        "" if call.gain is None else f"{_round(call.gain)}x",
+        f"{call.dtype} {', '.join(map(str, call.shapes))}",
+        route,
+    )

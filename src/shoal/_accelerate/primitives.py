@@ -172,8 +172,8 @@ def _lower(
     reason = _reason_to_decline(translation, platform, context, params)
     if translation and not reason:
         rule = mlir.lower_fun(translation.evaluate, multiple_results=True)
-    with routing.lowering(name, context.avals_in, reason):
-        return rule(context, *values, **params)
+    call = routing.Call.of(name, context.avals_in, reason)
+    return routing.stand_in(call, context, values) or rule(context, *values, **params)
 
 
 def _reason_to_decline(

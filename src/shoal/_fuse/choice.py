@@ -1,125 +1,101 @@
-"""Chooses what runs a function: a lane or a group of them for each item, or else plain JAX."""
+"""Chooses what runs a function: a lane, a group or a block for each item, or else plain JAX."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
-from shoal._accelerate import state
-from shoal._fuse.compiler.cost import measure_array_work
-from shoal._fuse.compiler.ir import Block, DeclinedError, Op, Shape, Value
-from shoal._fuse.estimate import estimate_jax, estimate_kernel
+from shoal._fuse.compiler.cost import count_trips, measure_array_work
+from shoal._fuse.compiler.ir import WAVE, Block, DeclinedError, Shape
+from shoal._fuse.compiler.kernel import Kernel
+from shoal._fuse.estimate import estimate_kernel
 from shoal._fuse.launch import Plan
 
-# With fewer items, most of a CPU's lanes are idle, while XLA spreads each large array over them.
-_FEWEST_ITEMS = 4
-_LARGE_OPERATION = 64
-# From so many multiplications, XLA's product is as fast as a kernel's.
-_LARGE_PRODUCT = 256
-# In a loop, a kernel has more to gain. On a CPU, so many multiplications outweigh that.
-_HUGE_PRODUCT = 2**16
-# What XLA does badly under `vmap`.
-_GAINING = "loop", "branch", "solver", "sort"
-
 # By the entries of the array on which most work is done.
-_MOST_FOR_THREADS, _FEWEST_FOR_GROUPS = 128, 8
-# A thread with few spills, in a batch that fills the device, is not worth trying to beat.
-_FEW_SPILLS, _LARGE_BATCH = 400, 4096
-_LANES = 4, 8, 16, 32
-# Estimates err, and to be left as it was disappoints less than to get slower.
-_MARGIN = 1.5
+_MOST_FOR_THREADS, _FEWEST_FOR_GROUPS, _MOST_FOR_LANE = 128, 4, 36
+_FEW_ENTRIES = 16
+_FEWEST_LANES, _MOST_LANES = 4, 256
+# So many threads fill a device.
+_FULL = 2**15
+# Beside groups, a thread with at most so many live words and no workspace beats its estimate.
+_FEW_SPILLS, _THREADS_EDGE = 450, 0.4
+# Estimates err. A GPU's kernel can lose by much, and a CPU's more often gains more than it should.
+_MARGINS = {"cpu": 0.9, "gpu": 1.25}
 
 
-def choose_on_gpu(
-    function: Block, plan: Callable[[int], Plan], count: int, *, may_lose: bool
-) -> Plan:
-    """`plan` takes the lanes for an item."""
-    found: list[tuple[float, Plan]] = []
+def choose(
+    function: Block, plan: Callable[[int], Plan], platform: str, count: int
+) -> tuple[Plan, float]:
+    """The fastest, and its time. `plan` takes a GPU's lanes for an item."""
+    found: list[tuple[Plan, float]] = []
     reasons = []
-    for lanes in _list_lanes(function):
+    for lanes in [1] if platform == "cpu" else _list_lanes(function, count):
         if lanes == 1 and found:
             break
         try:
-            kernel, instance, _ = each = plan(lanes)
+            each = plan(lanes)
         except DeclinedError as error:
             reasons.append(error)
             continue
-        found.append((estimate_kernel(kernel, str(instance.platform), count), each))
-        is_roomy = kernel.registers <= _FEW_SPILLS and kernel.traffic < kernel.work / 8
-        if lanes == 1 and is_roomy and count >= _LARGE_BATCH:
-            break
+        found.append((each, estimate_kernel(each.kernel, platform, count)))
     if not found:
         raise reasons[0]
-    time, best = min(found, key=lambda x: x[0])
-    if not may_lose and _MARGIN * time > estimate_jax(function, count, is_switched=state.is_on()):
+    return min(found, key=lambda x: x[1] * (_THREADS_EDGE if _is_roomy_thread(x[0].kernel) else 1))
+
+
+def _is_roomy_thread(kernel: Kernel) -> bool:
+    has_room = kernel.registers <= _FEW_SPILLS and not kernel.memory.workspace_bytes
+    return kernel.group == 1 and has_room
+
+
+def require_gain(platform: str, time: float, plain_time: float) -> None:
+    if _MARGINS["cpu" if platform == "cpu" else "gpu"] * time > plain_time:
         raise DeclinedError("JAX is about as fast, or faster, for its arrays and its batch")
-    return best
 
 
-def _list_lanes(function: Block) -> list[int]:
+def _list_lanes(function: Block, count: int) -> list[int]:
     """Those worth trying, in order. A thread comes last if it is only for want of a group.
 
-    A lane does best with one or two rows of the usual array.
+    The fewest lanes that hold the usual array do least work. More of them end sooner.
     """
-    shape = _find_usual_shape(function)
-    size, extents = math.prod(shape), [n for n in shape if n > 1] or [1]
-    covers = [1 << (n - 1).bit_length() for n in (min(extents), max(extents))]
-    wanted = {*covers, covers[1] // 2 if covers[1] <= 16 else covers[1]}
-    groups = sorted({min(max(x, _LANES[0]), _LANES[-1]) for x in wanted})
     # Lanes cannot take their own branches in the middle of a shared loop.
     combiners = (
         x for op in function.walk() if op.name not in ("loop", "branch") for x in op.blocks
     )
     if any(op.name in ("loop", "branch", "inlined_op") for x in combiners for op in x.walk()):
         return [1]
-    if size < _FEWEST_FOR_GROUPS:
+    shape = _find_usual_shape(function)
+    size = math.prod(shape)
+    if size < _FEWEST_FOR_GROUPS or (size <= _FEW_ENTRIES and count >= _FULL):
         return [1]
+
+    def cover(entries: int) -> int:
+        return min(max(1 << (entries - 1).bit_length(), _FEWEST_LANES), _MOST_LANES)
+
+    fewest = cover(-(-size // _MOST_FOR_LANE))
+    most = max(2 * fewest, min(cover(max(shape)), WAVE))
+    if count * most < _FULL:
+        most *= 2
+    groups = sorted({fewest, cover(min(2 * fewest, size)), cover(min(most, size))})
     return [1, *groups] if size <= _MOST_FOR_THREADS else [*groups, 1]
 
 
 def _find_usual_shape(function: Block) -> Shape:
     """Half of the work is on arrays that are no larger."""
     works: Counter[Shape] = Counter()
-    for op in function.walk():
-        arrays = op.operands[1:2] if op.name == "dynamic_update_slice" else op.results
-        arrays = (
-            [*arrays, *op.operands] if op.name in ("reduce", "dot_general", "solver") else arrays
-        )
-        works[max((x.shape for x in arrays), key=math.prod, default=())] += measure_array_work(op)
+
+    def visit(block: Block, times: int) -> None:
+        for op in block.ops:
+            arrays = op.operands[1:2] if op.name == "dynamic_update_slice" else op.results
+            if op.name in ("reduce", "dot_general", "solver"):
+                arrays = [*arrays, *op.operands]
+            largest = max((x.shape for x in arrays), key=math.prod, default=())
+            works[largest] += times * measure_array_work(op)
+            for inner in op.blocks:
+                visit(inner, times * (count_trips(op) if op.name == "loop" else 1))
+
+    visit(function, 1)
     done = 0
     for shape in sorted(works, key=math.prod):
         if 2 * (done := done + works[shape]) >= works.total():
             return shape
     return ()
-
-
-def require_gain(function: Block, platform: str, count: int, shared: Collection[int]) -> None:
-    """Declines what XLA runs as fast, since its work is in a few large operations.
-
-    Of array form, for `count` items that have the same operands at the `shared` positions.
-    """
-    works = {op: work for op in function.walk() if (work := measure_array_work(op))}
-    total = sum(works.values())
-    if count < _FEWEST_ITEMS:
-        if platform == "cpu" and total > _LARGE_OPERATION * len(works):
-            raise DeclinedError("JAX is faster for so few items with such large arrays")
-    elif sum(works.get(op, 0) for op in _list_shared(function, shared)) > 0.8 * total:
-        raise DeclinedError("most of its work is the same for all items, and JAX does that once")
-    products = [work for op, work in works.items() if op.name == "dot_general"]
-    is_straight = not any(op.name in _GAINING for op in function.walk())
-    least = _LARGE_PRODUCT if is_straight else _HUGE_PRODUCT if platform == "cpu" else math.inf
-    if sum(x for x in products if x >= least) > total / 2:
-        raise DeclinedError("most of its work is large products, which JAX does as fast")
-
-
-def _list_shared(function: Block, shared: Collection[int]) -> list[Op]:
-    """The operations that depend on no item's own operand."""
-    own: set[Value] = set()
-    found: list[Op] = []
-    for op in function.ops:
-        whole = Block(ops=[op])
-        is_own = op.name == "operand" and op.attributes["position"] not in shared
-        if is_own or not own.isdisjoint(whole.uses()):
-            own.update(op.results)
-        else:
-            found += whole.walk()
-    return found

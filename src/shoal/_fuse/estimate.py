@@ -1,78 +1,135 @@
-"""How long a GPU takes over a batch, in microseconds, with a kernel and without.
+"""How long a batch takes, in microseconds, with a kernel and without.
 
-The rates started from a fit to 32 programs at three batches on an H200, and are rough.
-A loop that ends by its data counts as the same few steps in every estimate.
+The rates are fitted to some 30 programs at batches from 1 up, on an H100 and on two Zen 5 cores.
+Two times in three, an estimate is within a factor of 1.6. A loop that ends by its data counts as
+the same few steps in every estimate, so there only their ratios mean anything.
 """
 
-from _shoal_jax_plugin import _native
-from shoal._fuse.compiler.cost import USUAL_TRIPS, measure_array_work
-from shoal._fuse.compiler.drivers import plan_block
-from shoal._fuse.compiler.ir import Block, Op
+import math
+from collections.abc import Callable
+
+from shoal._fuse.compiler.callees import Solver
+from shoal._fuse.compiler.cost import measure_work, weigh_operation
+from shoal._fuse.compiler.drivers import count_residents, plan_block
+from shoal._fuse.compiler.ir import WAVE, Op
 from shoal._fuse.compiler.kernel import Kernel
-from shoal._fuse.compiler.loops import find_scan
+from shoal._fuse.compiler.memory import is_stack
+from shoal._fuse.demand import Demand
 
-_MULTIPROCESSORS, _REGISTERS, _SHARED_BYTES, _WIDTH = 132, 2**16, 228_000, 32
-# For an operation of scalar form: in a wave's own time, and in the whole device's.
-_LATENCY, _ISSUE = 9e-4, 6e-7
-_PER_BYTE, _PER_WORKSPACE_BYTE = 4e-7, 8e-7
-# In operations: a thread's access to memory, and any one with twice its registers live.
-_ACCESS, _SPILLING = 8, 1.4
-_ROOMY_REGISTERS, _FEWEST_RESIDENTS = 224, 8
+# For each unit of `demand`: a GPU's rate and a CPU's, and then the same with the switch on.
+_JAX_RATES: dict[str, tuple[float, ...]] = {
+    "steps": (9.2, 0),
+    "launches": (0.54, 0.011),
+    "bytes": (3e-7, 3.1e-5),
+    "entries": (3.9e-7, 1.9e-4),
+    "comparisons": (3.3e-6, 8.2e-3),
+    "multiplications": (2e-8, 2.1e-5),
+    "products": (2.4e-4, 2e-3, 1e-4, 2e-3),
+    "solvers": (22, 0.8, 1.7, 0.8),
+    "matrices": (5.8e-4, 0.38, 0, 0.01),
+    "solving": (7.8e-7, 2.6e-4, 8e-8, 1.3e-5),
+}
+# What any call takes from Python.
+_OVERHEADS = 40, 9
 
-# For JAX: a kernel, a call of a vendor's solver, and a step that waits for the host.
-_LAUNCH, _VENDOR_CALL, _ROUND_TRIP = 1.3, 50, 190
-_PER_MULTIPLICATION, _PER_VENDOR_MULTIPLICATION = 1e-8, 6e-7
-# XLA fuses the others with their neighbours, which leaves about so much of their costs.
-_APART = "dot_general", "reduce", "sort", "gather", "scatter", "dynamic_update_slice", "solver"
-_FUSED_LAUNCHES, _FUSED_BYTES = 0.1, 0.25
+# A CPU's time for an operation on scalars or on vectors, and for a byte of an item's arrays.
+_PER_SCALAR, _PER_VECTOR, _PER_CPU_BYTE = 1.4e-4, 4.3e-4, 1.1e-5
+# In operations, for each lane.
+_GATHER = 30
+_CORES, _CACHE_BYTES = 2, 2**19
+
+_MULTIPROCESSORS, _MOST_WAVES, _FEWEST_WAVES = 132, 32, 8
+# For an operation: a wave's own time, and the whole device's.
+_LATENCY, _ISSUE = 8.4e-4, 1.1e-6
+_PER_BYTE, _PER_WORKSPACE_BYTE = 7.4e-7, 2e-6
+# In operations: one on 8 bytes, and the waits for global memory, a loop's test and a solver's step.
+_WIDE, _FAR, _TRIP, _SOLVING = 2.7, 32, 48, 3
+# Work grows by so much with twice the live words that fit, on a thread and on a group.
+_ROOMY_REGISTERS, _SPILLING = 224, (0.6, 0.25)
+# And by so much with twice the items in a wave that leave a loop at different times.
+_DIVERGING = 0.32
+_BARRIERS = 1.3
+
+
+def estimate_jax(demand: Demand, platform: str, *, is_switched: bool) -> float:
+    column = (platform == "cpu") - 2 * is_switched  # The last two are for the switch.
+    return sum(rates[column] * demand[name] for name, rates in _JAX_RATES.items())
+
+
+def estimate_overhead(platform: str) -> float:
+    return _OVERHEADS[platform == "cpu"]
 
 
 def estimate_kernel(kernel: Kernel, platform: str, count: int) -> float:
-    block, waves = plan_block(kernel, platform), -(-count * kernel.group // _WIDTH)
-    registers = min(max(kernel.registers + 32, 64), 256)
-    shared_bytes = block.shared_bytes * _WIDTH // block.threads + 1024
-    residents = min(_REGISTERS // (_WIDTH * registers), _SHARED_BYTES // shared_bytes)
+    if platform != "cpu":
+        return _estimate_on_gpu(kernel, platform, count)
+
+    def weigh(op: Op) -> float:
+        if op.name in ("gather", "scatter"):
+            return _GATHER * kernel.lanes
+        # Scalars overlap with the vectors' arithmetic, as do loads and stores from a near cache.
+        if op.name in ("load", "store"):
+            return kernel.memory.workspace_bytes > _CACHE_BYTES
+        if kernel.lanes == 1:
+            return weigh_operation(op) * (_SOLVING if op.name == "call" else 1)
+        return weigh_operation(op) / (1 if kernel.varying.issuperset(op.results) else 3)
+
+    turns = -(-count // (kernel.lanes * _CORES))
+    rate = _PER_VECTOR if kernel.lanes > 1 else _PER_SCALAR
+    moving = _PER_CPU_BYTE * _measure_arrays(kernel) * kernel.lanes
+    return turns * (rate * measure_work(kernel.code, weigh) + moving)
+
+
+def _estimate_on_gpu(kernel: Kernel, platform: str, count: int) -> float:
+    """It is bound by one wave's latency, by the device's rate of issue, or by memory."""
+    block, waves = plan_block(kernel, platform), -(-count * kernel.group // WAVE)
     excess = max(kernel.registers / _ROOMY_REGISTERS - 1, 0)
-    work = kernel.work * (1 + (_SPILLING - 1) * excess)
-    work += _ACCESS * kernel.traffic * (kernel.group == 1)
+    slowdown = (1 + _SPILLING[kernel.group > 1] * excess) * (
+        _BARRIERS if kernel.group > WAVE else 1
+    )
+    if kernel.group == 1:
+        residents = min(max(2**16 // (WAVE * (kernel.registers + 32)), _FEWEST_WAVES), _MOST_WAVES)
+    else:
+        residents = count_residents(kernel, block) * block.threads // WAVE
+    if kernel.diverges:
+        slowdown *= 1 + _DIVERGING * math.log2(max(min(WAVE // kernel.group, count), 1))
+
+    def total(weigh: Callable[[Op], float]) -> float:
+        return measure_work(kernel.code, weigh)
+
+    # A block has one wave at work in these.
+    parted = (op.blocks[0] for op in kernel.code.walk() if "parts_lanes" in op.attributes)
+    alone = {op for each in parted for op in each.walk()}
+    share = min(WAVE / kernel.group, 1)
+    issued = total(lambda op: _weigh_on_gpu(op) * (share if op in alone or _is_lone(op) else 1))
+    latency = slowdown * total(_weigh_on_gpu) + total(_weigh_wait)
     turns = max(waves / (_MULTIPROCESSORS * residents), 1)
-    if residents < _FEWEST_RESIDENTS:
-        turns *= 3  # Nothing hides their waits for shared memory.
-    moving = _PER_BYTE * sum(x.size * x.dtype.itemsize for x in kernel.arrays)
+    moving = _PER_BYTE * _measure_arrays(kernel)
     moving += _PER_WORKSPACE_BYTE * kernel.memory.workspace_bytes
-    issued = work + kernel.traffic * (kernel.group > 1)  # Shared memory has half the rate.
-    return work * _LATENCY * turns + issued * _ISSUE * waves + moving * count
+    bounds = _LATENCY * latency * turns, _ISSUE * slowdown * issued * waves, moving * count
+    return math.hypot(*bounds)
 
 
-def estimate_jax(block: Block, count: int, *, is_switched: bool) -> float:
-    """From array form. Under `vmap`, JAX runs both sides of a branch."""
-    total = 0.0
-    for op in block.ops:
-        if op.name in ("loop", "branch"):
-            inner = sum(estimate_jax(x, count, is_switched=is_switched) for x in op.blocks)
-            if op.name == "branch":
-                total += inner
-            elif scan := find_scan(op):
-                total += scan.steps * (inner + _LAUNCH)
-            else:
-                # Each step selects between the old state and the new, and all wait for the slowest.
-                state = 3 * sum(x.size * x.dtype.itemsize for x in op.results)
-                steps = USUAL_TRIPS * (2 if count > 1 else 1)
-                total += steps * (inner + _ROUND_TRIP + _PER_BYTE * state * count)
-        elif measure_array_work(op):
-            total += _estimate_operation(op, count, is_switched)
-    return total
+def _measure_arrays(kernel: Kernel) -> int:
+    return sum(x.size * x.dtype.itemsize for x in kernel.arrays)
 
 
-def _estimate_operation(op: Op, count: int, is_switched: bool) -> float:
-    if op.name not in _APART:
-        size = sum(x.size * x.dtype.itemsize for x in op.results)
-        return _FUSED_LAUNCHES * _LAUNCH + _FUSED_BYTES * _PER_BYTE * size * count
-    arrays = op.operands[1:2] if op.name == "dynamic_update_slice" else [*op.operands, *op.results]
-    time = _PER_BYTE * sum(x.size * x.dtype.itemsize for x in arrays) * count
-    if op.name == "solver" and not is_switched:
-        sweeps = 16 if _native.OPERATIONS[op.attributes["name"]].header == "spectral" else 1
-        work = sweeps * measure_array_work(op)
-        return time + _VENDOR_CALL + _PER_VENDOR_MULTIPLICATION * work * count
-    is_product = op.name in ("solver", "dot_general")
-    return time + _LAUNCH + is_product * _PER_MULTIPLICATION * measure_array_work(op) * count
+def _weigh_on_gpu(op: Op) -> float:
+    values = op.results or op.operands
+    is_wide = bool(values) and values[0].dtype.kind in "fc" and values[0].dtype.itemsize >= 8
+    return weigh_operation(op) * (_WIDE if is_wide else 1)
+
+
+def _is_lone(op: Op) -> bool:
+    callee = op.attributes.get("callee")
+    return isinstance(callee, Solver) and max(callee.extents[0]) <= WAVE
+
+
+def _weigh_wait(op: Op) -> float:
+    if op.name == "loop":
+        return _TRIP * int(op.attributes["trips"])
+    if op.name == "call":
+        return _SOLVING * weigh_operation(op)
+    if op.name not in ("load", "store"):
+        return 0
+    return _FAR * bool(op.operands[0].made_by("operand", "result") or is_stack(op.operands[0]))

@@ -63,7 +63,9 @@ def fuse(f: Callable[_P, _T], *, fallback: bool = True) -> Callable[_P, _T]:
             results, rest = run(*arrays, rest=rest)
         except _NEEDS_VALUES as error:
             reason = f"it needs an array's value while it is traced ({type(error).__name__})"
-            decline(_name_of(f), [*map(jax.typeof, arrays)], reason, fallback)
+            routing.record_traced(
+                decline(_name_of(f), [*map(jax.typeof, arrays)], reason, fallback)
+            )
             return f(*args, **kwargs)
         whole: _T = rest.join(results)
         return whole
@@ -146,7 +148,7 @@ def _apply(
     name = _name_of(f)
     avals = [*map(jax.typeof, data)]
     if reason := _find_obstacle(closed, avals):
-        decline(name, avals, reason, fallback)
+        routing.record_traced(decline(name, avals, reason, fallback))
         results = evaluate(*data)
     else:
         needs = find_needs(jaxpr, [*captured], len(constants), len(arrays))

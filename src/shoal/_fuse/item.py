@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Primitive, primitives
-from jax.extend.mlir import ir, passmanager
+from jax.extend.mlir import passmanager
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
 
@@ -21,12 +22,14 @@ from shoal._fuse.compiler.callees import InlinedOp
 from shoal._fuse.compiler.ir import Block
 from shoal._fuse.compiler.loops import trim_loops
 from shoal._fuse.compiler.prune import prune
-from shoal._fuse.compiler.read import MARK, Mark, read
+from shoal._fuse.compiler.read import read
 from shoal._fuse.compiler.recompute import recompute
 from shoal._fuse.compiler.rules import RULES
+from shoal._fuse.demand import ONE_OPERATION
 from shoal._fuse.solvers import run_operation, solver_p
 from shoal._op.primitive import KernelPrimitive
 from shoal._primitive import Operation
+from shoal._primitive.marks import Mark, emit_mark
 from shoal._primitive.primitive import Arrays
 from shoal.kernels._cpp import Cpp
 from shoal.linalg._arguments import DTYPES
@@ -67,13 +70,7 @@ def read_item(
 
 def _list_rules(platform: str, marks: list[Mark]) -> dict[Primitive, _Rule]:
     def mark(context: _Context, values: Sequence[Any], name: str, /, **attributes: Any) -> Any:
-        marks.append((name, attributes))
-        types = [
-            ir.RankedTensorType.get(x.shape, mlir.dtype_to_ir_type(x.dtype))
-            for x in context.avals_out
-        ]
-        place = ir.StringAttr.get(str(len(marks) - 1))
-        return stablehlo.CustomCallOp(types, values, MARK, backend_config=place).results
+        return emit_mark(marks, (name, attributes), values, context.avals_out)
 
     def refuse(what: str, context: _Context, *values: Any, **_: object) -> Any:
         return mark(context, values, "unsupported", what=what)
@@ -138,6 +135,7 @@ def _accumulate(combine: Callable[..., Array], x: Array, *, axis: int, reverse: 
     if x.shape[axis] <= 1:
         return [x]
     rows = jnp.moveaxis(jnp.flip(x, axis) if reverse else x, axis, 0)
-    _, rest = lax.scan(lambda total, row: (combine(total, row),) * 2, rows[0], rows[1:])
+    with jax.named_scope(ONE_OPERATION):
+        _, rest = lax.scan(lambda total, row: (combine(total, row),) * 2, rows[0], rows[1:])
     whole = jnp.moveaxis(jnp.concatenate([rows[:1], rest]), 0, axis)
     return [jnp.flip(whole, axis) if reverse else whole]

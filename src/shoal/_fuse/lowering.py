@@ -3,7 +3,6 @@
 Only lowering knows the platform, the whole batch, and which results are used.
 """
 
-import math
 import warnings
 from collections.abc import Sequence
 from functools import cache, partial
@@ -17,22 +16,20 @@ from jax.interpreters import mlir
 from shoal import _compat
 from shoal._accelerate import state
 from shoal._codegen import host_compiler
-from shoal._codegen.dtypes import SPELLINGS
 from shoal._fuse import launch
-from shoal._fuse.choice import choose_on_gpu, require_gain
 from shoal._fuse.compiler.ir import DeclinedError
-from shoal._fuse.item import read_item
 from shoal._fuse.launch import BuildError, Launchable
+from shoal._fuse.planning import plan_region
 from shoal._fuse.region import Region
 from shoal._fuse.sums import Runs
 from shoal._primitive import routing
 from shoal._primitive.primitive import Arrays, lower_function
 
 
-def decline(name: str, avals: Sequence[Any], reason: str, fallback: bool) -> None:
+def decline(name: str, avals: Sequence[Any], reason: str, fallback: bool) -> routing.FusedCall:
     if not fallback:
         raise NotImplementedError(f"shoal.fuse cannot fuse {name}: {reason}") from None
-    routing.record(routing.FusedCall.of(name, avals, reason))
+    return routing.FusedCall.of(f"fuse({name})", avals, reason)
 
 
 def lower(
@@ -42,11 +39,14 @@ def lower(
     if _compat.is_exporting(context) or 0 in region.batch:
         return plain(*values)
     try:
-        runs, kernel = _build(platform, context, region)
+        runs, kernel, times = _build(platform, context, region)
     except DeclinedError as error:
-        decline(region.name, region.operands, str(error), region.fallback)
+        call = decline(region.name, region.operands, str(error), region.fallback)
+        routing.stand_in(call, context, None, (0, 0))
         return plain(*values)
-    routing.record(routing.FusedCall.of(region.name, region.operands, None, **kernel.describe()))
+    call = routing.FusedCall.of(f"fuse({region.name})", region.operands, None, **kernel.describe())
+    if marked := routing.stand_in(call, context, values, times):
+        return marked
 
     def run(*operands: Array) -> Arrays:
         results, flags = kernel(runs.cut(operands))
@@ -66,44 +66,24 @@ def lower(
     *found, flag = results
     avals = [jax.core.ShapedArray((), bool), *region.results, *context.avals_in]
     inner = context.replace(avals_in=avals, tokens_out=None)
-    with routing.hidden(), state.without_fusing():
+    with state.without_fusing():
         return mlir.lower_fun(check, multiple_results=True)(inner, flag, *found, *values)
 
 
 def _build(
     platform: str | None, context: _compat.LoweringRuleContext, region: Region
-) -> tuple[Runs, Launchable]:
-    if platform is None:
-        raise DeclinedError("there is no kernel for this platform")
-    for aval in *region.operands, *region.results:
-        if aval.dtype.name not in SPELLINGS:
-            raise DeclinedError(f"it has an array of type {aval.dtype}")
+) -> tuple[Runs, Launchable, tuple[float, float]]:
+    """The times are estimates for plain JAX and for the kernel."""
     if platform == "cpu":
         try:
             host_compiler.find_compiler()
         except FileNotFoundError as error:
             _decline_loudly(str(error), region.fallback)
-    devices = _compat.count_automatic_devices(context)
-    runs = Runs(region, platform, devices)
-    batches = runs.operand_batches()
+    runs, function, chosen, times = plan_region(platform, context, region)
     try:
-        function = runs.function(partial(region.evaluate, False))
-        with routing.hidden(), state.without_fusing():
-            block = read_item(context, platform, function, runs.item_avals())
-        if region.fallback:
-            shared = [i for i, own in enumerate(batches) if math.prod(own) == 1]
-            require_gain(block, platform, math.prod(region.batch) // devices, shared)
-        plan = partial(launch.plan, block, platform, runs.batch, batches, devices)
-        if platform == "cpu":
-            return runs, launch.prepare(block, plan(1))
-        count = max(math.prod(runs.batch) // devices, 1)
-        return runs, launch.prepare(
-            block, choose_on_gpu(block, plan, count, may_lose=not region.fallback)
-        )
+        return runs, launch.prepare(function, chosen), times
     except BuildError as error:
         _decline_loudly(f"its kernel could not be built. {error}", region.fallback)
-    except RecursionError:
-        raise DeclinedError("its loops and branches are nested too deeply") from None
 
 
 def _decline_loudly(reason: str, warns: bool) -> NoReturn:

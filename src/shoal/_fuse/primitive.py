@@ -15,8 +15,9 @@ from shoal import _compat
 from shoal._accelerate import state
 from shoal._codegen.dtypes import is_inexact
 from shoal._fuse import lowering
+from shoal._fuse.planning import foresee_decline
 from shoal._fuse.region import Mapped, Region, Selected, Tangent, Transposed, zeros_of
-from shoal._primitive import checks
+from shoal._primitive import checks, routing
 from shoal._primitive.primitive import Arrays
 
 fused_p = Primitive("shoal_fused")
@@ -65,10 +66,19 @@ def _jvp(primals: Arrays, tangents: Sequence[Any], *, region: Region) -> tuple[A
         i for i, x in enumerate(region.results) if is_inexact(x.dtype) and region.needs[i] & moving
     ]
     needed = sorted(moving & {i for place in wanted for i in region.needs[place]})
-    derived = bind(Tangent(region, needed, wanted), [*primals, *(tangents[i] for i in needed)])
+    given = [tangents[i] for i in needed]
+    if wanted and (reason := foresee_decline(region)):
+        # A derivative's region repeats the function, which only a kernel can afford.
+        routing.record_traced(lowering.decline(region.name, region.operands, reason, True))
+        function = region.restrict(True, primals, needed, range(len(region.results)))
+        results, derived = jax.jvp(function, [primals[i] for i in needed], given)
+        derived = [derived[i] for i in wanted]
+    else:
+        derived = bind(Tangent(region, needed, wanted), [*primals, *given])
+        results = bind(region, primals)
     found = dict(zip(wanted, derived, strict=True))
     zeros = [ad.Zero(x.to_tangent_aval()) for x in region.results]
-    return bind(region, primals), [found.get(i, zero) for i, zero in enumerate(zeros)]
+    return results, [found.get(i, zero) for i, zero in enumerate(zeros)]
 
 
 def _transpose(cotangents: Sequence[Any], *operands: Any, region: Region) -> list[Array | None]:

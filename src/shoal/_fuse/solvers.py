@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.extend.core import Primitive
 
+from shoal._fuse.demand import ONE_OPERATION
 from shoal._primitive import Operation
 from shoal._primitive.primitive import Arrays, broadcast_batch
 from shoal.linalg._lu import lu_factor_p
@@ -69,7 +70,8 @@ def _find_permutation(pivots: Array) -> Array:
         return jnp.where(order == k, pivot, jnp.where(order == pivot, k, order)), None
 
     start = rows + jnp.zeros_like(pivots)
-    return lax.scan(undo, start, (rows, pivots), reverse=True, unroll=len(rows) <= 8 or 4)[0]
+    with jax.named_scope(ONE_OPERATION):
+        return lax.scan(undo, start, (rows, pivots), reverse=True, unroll=len(rows) <= 8 or 4)[0]
 
 
 def _factor_rectangle(a: Array, *, status: bool) -> Arrays:

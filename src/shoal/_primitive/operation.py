@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -142,6 +141,9 @@ class Operation(BatchedPrimitive):
         reason = self.reason_to_decline(platform, context, shapes, intercepted)
         if intercepted and platform and not reason:
             reason = self.reason_kernel_is_missing(platform, context, params)
+        call = routing.Call.of(self.name, avals, reason)
+        if self.kernel and (results := routing.stand_in(call, context, values)):
+            return results
         run = self.fallback
         if self.kernel and platform and not reason:
             workload = self._workload(platform, context, shapes)[1]
@@ -149,10 +151,7 @@ class Operation(BatchedPrimitive):
             run = partial(self._call_kernel, self.kernel, workspace)
         devices = _compat.count_automatic_devices(context)
         evaluate = partial(self._evaluate, run, devices, **params)
-        with (
-            routing.lowering(self.name, avals, reason) if self.kernel else nullcontext(),
-            routing.intercepting(intercepted),
-        ):
+        with routing.intercepting(intercepted):
             return lower_function(evaluate, context, values)
 
     def _evaluate(

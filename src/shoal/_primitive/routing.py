@@ -3,12 +3,19 @@
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, Self, TypeVar
 
+import jax
+
+from shoal import _compat
+from shoal._primitive.lines import find_current_line
+from shoal._primitive.marks import Mark, emit_mark
 from shoal._primitive.signature import Shape
 
 _T = TypeVar("_T")
+RECORDED = "shoal_explained"
+"""Its module has marks in place of calls, and so cannot run."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +28,20 @@ class Call:
     """Those of the operands, with every batch dimension that `vmap` has added."""
     reason: str | None
     """Why the call is left to JAX, or None if Shoal takes it."""
+    _: KW_ONLY
+    line: str | None = None
+    """The file and the line that first make it."""
+    count: int | None = None
+    """How often a run of the program makes it, if every branch is taken."""
+    in_while_loop: bool = False
+    """Whether `count` is for one step of a loop that ends by its data."""
+    gain: float | None = None
+    """A rough forecast of plain JAX's time for it, over Shoal's."""
+
+    @classmethod
+    def of(cls, name: str, avals: Sequence[Any], reason: str | None, **more: Any) -> Self:
+        dtype = avals[0].dtype.name if avals else ""
+        return cls(name, dtype, tuple(aval.shape for aval in avals), reason, **more)
 
     @property
     def taken(self) -> bool:
@@ -32,22 +53,24 @@ class FusedCall(Call):
     """A call of a function from `shoal.fuse`. If it is taken, the rest says how."""
 
     scope: str | None = None
-    """What runs an item: a "thread", a "SIMD lane", or a "group" of a GPU's lanes."""
+    """What runs an item: a "thread", a "SIMD lane", or a GPU's "group" or "block"."""
     lanes: int = 0
-    """Those of a vector, or of a group."""
+    """Those of the vector, the group or the block."""
     local_bytes: int = 0
     workspace_bytes: int = 0
     shared_bytes: int = 0
     """All are for one item, beside its registers."""
 
-    @classmethod
-    def of(cls, name: str, avals: Sequence[Any], reason: str | None, **plan: Any) -> "FusedCall":
-        dtype = avals[0].dtype.name if avals else ""
-        return cls(f"fuse({name})", dtype, tuple(aval.shape for aval in avals), reason, **plan)
+
+@dataclass
+class Record:
+    calls: list[Call] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    platform: str = field(default_factory=jax.default_backend)
 
 
 _is_intercepted = ContextVar("is_intercepted", default=False)
-_calls: ContextVar[list[Call] | None] = ContextVar("calls", default=None)
+_record: ContextVar[Record | None] = ContextVar("record", default=None)
 
 
 @contextmanager
@@ -74,30 +97,42 @@ def is_intercepted() -> bool:
 
 
 @contextmanager
-def recording() -> Iterator[list[Call]]:
-    """Collects the calls that are lowered inside."""
-    calls: list[Call] = []
-    with _setting(_calls, calls):
-        yield calls
+def recording() -> Iterator[Record]:
+    """Collects the calls of a jitted function whose name is `RECORDED`."""
+    record = Record()
+    with _setting(_record, record):
+        yield record
 
 
 def is_recording() -> bool:
-    return _calls.get() is not None
-
-
-def record(call: Call) -> None:
-    if (calls := _calls.get()) is not None:
-        calls.append(call)
+    return _record.get() is not None
 
 
 def hidden() -> AbstractContextManager[None]:
-    """Keeps the calls that are lowered inside out of the record."""
-    return _setting(_calls, None)
+    """Keeps the calls that are traced or lowered inside out of the record."""
+    return _setting(_record, None)
 
 
-@contextmanager
-def lowering(name: str, avals: Sequence[Any], reason: str | None) -> Iterator[None]:
-    """Records a call, and hides those that it is lowered to."""
-    record(Call(name, avals[0].dtype.name, tuple(aval.shape for aval in avals), reason))
-    with hidden():
-        yield
+def record_traced(call: Call) -> None:
+    """For one that is left to JAX before it is lowered."""
+    if record := _record.get():
+        record.calls.append(replace(call, line=find_current_line()))
+
+
+def stand_in(
+    call: Call,
+    context: _compat.LoweringRuleContext,
+    values: Sequence[Any] | None,
+    times: tuple[float, float] | None = None,
+) -> Any:
+    """In a recorded program, returns results that stand for the call's. Elsewhere returns None.
+
+    With no `values`, it only marks the place. `times` are in plain JAX and as it will run.
+    """
+    record, name = _record.get(), context.module_context.module.operation.attributes
+    if record is None or "sym_name" not in name or RECORDED not in str(name["sym_name"]):
+        return None
+    record.platform = context.module_context.platforms[0]
+    mark = "call_of_record", {"place": len(record.calls), "times": times}
+    record.calls.append(call)
+    return emit_mark(record.marks, mark, values or [], context.avals_out if values else [])

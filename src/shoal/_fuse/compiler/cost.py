@@ -9,15 +9,18 @@ from shoal._fuse.compiler.liveness import Liveness
 from shoal._fuse.compiler.loops import find_scan
 
 # For a loop that ends by its data.
-USUAL_TRIPS = 16
+_USUAL_TRIPS = 16
 # The C library's functions, which a GPU's compiler inlines.
 ELEMENTARY = {
     *("exponential", "exponential_minus_one", "binary_exponential", "power", "cube_root"),
     *("logarithm", "log_plus_one", "binary_logarithm", "sine", "cosine", "tangent"),
     *("arc_tangent", "hyperbolic_tangent", "remainder"),
 }
-
-
+_WEIGHTS = {
+    **dict.fromkeys(ELEMENTARY, 16),
+    **dict.fromkeys(["divide", "square_root", "reciprocal_square_root"], 8),
+    "power": 64,
+}
 # Of array form. They become indexing, or only hold other operations.
 _FREE = {
     *("operand", "constant", "iota", "broadcast_in_dim", "reshape", "slice", "transpose"),
@@ -35,27 +38,36 @@ def measure_array_work(op: Op) -> int:
     if op.name == "dot_general":
         shape = op.operands[0].shape
         return sizes[-1] * math.prod(shape[i] for i in op.attributes["lhs_contracting_dimensions"])
-    if op.name in ("solver", "sort"):
-        return math.isqrt(sizes[0]) * (op.results[0].size if op.operands[1:] else sizes[0])
+    if op.name == "sort":
+        return math.isqrt(sizes[0]) * sizes[0]
+    if op.name == "solver":
+        factors = not op.operands[1:] or op.attributes["name"] in ("solve", "solve_pos")
+        sides = op.results[0].size * bool(op.operands[1:])
+        return min(op.operands[0].shape[-2:]) * (sizes[0] * factors + sides)
     return op.operands[_SWEPT[op.name]].size if op.name in _SWEPT else max(sizes[-1:], default=0)
 
 
 def count_trips(loop: Op) -> int:
     """Of array form. A guess, unless it is a scan."""
     scan = find_scan(loop)
-    return USUAL_TRIPS if scan is None else max(scan.steps, 0)
+    return _USUAL_TRIPS if scan is None else max(scan.steps, 0)
+
+
+def weigh_operation(op: Op) -> int:
+    """Of scalar form, in additions."""
+    if solver := _solver_of(op):
+        return solver.work
+    if op.name == "divide_each":
+        return _WEIGHTS["divide"] * len(op.results)
+    kind = op.results[0].dtype.kind if op.results else ""
+    if op.name not in _WEIGHTS or kind not in ("f", "c"):
+        return op.name not in BUFFERS
+    return _WEIGHTS[op.name] * (4 if kind == "c" else 1)
 
 
 def _solver_of(op: Op) -> Solver | None:
     callee = op.attributes.get("callee")
     return callee if isinstance(callee, Solver) else None
-
-
-def _weigh(op: Op) -> int:
-    if solver := _solver_of(op):
-        return solver.work
-    parts = 6 if op.results and op.results[0].dtype.kind == "c" else 1
-    return parts * (16 if op.name in ELEMENTARY and op.results[0].dtype.kind in "fc" else 1)
 
 
 def measure_length(function: Block, *, is_inlined: bool) -> int:
@@ -64,22 +76,15 @@ def measure_length(function: Block, *, is_inlined: bool) -> int:
         return sum(100 if op.name == "call" else 1 for op in function.walk())
     solvers = [*filter(None, map(_solver_of, function.walk()))]
     copies = {x.one_copy or i: x.length for i, x in enumerate(solvers)}
-    return sum(copies.values()) + sum(_weigh(op) for op in function.walk() if not _solver_of(op))
+    others = (op for op in function.walk() if not _solver_of(op))
+    return sum(copies.values()) + sum(
+        min(weigh_operation(op), 32) if op.name in ELEMENTARY else 1 for op in others
+    )
 
 
-def measure_traffic(block: Block, indexed: Collection[Value]) -> int:
-    """The part of the work that reads or writes the buffers which cannot be in registers."""
-
-    def weigh(op: Op) -> int:
-        buffers = (x for x in op.operands if x in indexed or x.made_by("operand"))
-        return _weigh(op) * any(not x.made_by("table") for x in buffers)
-
-    return measure_work(block, weigh)
-
-
-def measure_work(block: Block, weigh: Callable[[Op], int] = _weigh) -> int:
+def measure_work(block: Block, weigh: Callable[[Op], float] = weigh_operation) -> float:
     """The operations of scalar form that one item runs."""
-    work = 0
+    work = 0.0
     for op in block.ops:
         inner = sum(measure_work(each, weigh) for each in op.blocks)
         work += weigh(op) + op.attributes.get("trips", 1) * inner

@@ -27,7 +27,6 @@ _NEARLY_128 = range(88, 129)
 _FEWEST_RESIDENT_THREADS = 2**15
 # Many of a group's live words are loads and indices, which a compiler can repeat.
 _LIVE_PER_REGISTER = 1.7
-BLOCK_REGISTERS = 96, 128, 168
 # The most that any multiprocessor has.
 _SHARED_BYTES = 228 * 1024
 
@@ -138,9 +137,10 @@ def plan_block(kernel: Kernel, platform: str) -> BlockSize:
 
 def count_residents(kernel: Kernel, block: BlockSize) -> int:
     """The blocks of groups that a multiprocessor should hold, which limits their registers."""
-    limits = BLOCK_REGISTERS if kernel.group > WAVE else (128, 168)
+    limits = (96, 128, 168) if kernel.group > WAVE else (128, 168)
     registers = next((x for x in limits if kernel.registers < _LIVE_PER_REGISTER * x), 256)
-    return min(2**16 // (registers * block.threads), _SHARED_BYTES // (block.shared_bytes + 1024))
+    fitting = 2**16 // (registers * block.threads), _SHARED_BYTES // (block.shared_bytes + 1024)
+    return max(min(fitting), 1)
 
 
 def _lay_out_group(kernel: Kernel) -> tuple[int, int]:

@@ -1,15 +1,13 @@
 """From array form to scalar form: a loop over the operations, and a table of rules."""
 
-import re
 from collections.abc import Callable, Collection, Mapping, Sequence
-from pathlib import Path
-from typing import Any
 
 from shoal._fuse.compiler.arrays import MOST_CHOICES, Array, Scalars, Stored
 from shoal._fuse.compiler.builder import Builder
 from shoal._fuse.compiler.ir import Block, DeclinedError, Op, Value
 from shoal._fuse.compiler.liveness import Liveness
 from shoal._fuse.compiler.schedule import Schedule, Unrolling
+from shoal._primitive.lines import find_line
 
 Rule = Callable[..., Array | Sequence[Array]]
 """Takes the `Expander`, the operation, its operands, and its attributes by keyword."""
@@ -101,12 +99,6 @@ class Expander(Schedule):
         try:
             results = self._rules[op.name](self, op, *operands, **op.attributes)
         except UnsupportedError as error:
-            raise DeclinedError(f"it uses {error}{_locate(op.origin)}") from None
+            line = find_line(op.origin)
+            raise DeclinedError(f"it uses {error}" + f", at {line}" * bool(line)) from None
         return [results] if isinstance(results, Array) else results
-
-
-def _locate(origin: Sequence[Any]) -> str:
-    """The innermost line that is the user's own, or else a library's."""
-    places = re.findall(r'"([^"]+)":(\d+)', " ".join(map(str, origin)))
-    own = [x for x in places if "site-packages" not in Path(x[0]).parts] or places
-    return f", at {':'.join(own[0])}" if own else ""

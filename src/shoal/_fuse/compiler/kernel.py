@@ -13,17 +13,13 @@ from shoal._codegen.dtypes import real_part_of
 from shoal._fuse.compiler.builder import Builder, TooLongError
 from shoal._fuse.compiler.callees import InlinedOp, Solver
 from shoal._fuse.compiler.contract import contract
-from shoal._fuse.compiler.cost import (
-    measure_length,
-    measure_registers,
-    measure_traffic,
-    measure_work,
-)
+from shoal._fuse.compiler.cost import measure_length, measure_registers, measure_work
 from shoal._fuse.compiler.divisions import group_divisions
 from shoal._fuse.compiler.expand import Expander, expand
 from shoal._fuse.compiler.group_builder import GroupBuilder
 from shoal._fuse.compiler.group_schedule import GroupExpander
 from shoal._fuse.compiler.ir import BOOL, WAVE, Block, DeclinedError, Value
+from shoal._fuse.compiler.loops import find_scan
 from shoal._fuse.compiler.memory import Memory, place_buffers, place_for_group
 from shoal._fuse.compiler.printer import GroupPrinter, Printer
 from shoal._fuse.compiler.prune import prune
@@ -105,6 +101,8 @@ def with_groups(target: Target, lanes: int, wave_width: int, shared_bytes: int) 
 class Kernel:
     item: str
     """The C++ function of one item."""
+    code: Block
+    """The same in scalar form."""
     arrays: Sequence[Value]
     """Its parameters: the operands that it needs, the tables, the results and the flag."""
     operands: Sequence[int]
@@ -114,7 +112,7 @@ class Kernel:
     has_flag: bool
     lanes: int
     mask_bytes: int
-    varying: Collection[Value]
+    varying: set[Value]
     memory: Memory
     headers: Sequence[str]
     """Those of shoal/operations that it needs."""
@@ -122,7 +120,8 @@ class Kernel:
     work: int
     group: int
     scratch_bytes: int
-    traffic: int
+    diverges: bool
+    """Whether it has a loop that ends by its data."""
     registers: int
 
 
@@ -134,7 +133,7 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
     contract(code)
     prune(code)
     sink(code)
-    work = measure_work(code)
+    work = int(measure_work(code))
     if target.is_gpu:
         group_divisions(code)
 
@@ -188,6 +187,7 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
     printer = GroupPrinter(memory) if target.group > 1 else Printer(varying, memory, target.is_gpu)
     return Kernel(
         item=printer.function(code, arrays),
+        code=code,
         arrays=arrays,
         operands=[*operands],
         tables=[op.attributes["value"] for op in tables],
@@ -202,7 +202,7 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
         work=work,
         group=target.group,
         scratch_bytes=scratch,
-        traffic=measure_traffic(code, memory.indexed),
+        diverges=any(op.name == "loop" and not find_scan(op) for op in function.walk()),
         registers=measure_registers(code),
     )
 

@@ -4,18 +4,14 @@ Calls are inlined. What cannot be fused becomes an `unsupported` operation, whic
 it is still there after `prune`.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from shoal._fuse.compiler.attributes import read_attributes, read_constant, read_type
 from shoal._fuse.compiler.ir import BOOL, Block, DeclinedError, Op, Value
-
-MARK = "shoal.mark"
-"""The target of a custom call that stands for an operation which StableHLO lacks."""
-Mark = tuple[str, Mapping[str, Any]]
-"""That operation's name and attributes. The call's `backend_config` is its place in a list."""
+from shoal._primitive.marks import TARGET, Mark
 
 _MOST_OPERATIONS = 100_000
 _IDENTITIES = {"sharding_constraint", "reshard"}
@@ -24,9 +20,14 @@ _IDENTITIES_IF_SAME_TYPE = {"convert", "bitcast_convert", "reshape", "slice"}
 _Scope = dict[Any, Value]
 
 
-def read(module: Any, marks: Sequence[Mark], known: Collection[str]) -> Block:
-    """The module's function "main". `known` has the names of the operations that have a rule."""
-    reader = _Reader(module, marks, known)
+def read(
+    module: Any, marks: Sequence[Mark], known: Collection[str], *, is_lenient: bool = False
+) -> Block:
+    """The module's function "main". `known` has the names of the operations that have a rule.
+
+    A lenient reading takes any type and any effect, and is only good for estimates.
+    """
+    reader = _Reader(module, marks, known, is_lenient)
     main = reader.functions["main"]
     operands = [reader.new_value(x) for x in main.arguments]
     block = Block(ops=[Op("operand", [], [x], {"position": i}) for i, x in enumerate(operands)])
@@ -35,22 +36,24 @@ def read(module: Any, marks: Sequence[Mark], known: Collection[str]) -> Block:
 
 
 class _Reader:
-    def __init__(self, module: Any, marks: Sequence[Mark], known: Collection[str]) -> None:
+    def __init__(
+        self, module: Any, marks: Sequence[Mark], known: Collection[str], is_lenient: bool
+    ) -> None:
         self.functions = {
             each.name.value: each.regions[0].blocks[0]
             for each in module.body.operations
             if each.operation.name == "func.func"
         }
-        self._marks, self._known = marks, known
+        self._marks, self._known, self._is_lenient = marks, known, is_lenient
         self._types: dict[Any, Any] = {}
         self._count = 0
 
     def new_value(self, like: Any) -> Value:
         if (kind := like.type) not in self._types:
             self._types[kind] = read_type(kind)
-        if self._types[kind] is None:
+        if self._types[kind] is None and not self._is_lenient:
             raise DeclinedError(f"it has a value of type {kind}")
-        return Value(*self._types[kind])
+        return Value(*self._types[kind] or [BOOL])
 
     def inline(
         self, source: Any, arguments: Sequence[Value], into: Block, scope: _Scope, calls: Any
@@ -74,7 +77,8 @@ class _Reader:
             callee = op.attributes["callee" if name == "call" else "decomposition"].value
             return self.inline(self.functions[callee], operands, into, {}, origin)
         # Such as a print in a derivative rule, which `prune` would take for dead.
-        if "has_side_effect" in op.attributes and op.attributes["has_side_effect"].value:
+        has_effect = "has_side_effect" in op.attributes and op.attributes["has_side_effect"].value
+        if has_effect and not self._is_lenient:
             raise DeclinedError("it has effects")
         results = [self.new_value(x) for x in op.results]
         if name in _IDENTITIES or (
@@ -90,7 +94,8 @@ class _Reader:
 
         if name == "while":
             test = read_region(op.regions[0])
-            return _add_loop(into, operands, test, read_region(op.regions[1], test.parameters))
+            body = read_region(op.regions[1], test.parameters)
+            return _add_loop(into, operands, test, body, origin)
         if name == "case":
             return _add_cases(into, operands[0], [*map(read_region, op.regions)])
         name, attributes = self._identify(op, name, results)
@@ -99,11 +104,13 @@ class _Reader:
         return results
 
     def _identify(self, op: Any, name: str, results: Sequence[Value]) -> Mark:
+        if name == "constant" and self._is_lenient and results[0].dtype.kind != "i":
+            return "undefined", {}
         if name == "constant":
             return name, {"value": read_constant(op, results[0].dtype, results[0].shape)}
         if name == "custom_call":
             target = op.attributes["call_target_name"].value
-            if target == MARK:
+            if target == TARGET:
                 return self._marks[int(op.attributes["backend_config"].value)]
             return "unsupported", {"what": f"the custom call {target}"}
         if name not in self._known:
@@ -113,7 +120,9 @@ class _Reader:
         return name, attributes
 
 
-def _add_loop(into: Block, starts: list[Value], test: Block, body: Block) -> list[Value]:
+def _add_loop(
+    into: Block, starts: list[Value], test: Block, body: Block, origin: Sequence[Any]
+) -> list[Value]:
     """What the body only hands on is not carried. StableHLO's loops carry their constants."""
     parameters = body.parameters
     moving = [i for i, x in enumerate(parameters) if body.yields[i] is not x]
@@ -126,7 +135,7 @@ def _add_loop(into: Block, starts: list[Value], test: Block, body: Block) -> lis
         block.substitute(fixed)
     results = [fixed.get(x) or Value(x.dtype, x.shape) for x in parameters]
     carried = [starts[i] for i in moving], [results[i] for i in moving]
-    into.ops.append(Op("loop", *carried, blocks=[test, body]))
+    into.ops.append(Op("loop", *carried, blocks=[test, body], origin=origin))
     return results
 
 

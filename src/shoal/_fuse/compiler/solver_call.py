@@ -53,7 +53,7 @@ def plan_solver(
         length, work = _ROLLED_LENGTH, work * _SWEEPS.get(row.header, 3) // sharing
         scratch = dtype.itemsize * (sum((r + 1) * (c + 1) for r, c in extents) + 12 * max(m, n))
     elif working > WAVE:
-        length, work = _ROLLED_LENGTH, 100 * n + work // working
+        length, work = _ROLLED_LENGTH, 35 * n + work // (3 * working)
         side = n + 8
         scratch = factors * side * (side * dtype.itemsize + 16) + 8 * side + 256
         scratch += dtype.itemsize * (4 * side + 128)
@@ -68,6 +68,7 @@ def plan_solver(
         elif columns > 1 and n > _LARGEST_INLINED:
             one_copy = name, dtype, n, *options.items()
     else:
+        work //= 2
         # Without a run-time index, exchanging rows takes more code than eliminating them.
         length *= (3 if dtype.kind == "c" else 1) * (4 if row.header == "lu" else 1)
     arguments = _native.spell_operation(name, dtype.name, (m, n), max(columns, 1), {**options})
