@@ -26,7 +26,7 @@ jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 # Tracing makes many small objects, and the collector would keep looking through all of JAX's.
-gc.set_threshold(50_000)
+gc.set_threshold(200_000, 50, 1000)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -52,6 +52,10 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("native")
         kept.append(item)
     items[:] = _sample(kept) if config.getoption("--sample") else kept
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_addoption(parser):
@@ -98,8 +102,8 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _own_kernel_cache(tmp_path_factory):
-    os.environ.setdefault("SHOAL_CACHE_DIR", str(tmp_path_factory.mktemp("kernels")))
+def _own_kernel_cache(shared_folder):
+    os.environ.setdefault("SHOAL_CACHE_DIR", str(shared_folder / "kernels"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 // The GPU kernels are otherwise instantiated only at run time. This shows them to the linters.
 #include "shoal/core/prelude.h"
+#include "shoal/fuse/block.h"
 #include "shoal/launch/cooperative.h"
 #include "shoal/launch/op_call.h"
 #include "shoal/launch/thread.h"
@@ -49,6 +50,25 @@ void run_eigvalsh(const Arguments& args) {
   run_blocks<block::Solver<double, Spec{99}, block::Config{128, 8, false, 24}>, 128>(args, run);
   run_eigvalsh<float, 4, 64, true>(args);
   run_eigvalsh<double, 128, 128, false>(args);
+}
+
+template <int N, int kLanes>
+void run_fused_block(const Arguments& args) {
+  fuse::run_blocks<kLanes, 64>(args.batch, args.workspace, [](Int64 /*item*/, auto seat) {
+    auto* data = seat.template in_shared_memory<float>(0);
+    const auto a = fuse::view<N, N>(data, seat);
+    fuse::run_solver_together<operations::ChoSolve, Spec{N, N, N}, float, 0x8000, false>(seat, data,
+                                                                                         a, a, a);
+    data[seat.lane()] = seat.exchange(*data, 1);
+  });
+}
+
+[[maybe_unused]] void run_fused_drivers(const Arguments& args) {
+  run_fused_block<35, 128>(args);
+  fuse::run_groups<4, 32, 16, 0, 64>(args.batch, args.workspace, [](Int64 /*item*/, auto seat) {
+    const auto a = fuse::view<9, 9>(seat.template in_workspace<float>(0), seat);
+    fuse::run_solver_together<operations::ChoSolve, Spec{9, 9, 9}, float, 0>(seat, a, a, a);
+  });
 }
 
 }  // namespace

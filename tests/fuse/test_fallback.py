@@ -12,7 +12,14 @@ from jax import jit, lax, vmap
 import shoal
 from shoal._codegen import host_compiler
 from shoal._fuse import lowering
-from support.fused import assert_agree, assert_fuses, plan_for_gpu, strictly
+from support.fused import (
+    assert_agree,
+    assert_fuses,
+    on_every_scope,
+    plan_for_gpu,
+    strictly,
+    with_lanes,
+)
 
 pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
 
@@ -168,7 +175,8 @@ def test_a_compiler_that_fails_gives_a_warning(monkeypatch):
         np.testing.assert_allclose(vmap(shoal.fuse(jnp.cumprod))(X), X.cumprod(1))
 
 
-def test_a_callback_in_a_branch_runs_only_if_an_item_takes_it():
+@on_every_scope
+def test_a_callback_in_a_branch_runs_only_if_an_item_takes_it(lanes):
     calls = []
 
     def report(x):
@@ -180,7 +188,8 @@ def test_a_callback_in_a_branch_runs_only_if_an_item_takes_it():
         return lax.cond(x[0] > 50, on_host, lambda: 2 * x)
 
     fused = jit(vmap(strictly(item)))
-    np.testing.assert_array_equal(fused(X), 2 * X)
+    with with_lanes(lanes):
+        np.testing.assert_array_equal(fused(X), 2 * X)
     assert not calls
     y = X + 100 * (np.arange(6) == 4)[:, None]
     np.testing.assert_array_equal(fused(y), np.where(y > 50, -y, 2 * y))

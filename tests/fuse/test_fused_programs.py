@@ -12,7 +12,7 @@ from jax import lax
 from numpyro import distributions
 
 import shoal
-from support.fused import assert_agree, assert_fuses, strictly
+from support.fused import assert_agree, assert_fuses, on_every_scope, strictly, with_lanes
 
 pytestmark = [
     pytest.mark.every_case,
@@ -97,7 +97,8 @@ PRODUCT = (
 )
 
 
-def test_cpp_operations_are_inlined_and_run_only_for_their_own_items():
+@on_every_scope
+def test_cpp_operations_are_inlined_and_run_only_for_their_own_items(lanes):
     steps = shoal.Op(
         "count_steps", "()->()", COLLATZ, dtypes=["int32"], attributes={"label": '\\"'}
     )
@@ -109,7 +110,8 @@ def test_cpp_operations_are_inlined_and_run_only_for_their_own_items():
         return count, product(jnp.arange(12.0).reshape(3, 2, 2) * n)
 
     n = np.array([6, 0, 27, 1, 0], "int32")
-    counts, products = jax.vmap(strictly(item))(n)
+    with with_lanes(lanes):
+        counts, products = jax.vmap(strictly(item))(n)
     np.testing.assert_array_equal(counts, np.array([8, 0, 111, 0, 0]) + ord('"') * (n > 0))
     np.testing.assert_array_equal(products, np.outer(n * n, [2, 30, 90]) + 0.5)
 

@@ -11,11 +11,16 @@ from support.manual import PAGES, samples
 from support.processes import ROOT, run_python
 
 
+def in_outline(text):
+    """Without its lines' places and its forecasts, which depend on the file and the device."""
+    return " ".join(re.sub(r"\S+:\d+|[\d.]+x\b", "_", text).split())
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if samples(page, "python")])
 def test_python_samples(page):
     output = run_python("\n".join(samples(page, "python")))
     for shown in samples(page, "text"):
-        assert shown in output
+        assert in_outline(shown) in in_outline(output)
     if page == "docs/custom-operations.md":
         platform = jax.export.default_export_platform()
         assert f"{platform} jvp, {platform} vjp" in output

@@ -6,6 +6,7 @@ from unittest import mock
 
 import jax
 import numpy as np
+import pytest
 
 import shoal
 from shoal._fuse import choice, launch
@@ -88,6 +89,11 @@ def recording_plans():
 def with_lanes(lanes):
     """Has a GPU give each item so many, whatever would be faster."""
     return mock.patch.object(choice, "_list_lanes", return_value=[lanes])
+
+
+on_every_scope = pytest.mark.parametrize(
+    "lanes", [1, *(pytest.param(x, marks=pytest.mark.gpu) for x in (8, 128))]
+)
 
 
 def plan_for_gpu(function, *arguments, platform="cuda"):

@@ -127,10 +127,6 @@ struct DenseTile {
   }
 };
 
-#ifndef SHOAL_LARGEST_INLINED
-#define SHOAL_LARGEST_INLINED 8
-#endif
-
 template <Trsms kTrsms, Layout kLayout, int N, int kLanes, class T>
 SHOAL_INLINE void solve_in_place(const T* a, const T* b, T* x, int rows, int columns) {
   DenseTile<T, N, N, kLanes> tile{a};
@@ -139,7 +135,9 @@ SHOAL_INLINE void solve_in_place(const T* a, const T* b, T* x, int rows, int col
                                                    View<T>{{x, rows, columns}});
 }
 
-// A derivative has many solves of one kind, and each copy would take half a second to compile.
+// A derivative has many solves of one kind, and each larger copy takes half a second to compile.
+constexpr int kLargestInlined = 8;
+
 template <Trsms kTrsms, Layout kLayout, int N, int kLanes, class T>
 SHOAL_NO_INLINE void solve_apart(const T* a, const T* b, T* x, int rows, int columns) {
   solve_in_place<kTrsms, kLayout, N, kLanes>(a, b, x, rows, columns);
@@ -165,7 +163,7 @@ struct InPlaceSolver {
       for (int s = 0; s < Slot::kCount; ++s) {
         if (Slot::exists(s)) x.data[Slot::row(s)] = own[s];
       }
-    } else if constexpr (kSpec.n > SHOAL_LARGEST_INLINED) {
+    } else if constexpr (kSpec.n > kLargestInlined) {
       solve_apart<kTrsms, kSpec.options.layout, kSpec.n, kLanes>(a.data, b.data, x.data, b.rows,
                                                                  b.columns);
     } else {

@@ -44,11 +44,10 @@ _LATENCY, _ISSUE = 8.4e-4, 1.1e-6
 _PER_BYTE, _PER_WORKSPACE_BYTE = 7.4e-7, 2e-6
 # In operations: one on 8 bytes, and the waits for global memory, a loop's test and a solver's step.
 _WIDE, _FAR, _TRIP, _SOLVING = 2.7, 32, 48, 3
-# Work grows by so much with twice the live words that fit, on a thread and on a group.
-_ROOMY_REGISTERS, _SPILLING = 224, (0.6, 0.25)
-# And by so much with twice the items in a wave that leave a loop at different times.
-_DIVERGING = 0.32
-_BARRIERS = 1.3
+# For a thread and for a group: the live words that fit, and how work grows with twice as many.
+_SPILLING = (224, 0.6), (330, 1.5)
+# How it grows with twice the items in a wave that leave a loop at different times, and in a block.
+_DIVERGING, _BARRIERS = 0.32, 1.3
 
 
 def estimate_jax(demand: Demand, platform: str, *, is_switched: bool) -> float:
@@ -83,10 +82,9 @@ def estimate_kernel(kernel: Kernel, platform: str, count: int) -> float:
 def _estimate_on_gpu(kernel: Kernel, platform: str, count: int) -> float:
     """It is bound by one wave's latency, by the device's rate of issue, or by memory."""
     block, waves = plan_block(kernel, platform), -(-count * kernel.group // WAVE)
-    excess = max(kernel.registers / _ROOMY_REGISTERS - 1, 0)
-    slowdown = (1 + _SPILLING[kernel.group > 1] * excess) * (
-        _BARRIERS if kernel.group > WAVE else 1
-    )
+    roomy, spilling = _SPILLING[kernel.group > 1]
+    excess = max(kernel.registers / roomy - 1, 0)
+    slowdown = (1 + spilling * excess) * (_BARRIERS if kernel.group > WAVE else 1)
     if kernel.group == 1:
         residents = min(max(2**16 // (WAVE * (kernel.registers + 32)), _FEWEST_WAVES), _MOST_WAVES)
     else:
