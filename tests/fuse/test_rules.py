@@ -1,6 +1,7 @@
 """Each rule against XLA."""
 
 import jax
+import numpy as np
 import pytest
 
 from support.fused import assert_fuses, check_divisions, with_lanes
@@ -34,6 +35,11 @@ def test_on_groups(name, lanes):
     function, arguments, ulps, scale, reference = FOR_GROUPS[name]()
     with with_lanes(lanes):
         assert_fuses(function, *arguments, reference=reference, ulps=ulps, scale=scale)
+
+
+def test_a_product_whose_tiles_do_not_divide_it():
+    a, b = (np.random.default_rng(0).integers(9, size=(5, *x)) for x in [(17, 7), (7, 19)])
+    assert_fuses(jax.numpy.matmul, a, b)
 
 
 @pytest.mark.gpu

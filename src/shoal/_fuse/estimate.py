@@ -45,7 +45,7 @@ _PER_BYTE, _PER_WORKSPACE_BYTE = 7.4e-7, 2e-6
 # In operations: one on 8 bytes, and the waits for global memory, a loop's test and a solver's step.
 _WIDE, _FAR, _TRIP, _SOLVING = 2.7, 32, 48, 3
 # For a thread and for a group: the live words that fit, and how work grows with twice as many.
-_SPILLING = (224, 0.6), (330, 1.5)
+_SPILLING = (224, 0.6), (330, 3)
 # How it grows with twice the items in a wave that leave a loop at different times, and in a block.
 _DIVERGING, _BARRIERS = 0.32, 1.3
 

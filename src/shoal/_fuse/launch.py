@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -14,7 +14,15 @@ from shoal._codegen import host_compiler, program, wrapper
 from shoal._codegen.instance import ArrayType, Instance, Sharing
 from shoal._fuse.compiler import drivers
 from shoal._fuse.compiler.ir import WAVE, Block, DeclinedError, Value
-from shoal._fuse.compiler.kernel import CPU, GPU, Kernel, Target, compile_kernel, with_groups
+from shoal._fuse.compiler.kernel import (
+    CPU,
+    GPU,
+    Kernel,
+    Target,
+    compile_kernel,
+    with_groups,
+    with_vectors,
+)
 from shoal._primitive.primitive import Arrays
 from shoal._primitive.signature import Shape, Signature
 
@@ -120,7 +128,7 @@ def plan(
 
 def _choose_target(platform: str, count: int, group: int) -> Target:
     if platform == "cpu":
-        return replace(CPU, vector_bytes=_VECTOR_BYTES[_native.active_isa()] * (count > 1))
+        return with_vectors(CPU, _VECTOR_BYTES[_native.active_isa()] * (count > 1))
     if group == 1:
         return GPU
     limits = (each.shared_bytes for each in _installation.local_gpus(platform))

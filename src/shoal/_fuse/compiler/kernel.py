@@ -84,11 +84,17 @@ _SHARED_BYTES_PER_LANE = 256
 _SPARE_BYTES = 208, 2048
 
 
+def with_vectors(target: Target, vector_bytes: int) -> Target:
+    """AVX-512 has twice the registers."""
+    wider = [replace(x, sums=16) if vector_bytes == 64 else x for x in target.unrollings]
+    return replace(target, unrollings=wider, vector_bytes=vector_bytes)
+
+
 def with_groups(target: Target, lanes: int, wave_width: int, shared_bytes: int) -> Target:
     """`wave_width` is the widest that the platform has."""
     return replace(
         target,
-        unrollings=(*_FOR_GROUPS, Unrolling(4, 4, 0)),
+        unrollings=[replace(x, sums=32) for x in (*_FOR_GROUPS, Unrolling(4, 4, 0))],
         usual_length=9000,
         most_length=16_000,
         group=lanes,

@@ -38,6 +38,8 @@ class Unrolling:
     """Operations for one product, reduction or sort."""
     loop: int
     """Operations for all the steps of a short loop."""
+    sums: int = 9
+    """Those that a product's loop keeps at once, to share loads and hide each other's latency."""
 
 
 class Part:

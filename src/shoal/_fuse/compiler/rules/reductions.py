@@ -12,18 +12,18 @@ from shoal._fuse.compiler.arrays import Array, Stored
 from shoal._fuse.compiler.expand import Expander, Rule, UnsupportedError
 from shoal._fuse.compiler.indices import (
     Index,
+    clamp,
     merge,
     other_axes,
     pick,
     position_of,
+    shift,
     value_of,
 )
 from shoal._fuse.compiler.ir import INDEX, Block, Op, Shape, Value
 from shoal._fuse.compiler.rules.shapes import pad
 from shoal._fuse.compiler.schedule import FEW_TERMS
 
-# Sums that a product keeps at once. They share loads, and hide each other's latency.
-_TILE = 8
 _LONGEST_SORT = 1024
 
 
@@ -75,16 +75,14 @@ def _dot_general(
 
     part = e.divide(like.shape, lambda i: count and add_term(i, [0] * len(terms), zero), count)
     unrolls = e.fits(like.shape, count)
-    tile = (
-        (1,) * len(like.shape) if unrolls else _choose_tile(part.shape, _TILE << (e.lanes > 1) * 2)
-    )
+    tile = (1,) * len(like.shape) if unrolls else _choose_tile(part.shape, e.unrolling.sums)
     result = e.empty(like, in_memory=not unrolls and tile != part.shape, part=part)
 
     def compute_tile(which: Index) -> None:
-        owns = [
-            [i * extent + offset for i, extent, offset in zip(which, tile, offsets, strict=True)]
-            for offsets in itertools.product(*map(range, tile))
-        ]
+        # The last along an axis may overlap the one before.
+        sides = zip(which, tile, part.shape, strict=True)
+        corner = [clamp(b, value_of(b, i * extent), n - extent)[0] for i, extent, n in sides]
+        owns = [shift(offsets, corner) for offsets in itertools.product(*map(range, tile))]
         indices = [*map(part.locate, owns)]
 
         def add_terms(term: Index, sums: list[Value]) -> list[Value]:
@@ -96,16 +94,20 @@ def _dot_general(
             part.visit(own, partial(result.put, entry=b.convert(total, like.dtype)))
 
     with e.writing(part, result):
-        tiles = tuple(n // t for n, t in zip(part.shape, tile, strict=True))
+        tiles = tuple(-(-n // t) for n, t in zip(part.shape, tile, strict=True))
         e.each(tiles, compute_tile, unrolls=unrolls)
     return result
 
 
 def _choose_tile(shape: Shape, most: int) -> Shape:
-    """The largest that divides the last two axes, and of those the squarest."""
-    sides = [[i for i in range(1, most + 1) if n % i == 0] for n in shape[-2:]]
-    tiles = [tile for tile in itertools.product(*sides) if math.prod(tile) <= most + 1]
-    return (1,) * len(shape[:-2]) + max(tiles, key=lambda tile: (math.prod(tile), -sum(tile)))
+    """Of the last two axes, with the fewest multiplications, loads and steps for all the tiles."""
+
+    def cost(tile: Shape) -> int:
+        count = math.prod(-(-n // extent) for n, extent in zip(shape[-2:], tile, strict=True))
+        return count * (math.prod(tile) + sum(tile) + 2)
+
+    tiles = itertools.product(*(range(1, min(n, most) + 1) for n in shape[-2:]))
+    return (1,) * len(shape[:-2]) + min((x for x in tiles if math.prod(x) <= most), key=cost)
 
 
 def _accumulate(
