@@ -61,14 +61,16 @@ SHOAL_INLINE void run_solver_together(BlockSeat<kLanes> /*seat*/, T* scratch, au
       run_solver_together<Operation, kSpec, T, kScratch>(seat, views.for_wave()...);
   } else {
     constexpr int kWaves = kLanes / wave::kWidth;
-    constexpr int kSolvingWaves = kSpec.k > 4 ? 0 : kSpec.k < kWaves ? kSpec.k : kWaves;
+    // A few right-hand sides take a wave each, and more a thread each.
+    constexpr int kFewColumns = kSpec.k <= 4 ? kSpec.k : 0;
+    constexpr int kSolvingWaves = kFewColumns < kWaves ? kFewColumns : kWaves;
     using Solver =
         block::Solver<T, kSpec, block::Config{.threads = kLanes, .solving_waves = kSolvingWaves}>;
     using Scratch = typename Solver::Scratch;
     constexpr int kCopyAt = (sizeof(Scratch) + kChunkBytes - 1) / kChunkBytes * kChunkBytes;
     static_assert(kCopyAt + (kFactors ? Solver::kCopyEntries * sizeof(T) : 0) <= kScratch);
-    Operation::run(Solver(*reinterpret_cast<Scratch*>(scratch), scratch + kCopyAt / sizeof(T)),
-                   views...);
+    auto* copy = reinterpret_cast<T*>(reinterpret_cast<char*>(scratch) + kCopyAt);
+    Operation::run(Solver(*reinterpret_cast<Scratch*>(scratch), copy), views...);
   }
 }
 

@@ -97,7 +97,7 @@ struct GroupView : View<T, team::WaveTeam<kLanes>> {
     SHOAL_UNROLL
     for (int first = 0; first < kRows * kColumns; first += kLanes * kLength) {
       const unsigned index = first + group::Group<kLanes>::lane() * kLength;
-      if (index < kRows * kColumns) {
+      if (index < unsigned{kRows * kColumns}) {
         visit(reinterpret_cast<Wide*>(tile.row(index / kColumns) + index % kColumns),
               reinterpret_cast<Wide*>(this->data + index));
       }
