@@ -16,26 +16,33 @@ from shoal._fuse.compiler.kernel import Kernel
 from shoal._fuse.compiler.memory import is_stack
 from shoal._fuse.demand import Demand
 
-# For each unit of `demand`: a GPU's rate and a CPU's, and then the same with the switch on.
-_JAX_RATES: dict[str, tuple[float, ...]] = {
+# For each unit of `demand`, a GPU's time and a CPU's.
+_JAX_RATES: dict[str, tuple[float, float]] = {
     "steps": (9.2, 0),
     "launches": (0.54, 0.011),
     "bytes": (3e-7, 3.1e-5),
     "entries": (3.9e-7, 1.9e-4),
     "comparisons": (3.3e-6, 8.2e-3),
     "multiplications": (2e-8, 2.1e-5),
-    "products": (2.4e-4, 2e-3, 1e-4, 2e-3),
-    "solvers": (22, 0.8, 1.7, 0.8),
-    "matrices": (5.8e-4, 0.38, 0, 0.01),
-    "solving": (7.8e-7, 2.6e-4, 8e-8, 1.3e-5),
+    "products": (2.4e-4, 2e-3),
+    "solvers": (22, 0.8),
+    "matrices": (5.8e-4, 0.38),
+    "solving": (7.8e-7, 2.6e-4),
+}
+_SWITCHED_RATES = _JAX_RATES | {
+    "products": (1e-4, 2e-3),
+    "solvers": (1.7, 0.8),
+    "matrices": (0, 0.01),
+    "solving": (8e-8, 1.3e-5),
 }
 # What any call takes from Python.
 _OVERHEADS = 40, 9
 
 # A CPU's time for an operation on scalars or on vectors, and for a byte of an item's arrays.
 _PER_SCALAR, _PER_VECTOR, _PER_CPU_BYTE = 1.4e-4, 4.3e-4, 1.1e-5
-# In operations, for each lane.
+# The operations that a gather or a scatter takes for each lane.
 _GATHER = 30
+# XLA also gains from more cores, so the kernel is not credited with them.
 _CORES, _CACHE_BYTES = 2, 2**19
 
 _MULTIPROCESSORS, _MOST_WAVES, _FEWEST_WAVES = 132, 32, 8
@@ -51,8 +58,8 @@ _DIVERGING, _BARRIERS = 0.32, 1.3
 
 
 def estimate_jax(demand: Demand, platform: str, *, is_switched: bool) -> float:
-    column = (platform == "cpu") - 2 * is_switched  # The last two are for the switch.
-    return sum(rates[column] * demand[name] for name, rates in _JAX_RATES.items())
+    rates = _SWITCHED_RATES if is_switched else _JAX_RATES
+    return sum(rates[unit][platform == "cpu"] * amount for unit, amount in demand.items())
 
 
 def estimate_overhead(platform: str) -> float:
@@ -98,8 +105,9 @@ def _estimate_on_gpu(kernel: Kernel, platform: str, count: int) -> float:
     # A block has one wave at work in these.
     parted = (op.blocks[0] for op in kernel.code.walk() if "parts_lanes" in op.attributes)
     alone = {op for each in parted for op in each.walk()}
+    alone.update(filter(_is_on_one_wave, kernel.code.walk()))
     share = min(WAVE / kernel.group, 1)
-    issued = total(lambda op: _weigh_on_gpu(op) * (share if op in alone or _is_lone(op) else 1))
+    issued = total(lambda op: _weigh_on_gpu(op) * (share if op in alone else 1))
     latency = slowdown * total(_weigh_on_gpu) + total(_weigh_wait)
     turns = max(waves / (_MULTIPROCESSORS * residents), 1)
     moving = _PER_BYTE * _measure_arrays(kernel)
@@ -118,7 +126,7 @@ def _weigh_on_gpu(op: Op) -> float:
     return weigh_operation(op) * (_WIDE if is_wide else 1)
 
 
-def _is_lone(op: Op) -> bool:
+def _is_on_one_wave(op: Op) -> bool:
     callee = op.attributes.get("callee")
     return isinstance(callee, Solver) and max(callee.extents[0]) <= WAVE
 
