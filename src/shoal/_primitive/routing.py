@@ -129,8 +129,10 @@ def stand_in(
 
     With no `values`, it only marks the place. `times` are in plain JAX and as it will run.
     """
-    record, name = _record.get(), context.module_context.module.operation.attributes
-    if record is None or "sym_name" not in name or RECORDED not in str(name["sym_name"]):
+    if (record := _record.get()) is None:
+        return None
+    attributes = context.module_context.module.operation.attributes
+    if "sym_name" not in attributes or RECORDED not in str(attributes["sym_name"]):
         return None
     record.platform = context.module_context.platforms[0]
     mark = "call_of_record", {"place": len(record.calls), "times": times}

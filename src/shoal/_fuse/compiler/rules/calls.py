@@ -25,14 +25,10 @@ def _call_each(
     ranks: Sequence[int],
     callee: Solver | InlinedOp,
     scratch: Sequence[int] = (),
-    *,
-    is_together: bool = False,
 ) -> Sequence[Array]:
-    """Calls a function on each item of the arrays' own batch. `ranks` are those of an item.
-
-    With `is_together`, the lanes of a group share each call.
-    """
+    """Calls a function on each item of the arrays' own batch. `ranks` are those of an item."""
     b, count = e.builder, len(operands)
+    is_together = isinstance(callee, Solver) and callee.lanes > 1
     arrays: list[Array | Value] = [*operands, *op.results]
     cores = [x.shape[len(x.shape) - rank :] for x, rank in zip(arrays, ranks, strict=True)]
     batch = op.results[0].shape[: len(op.results[0].shape) - ranks[count]]
@@ -91,7 +87,7 @@ def _solver(
     dtype, count = operands[0].dtype, len(operands)
     solver = plan_solver(name, options, dtype, extents[:count], extents[count:], e.lanes)
     scratch = [solver.scratch_bytes // dtype.itemsize + 1] * solver.has_scratch_buffer
-    return _call_each(e, op, operands, ranks, solver, scratch, is_together=solver.lanes > 1)
+    return _call_each(e, op, operands, ranks, solver, scratch)
 
 
 def _inlined_op(e: Expander, op: Op, *operands: Array, callee: InlinedOp) -> Sequence[Array]:
