@@ -105,11 +105,11 @@ def test_grouped_divisions_in_the_emulator(emulator_folder, dtype):
     ],
 )
 def test_solvers_on_groups_in_the_emulator(emulator_folder, name, lanes, wave_width):
-    function, arguments, ulps, scale, _ = FOR_GROUPS[name]()
+    function, arguments, ulps, scale, reference = FOR_GROUPS[name]()
     with with_lanes(lanes):
         emulator = Emulator(emulator_folder, wave_width)
         found = emulate(emulator, jax.vmap(strictly(function)), *arguments)
-    expected = [x.reshape(len(x), -1) for x in jax.vmap(function)(*arguments)]
+    expected = [x.reshape(len(x), -1) for x in reference(*arguments)]
     assert_agree(found, expected, ulps, scale)
 
 

@@ -283,14 +283,17 @@ def larger_solvers(dtype, n):
             return x + scipy.solve_triangular(cholesky, x[:, 0], trans=1, lower=True)[:, None]
 
         small = jax.vmap(jnp.linalg.solve)(gram[:2, :2] + a[:6, :1, None] / 100, b[:6, :2])
-        # LAPACK and cuSOLVER find some finite eigenvalues beside a NaN.
-        values = jnp.linalg.eigvalsh(gram) + a[1, 1].real
-        return lax.fori_loop(0, steps, step, b), values, small
+        return lax.fori_loop(0, steps, step, b), jnp.linalg.eigvalsh(gram), small
+
+    def reference(a, b, steps):
+        """LAPACK and cuSOLVER find some finite eigenvalues beside a NaN."""
+        x, values, small = function(a, b, steps)
+        return x, jnp.where(jnp.isnan(a).any(), jnp.nan, values), small
 
     a = _matrices(dtype, n, n)
     a[3, 1, 1] = np.nan
     arguments = [a, _matrices(dtype, n, 3), np.arange(11, dtype="i4") % 4]
-    return Case(function, arguments, 1000, 1, on_cpu(function))
+    return Case(function, arguments, 1000, 1, on_cpu(reference))
 
 
 CASES = {
