@@ -25,7 +25,8 @@ from tqdm import tqdm
 
 from _shoal_jax_plugin import _native
 from shoal import linalg
-from shoal._cli.bench.workloads import FUNCTIONS, JAX
+from shoal._cli.bench.libraries import JAX
+from shoal._cli.bench.workloads import FUNCTIONS
 from shoal.linalg._arguments import DTYPES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

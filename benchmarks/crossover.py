@@ -22,7 +22,8 @@ from _shoal_jax_plugin import _native
 from _shoal_jax_plugin._native import Dispatch
 from shoal import linalg
 from shoal._cli.bench.command import describe_device
-from shoal._cli.bench.workloads import FUNCTIONS, JAX
+from shoal._cli.bench.libraries import JAX
+from shoal._cli.bench.workloads import FUNCTIONS
 from shoal.linalg._arguments import DTYPES
 
 # `det` follows `slogdet`.

@@ -73,6 +73,10 @@ Result<Problem> read_problem(const linalg::OperationInfo& row, const AnyBuffer& 
   const Extents shape = dimensions(first_operand);
   if (type == kDataTypes.end() || shape.size() < first.rank ||
       !has_kernel(row.operation, shape.last(first.rank).front(), shape.back())) {
+    if (row.is_banded()) {
+      return error("needs 1 to ", row.largest_size, " real or complex diagonals of length 1 to ",
+                   row.longest_side(), ", got ", describe(first_operand));
+    }
     const std::string_view kind = row.needs_square() ? "square " : "";
     return error("needs ", is_matrix ? concatenate("real or complex ", kind, "matrices") : "pivots",
                  " of size 1 to ", row.largest_size, ", got ", describe(first_operand));
@@ -85,7 +89,7 @@ Result<Problem> read_problem(const linalg::OperationInfo& row, const AnyBuffer& 
       .batch = std::accumulate(batch.begin(), batch.end(), Int64{1}, std::multiplies<>())};
   problem.extra_rows = static_cast<int>(shape.last(first.rank).front()) - problem.n;
 
-  const auto options = read_options(row.operation, problem.type, [&](std::string_view name) {
+  const auto options = read_options(problem, [&](std::string_view name) {
     const auto value = attributes.get<std::int32_t>(name);
     return value.has_value() ? std::optional(*value) : std::nullopt;
   });

@@ -16,7 +16,7 @@ void set(Options& options, int value) {
   options.*kMember = static_cast<std::remove_reference_t<decltype(options.*kMember)>>(value);
 }
 
-constexpr std::array<Attribute, 9> kAttributes = {{
+constexpr std::array<Attribute, 10> kAttributes = {{
     {"trans", 3, set<&Options::transpose>},
     {"upper", 1, set<&Options::triangle>},
     {"unit_diagonal", 1, set<&Options::diagonal>},
@@ -26,6 +26,7 @@ constexpr std::array<Attribute, 9> kAttributes = {{
     {"adjoint", 1, set<&Options::transpose>},
     {"transpose_a", 1, set<&Options::left>},
     {"transpose_b", 1, set<&Options::right>},
+    {"subdiagonals", team::kMostDiagonals - 1, set<&Options::subdiagonals>},
 }};
 
 constexpr bool has_known_attributes(OperationInfo row) {
@@ -37,9 +38,9 @@ static_assert(std::ranges::all_of(kOperations, has_known_attributes));
 
 }  // namespace
 
-Result<Options> read_options(Operation operation, Type type, const Attributes& attributes) {
+Result<Options> read_options(const Problem& problem, const Attributes& attributes) {
   Options options;
-  for (const std::string_view name : info(operation).attributes) {
+  for (const std::string_view name : info(problem.operation).attributes) {
     if (name.empty()) break;
     const Attribute& attribute = *find_by_name(kAttributes, name);
     const std::optional<int> value = attributes(name);
@@ -48,8 +49,10 @@ Result<Options> read_options(Operation operation, Type type, const Attributes& a
     }
     attribute.set(options, *value);
   }
+  if (options.subdiagonals >= problem.rows())
+    return error("needs fewer subdiagonals than its ", problem.rows(), " diagonals");
   // Conjugating a real matrix needs no kernel of its own.
-  if (!is_complex(type)) {
+  if (!is_complex(problem.type)) {
     options.transpose = is_transposed(options.transpose) ? Transpose::kPlain : Transpose::kNone;
   }
   return options;

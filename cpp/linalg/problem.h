@@ -13,6 +13,9 @@
 
 namespace shoal::linalg {
 
+// Of each diagonal of a band matrix, a GPU moves one cache line at a time.
+constexpr int kSegmentBytes = 128;
+
 struct Problem {
   Operation operation = Operation::kLuFactor;
   Type type = Type::kFloat32;  // this too if the operation has no matrix
@@ -26,10 +29,14 @@ struct Problem {
   int rows() const { return n + extra_rows; }
   bool is_small() const { return n <= kLargestSmallSize && extra_rows == 0; }
 
+  int diagonals() const { return info(operation).needs_square() ? 3 : rows(); }
+
   // A team takes more right-hand sides than a Spec can have in several blocks.
-  Spec spec() const {
+  Spec spec(int segment_bytes = std::getenv("SEG") ? std::atoi(std::getenv("SEG"))
+                                                   : kSegmentBytes) const {
     const Int64 k = columns < team::kWidestRhsBlock ? columns : team::kWidestRhsBlock;
-    return {rows(), n, info(operation).has_columns() ? static_cast<int>(k) : 0, options};
+    return {rows(), n, info(operation).has_columns() ? static_cast<int>(k) : 0, options,
+            segment_bytes / info(type).bytes};
   }
 
   // The array's letters, in the order in which it is stored.
@@ -70,6 +77,7 @@ struct Problem {
 // Finds an attribute's value by its name.
 using Attributes = std::function<std::optional<int>(std::string_view)>;
 
-Result<Options> read_options(Operation operation, Type type, const Attributes& attributes);
+// For a problem that has its operation, type and sizes.
+Result<Options> read_options(const Problem& problem, const Attributes& attributes);
 
 }  // namespace shoal::linalg

@@ -11,19 +11,25 @@
 #include <tuple>
 
 #include "linalg/signature.h"
+#include "shoal/operations/banded.h"
 #include "shoal/operations/cholesky.h"
+#include "shoal/operations/expm.h"
 #include "shoal/operations/lu.h"
 #include "shoal/operations/matmul.h"
 #include "shoal/operations/qr.h"
+#include "shoal/operations/schur.h"
 #include "shoal/operations/spectral.h"
+#include "shoal/operations/triangular.h"
 
 namespace shoal::linalg {
 
 constexpr int kLargestSize = 256;
 // Up to here a square matrix fits in part of a GPU's wave, or in one lane of a CPU's vectors.
 constexpr int kLargestSmallSize = 32;
-// The shorter side of a matrix in QR, the eigenproblem and the SVD.
+// The shorter side of a matrix in QR, the eigenproblems, the SVD and the exponential.
 constexpr int kLargestOrthogonalSize = 128;
+// Its rows are counted in an `int`, with some to spare.
+constexpr int kLongestBand = 1 << 30;
 
 enum class Type : std::uint8_t { kFloat32, kFloat64, kComplex64, kComplex128 };
 
@@ -65,6 +71,16 @@ enum class Operation : std::uint8_t {
   kSvd,
   kSvdvals,
   kMatmul,
+  kSchur,
+  kEig,
+  kEigvals,
+  kExpm,
+  kExpmFrechet,
+  kTriangularSylvester,
+  kTriangularSqrt,
+  kTriangularLog,
+  kTridiagonalSolve,
+  kSolveBanded,
 };
 
 // The LAPACK routine that does most of an operation's work, and so decides what memory it needs.
@@ -77,7 +93,11 @@ enum class Routine : std::uint8_t {
   kUnmqr,
   kHeev,
   kGesvd,
-  kGemm
+  kGemm,
+  kGees,
+  kTrsyl,
+  kGbsv,
+  kNone
 };
 
 struct OperationInfo {
@@ -87,7 +107,8 @@ struct OperationInfo {
   Signature signature;
   // Of type int32. Each sets one of the Options.
   std::array<std::string_view, 4> attributes;
-  // Of a square matrix, or of another's shorter side. A product's sizes all have this limit.
+  // Of a square matrix, or of another's shorter side. A product's sizes all have this limit, and a
+  // band matrix's diagonals.
   int largest_size;
   // Its function is in shoal/operations/HEADER.h, under its name in camel case.
   std::string_view header;
@@ -97,7 +118,9 @@ struct OperationInfo {
   // Whether its function takes a team::Context, and not a solver.
   bool is_for_teams = false;
 
+  constexpr bool is_banded() const { return routine == Routine::kGbsv; }
   constexpr int longest_side() const {
+    if (is_banded()) return kLongestBand;
     return routine == Routine::kGemm ? largest_size : kLargestSize;
   }
   constexpr Int64 most_columns() const {
@@ -167,6 +190,26 @@ inline constexpr auto kRows = [] {
           kMedium, "spectral", kGesvd, kSvdvals}),
       Row<Matmul>({kMatmul, "matmul", "(m,n),(n,k)->(m,k)", {"transpose_a", "transpose_b"},
           kSmall, "matmul", kGemm, kMatmul}),
+      Row<Schur>({kSchur, "schur", "(n,n)->(n,n),(n,n)", {},
+          kMedium, "schur", kGees, kEig}),
+      Row<Eig>({kEig, "eig", "(n,n)->complex(n),complex(n,n)", {},
+          kMedium, "schur", kGees, kEig}),
+      Row<Eigvals>({kEigvals, "eigvals", "(n,n)->complex(n)", {},
+          kMedium, "schur", kGees, kEigvals}),
+      Row<Expm>({kExpm, "expm", "(n,n)->(n,n)", {},
+          kMedium, "expm", kNone, kExpm}),
+      Row<ExpmFrechet>({kExpmFrechet, "expm_frechet", "(n,n),(n,n)->(n,n),(n,n)", {},
+          kMedium, "expm", kNone, kExpmFrechet}),
+      Row<TriangularSylvester>({kTriangularSylvester, "triangular_sylvester", "(m,n),(m,m),(n,n)->(m,n)", {},
+          kLarge, "triangular", kTrsyl, kTriangularLog}),
+      Row<TriangularSqrt>({kTriangularSqrt, "triangular_sqrt", "(n,n)->(n,n)", {},
+          kLarge, "triangular", kTrsyl, kTriangularLog}),
+      Row<TriangularLog>({kTriangularLog, "triangular_log", "(n,n)->(n,n)", {},
+          kLarge, "triangular", kTrsyl, kTriangularLog}),
+      Row<TridiagonalSolve>({kTridiagonalSolve, "tridiagonal_solve", "(n),(n),(n),(n,k)->(n,k)", {},
+          team::kMostDiagonals, "banded", kGbsv, kTridiagonalSolve}),
+      Row<SolveBanded>({kSolveBanded, "solve_banded", "(m,n),(n,k)->(n,k)", {"subdiagonals"},
+          team::kMostDiagonals, "banded", kGbsv, kSolveBanded}),
   };
 }();
 // clang-format on
@@ -208,6 +251,9 @@ constexpr bool factors_matrix(Operation operation) {
 
 constexpr bool has_kernel(Operation operation, Int64 rows, Int64 columns) {
   const auto [shorter, longer] = std::minmax(rows, columns);
+  if (const OperationInfo& row = info(operation); row.is_banded())
+    return shorter >= 1 && longer <= kLongestBand &&
+           (row.needs_square() || rows <= row.largest_size);
   return shorter >= 1 && shorter <= info(operation).largest_size &&
          longer <= info(operation).longest_side() &&
          (rows == columns || !info(operation).needs_square());

@@ -92,6 +92,14 @@ bool is_batched_by_jax(const Problem& problem) {
   return problem.batch > 1 && (routine == Routine::kHeev || routine == Routine::kGesvd);
 }
 
+// A thread of a GPU, or a lane of a CPU's vector, goes down a whole band matrix. So a few long ones
+// are faster in JAX, which on a GPU divides each among threads.
+Dispatch band_dispatch(Platform platform, const Problem& problem) {
+  if (problem.operation != Operation::kTridiagonalSolve) return Dispatch::kShoal;
+  if (platform == Platform::kCpu) return problem.batch < 4 ? Dispatch::kJax : Dispatch::kShoal;
+  return problem.n > 64 + problem.batch ? Dispatch::kJax : Dispatch::kShoal;
+}
+
 }  // namespace
 
 Tuning measured_tuning(const Problem& problem) {
@@ -103,9 +111,11 @@ Tuning measured_tuning(const Problem& problem) {
 }
 
 Dispatch measured_dispatch(Platform platform, const Problem& problem) {
+  if (info(problem.operation).is_banded()) return band_dispatch(platform, problem);
   const Int64 columns = info(problem.operation).is_for_teams ? 1 : problem.columns;
   Int64 batch = problem.batch;
   if (platform == Platform::kCuda) {
+    if (problem.operation == Operation::kSchur) return Dispatch::kShoal;  // JAX has none.
     if (is_lone_tall_qr(problem)) return Dispatch::kJax;
     if (is_batched_by_jax(problem)) batch = std::max(batch, kMeasuredBatches[1]);
   }

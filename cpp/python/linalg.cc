@@ -6,6 +6,7 @@
 #include "linalg/gpu/plan.h"
 #include "linalg/gpu/run.h"
 #include "linalg/gpu/source.h"
+#include "linalg/gpu/team_plan.h"
 #include "python/bindings.h"
 #include "python/gil.h"
 
@@ -42,11 +43,10 @@ linalg::Problem make_problem(std::string_view name, std::string_view dtype, Size
                           .batch = batch,
                           .columns = columns,
                           .extra_rows = rows - n};
-  problem.options =
-      value_or_raise(read_options(problem.operation, problem.type, [&](std::string_view name) {
-        const auto found = attributes.find(name);
-        return std::optional(found == attributes.end() ? 0 : found->second);
-      }));
+  problem.options = value_or_raise(read_options(problem, [&](std::string_view name) {
+    const auto found = attributes.find(name);
+    return std::optional(found == attributes.end() ? 0 : found->second);
+  }));
   problem.workspace_bytes = workspace_bytes(problem, shared_bytes);
   return problem;
 }
@@ -101,6 +101,7 @@ void define_table(const nb::module_& module) {
       .def_prop_ro("has_columns", &Row::has_columns)
       .def_ro("largest_size", &Row::largest_size)
       .def_prop_ro("longest_side", &Row::longest_side)
+      .def_prop_ro("is_banded", &Row::is_banded)
       .def_ro("header", &Row::header)
       .def_ro("is_for_teams", &Row::is_for_teams);
   const nb::dict rows;
@@ -133,6 +134,12 @@ void define_linalg(nb::module_& module) {
                                    Int64 columns, const Attributes& attributes) {
     return linalg::spell_operation(
         make_problem(operation, dtype, n, 1, columns, attributes, gpu::kLeastSharedBytes));
+  });
+  module.def("scratch_entries", [](std::string_view operation, std::string_view dtype, Size n,
+                                   Int64 columns, const Attributes& attributes) {
+    const auto [matrices, vectors] = footprint(
+        make_problem(operation, dtype, n, 1, columns, attributes, gpu::kLeastSharedBytes));
+    return matrices + vectors;
   });
   nb::class_<linalg::GpuPlan>(module, "GpuPlan")
       .def_prop_ro("name", [](const linalg::GpuPlan& self) { return self.source.name; })

@@ -24,7 +24,14 @@ if TYPE_CHECKING:
 else:
     LoweringRuleContext = Any
 
-__all__ = ["EighResult", "LoweringRuleContext", "QRResult", "SVDResult", "SlogdetResult"]
+__all__ = [
+    "EigResult",
+    "EighResult",
+    "LoweringRuleContext",
+    "QRResult",
+    "SVDResult",
+    "SlogdetResult",
+]
 
 # Before this release, JAX's derivative of a Cholesky factor took any tangent as Hermitian.
 CHOLESKY_TRUSTS_TANGENT = jax.__version_info__ < (0, 11, 2)
@@ -34,6 +41,7 @@ SCIPY_CHOLESKY = "jax._src.scipy.linalg:_cholesky"
 SCIPY_CHO_SOLVE = "jax._src.scipy.linalg:_cho_solve"
 SCIPY_SOLVE = "jax._src.scipy.linalg:_solve"
 SCIPY_SOLVE_TRIANGULAR = "jax._src.scipy.linalg:_solve_triangular"
+SCIPY_SQRTM = "jax._src.scipy.linalg:_sqrtm"
 
 PLATFORM_LOWERINGS = "jax._src.interpreters.mlir:_platform_specific_lowerings"
 DEFAULT_LOWERINGS = "jax._src.interpreters.mlir:_lowerings"
@@ -215,8 +223,9 @@ def _find_result(name: str, fields: str) -> Any:
 
 
 if TYPE_CHECKING:
-    from jax._src.numpy.linalg import EighResult, QRResult, SlogdetResult, SVDResult
+    from jax._src.numpy.linalg import EighResult, EigResult, QRResult, SlogdetResult, SVDResult
 else:
+    EigResult = _find_result("EigResult", "eigenvalues eigenvectors")
     EighResult = _find_result("EighResult", "eigenvalues eigenvectors")
     QRResult = _find_result("QRResult", "Q R")
     SlogdetResult = _find_result("SlogdetResult", "sign logabsdet")

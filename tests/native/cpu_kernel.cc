@@ -18,17 +18,16 @@ int main(int count, char** values) {
   const auto* type = find_by_name(kTypes, words[2]);
   if (operation == nullptr || type == nullptr) return 2;
 
-  const auto options = read_options(operation->operation, type->type, [&](std::string_view name) {
+  Problem problem{.operation = operation->operation,
+                  .type = type->type,
+                  .n = std::stoi(words[4]),
+                  .batch = std::stoll(words[5]),
+                  .columns = std::stoll(words[6]),
+                  .extra_rows = std::stoi(words[3]) - std::stoi(words[4])};
+  problem.options = *read_options(problem, [&](std::string_view name) {
     const auto found = std::find(words.begin() + kFirstAttribute, words.end(), name);
     return std::optional(found == words.end() ? 0 : std::stoi(found[1]));
   });
-  const Problem problem{.operation = operation->operation,
-                        .type = type->type,
-                        .n = std::stoi(words[4]),
-                        .batch = std::stoll(words[5]),
-                        .columns = std::stoll(words[6]),
-                        .options = *options,
-                        .extra_rows = std::stoi(words[3]) - std::stoi(words[4])};
   ArrayFiles files{std::span(words).last(ArrayFiles::kCount)};
   const shoal::Status ran = run_on_cpu(
       {}, problem, ArrayFiles::arguments(files.pointers(), problem.batch, problem.columns, 1));

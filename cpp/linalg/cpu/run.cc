@@ -54,6 +54,8 @@ Int64 cost(const Problem& problem) {
   // A product makes no copy, and no step of it waits for another.
   if (info(problem.operation).routine == Routine::kGemm)
     return problem.rows() * n * (problem.columns + 2) * bytes / 2;
+  if (info(problem.operation).is_banded())
+    return n * problem.diagonals() * (problem.diagonals() + problem.columns) * bytes;
   const Int64 passes = info(problem.operation).largest_size == kLargestOrthogonalSize ? 8 : 1;
   return passes * (problem.rows() + 2) * n * (n / 2 + problem.columns) * bytes;
 }

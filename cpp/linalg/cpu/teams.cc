@@ -4,6 +4,9 @@
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
 
+// The processor fetches ahead only in a long run of a band matrix's diagonal.
+constexpr int kLongSegmentBytes = 4096;
+
 template <std::size_t kRow, class T>
 team::Footprint footprint(Spec spec) {
   return FunctionOf<kRow>::footprint(spec, !std::is_floating_point_v<T>);
@@ -15,7 +18,7 @@ template <std::size_t kRow, class T>
   constexpr int kW = kFullWidth<T>;
   using Team = team::Solo<std::is_floating_point_v<T> ? 4 : 2>;
   const auto [items, columns] = subproblem;
-  Spec spec = problem.spec();
+  Spec spec = problem.spec(kLongSegmentBytes);
   if (columns.end - columns.begin < spec.k) spec.k = static_cast<int>(columns.end - columns.begin);
   auto* scratch = static_cast<Packed<T, kW>*>(workspace);
   const team::Context<Team, Packed<T, kW>> context{spec, scratch,
@@ -30,7 +33,7 @@ template <std::size_t kRow, class T>
 
 [[gnu::flatten]] Kernel find_teams(const linalg::Problem& problem) {
   return find_kernel<has_team_kernel>(problem, [&]<std::size_t kRow, class T>() -> Kernel {
-    const Int64 entries = footprint<kRow, T>(problem.spec()).stride(1);
+    const Int64 entries = footprint<kRow, T>(problem.spec(kLongSegmentBytes)).stride(1);
     return {run_teams<kRow, T>, entries * Int64{sizeof(Packed<T, kFullWidth<T>>)}};
   });
 }

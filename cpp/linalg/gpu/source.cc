@@ -49,19 +49,21 @@ std::string launch_bounds(const gpu::Device& device, BlockSize block) {
 }
 
 std::string spell_options(Options options) {
-  const auto [transpose, triangle, diagonal, uplo, layout, extent, left, right] = options;
+  const auto [transpose, triangle, diagonal, uplo, layout, extent, left, right, subdiagonals] =
+      options;
   const auto member = [](std::string_view type, auto value) {
     return concatenate(type, "{", static_cast<int>(value), "}");
   };
   return concatenate("Options{", member("Transpose", transpose), ", ", member("Triangle", triangle),
                      ", ", member("Diagonal", diagonal), ", ", member("Uplo", uplo), ", ",
                      member("Layout", layout), ", ", member("Extent", extent), ", ",
-                     member("Transpose", left), ", ", member("Transpose", right), "}");
+                     member("Transpose", left), ", ", member("Transpose", right), ", ",
+                     int{subdiagonals}, "}");
 }
 
 std::string spell_spec(const Problem& problem, Int64 columns) {
   return concatenate("{", problem.rows(), ", ", problem.n, ", ", columns, ", ",
-                     spell_options(problem.options), "}");
+                     spell_options(problem.options), ", ", problem.spec().segment, "}");
 }
 
 gpu::KernelSource kernel_source(const Problem& problem, const gpu::Device& device, BlockSize block,

@@ -1,6 +1,7 @@
 #include "linalg/gpu/team_plan.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "common/arithmetic.h"
 #include "linalg/gpu/source.h"
@@ -14,6 +15,41 @@ constexpr int kUsualBlockBytes = 16 * 1024;
 // For the partial sums of a block's waves.
 constexpr int kPartialSumBytes = 256;
 
+int scratch_bytes(const Problem& problem, int lanes) {
+  return footprint(problem).stride(lanes) * info(problem.type).bytes;
+}
+
+// Of a wave, or of a block that is one team.
+int cooperating_bytes(const Problem& problem, const gpu::Device& device, int lanes) {
+  return lanes >= device.wave_width ? scratch_bytes(problem, 1)
+                                    : device.wave_width / lanes * scratch_bytes(problem, lanes);
+}
+
+// The right-hand sides of one band matrix may be divided among teams, in multiples of this.
+int grain(const Problem& problem) {
+  const bool has_blocks = info(problem.operation).is_banded() && problem.columns > problem.spec().k;
+  return has_blocks ? problem.spec().k : 0;
+}
+
+// A step of a band's elimination has a column to update for each diagonal and right-hand side.
+Tuning band_tuning(const Problem& problem) {
+  constexpr unsigned kColumnsPerLane = 4;
+  const auto columns = static_cast<unsigned>(problem.diagonals() - 1 + problem.spec().k);
+  if (std::getenv("LANES")) return {.lanes = std::atoi(std::getenv("LANES"))};
+  return {.lanes = static_cast<int>(std::bit_floor((columns + 2) / kColumnsPerLane | 1))};
+}
+
+gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
+                                  BlockSize block, bool is_on_chip) {
+  const std::string call = concatenate("run_teams<T, kSpec, Function::footprint(kSpec, ",
+                                       spell(is_complex(problem.type)), "), launch::TeamOf<",
+                                       tuning.lanes, ", ", tuning.panel, ">, ", block.threads, ", ",
+                                       spell(is_on_chip), ", ", grain(problem), ">");
+  return cooperative_source(problem, device, block, {"scope/team/gpu", call, problem.spec().k});
+}
+
+}  // namespace
+
 team::Footprint footprint(const Problem& problem) {
   team::Footprint found{};
   const auto ask = [&]<class Function>(const Row<Function>& row) {
@@ -26,27 +62,6 @@ team::Footprint footprint(const Problem& problem) {
   return found;
 }
 
-int scratch_bytes(const Problem& problem, int lanes) {
-  return footprint(problem).stride(lanes) * info(problem.type).bytes;
-}
-
-// Of a wave, or of a block that is one team.
-int cooperating_bytes(const Problem& problem, const gpu::Device& device, int lanes) {
-  return lanes >= device.wave_width ? scratch_bytes(problem, 1)
-                                    : device.wave_width / lanes * scratch_bytes(problem, lanes);
-}
-
-gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
-                                  BlockSize block, bool is_on_chip) {
-  const std::string call =
-      concatenate("run_teams<T, kSpec, Function::footprint(kSpec, ",
-                  spell(is_complex(problem.type)), "), launch::TeamOf<", tuning.lanes, ", ",
-                  tuning.panel, ">, ", block.threads, ", ", spell(is_on_chip), ">");
-  return cooperative_source(problem, device, block, {"scope/team/gpu", call, problem.spec().k});
-}
-
-}  // namespace
-
 int team_workspace_bytes(const Problem& problem, int shared_bytes) {
   const bool fits = scratch_bytes(problem, 1) + kPartialSumBytes <= shared_bytes;
   return fits ? 0 : footprint(problem).matrices * info(problem.type).bytes;
@@ -56,6 +71,7 @@ Tuning choose_team_tuning(const Problem& problem, const gpu::Device& device) {
   // Exchanges follow one another, so one lane does them.
   const bool is_serial = info(problem.operation).routine == Routine::kLaswp;
   Tuning tuning = is_serial ? Tuning{} : measured_tuning(problem);
+  if (info(problem.operation).is_banded()) tuning = band_tuning(problem);
   const auto has_too_little_memory = [&] {
     return tuning.lanes < device.wave_width &&
            cooperating_bytes(problem, device, tuning.lanes) > gpu::kLeastSharedBytes;
@@ -89,10 +105,17 @@ Result<GpuPlan> plan_for_teams(const Problem& problem, const gpu::Device& device
       waves = std::clamp(kUsualBlockBytes / bytes, 1, kMostTeamWaves);
   }
   const int threads = waves * std::max(tuning.lanes, device.wave_width);
-  const Int64 blocks = std::min(divide_up(problem.batch, threads / tuning.lanes), *most_blocks);
+  const Int64 tasks = divide_up(problem.batch, threads / waves / tuning.lanes);
+  Int64 slices = 1;
+  if (grain(problem) > 0) {
+    slices = std::clamp<Int64>(Int64{device.multiprocessors} * kWavesToFill * 2 / tasks, 1,
+                               divide_up(problem.columns, grain(problem)));
+  }
+  const Int64 blocks = std::min(divide_up(tasks * slices, waves), *most_blocks);
   return GpuPlan{
       .source = generate_source(problem, device, tuning, {threads, waves * bytes}, is_on_chip),
-      .grid = {.blocks = blocks, .threads = threads}};
+      .grid = {.blocks = blocks, .threads = threads},
+      .slices = slices};
 }
 
 }  // namespace shoal::linalg

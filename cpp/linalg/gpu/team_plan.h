@@ -5,6 +5,8 @@
 
 namespace shoal::linalg {
 
+team::Footprint footprint(const Problem& problem);
+
 // What a block keeps in the workspace, or 0 if the matrix fits in `shared_bytes`.
 int team_workspace_bytes(const Problem& problem, int shared_bytes);
 

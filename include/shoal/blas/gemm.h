@@ -5,13 +5,23 @@
 
 namespace shoal::team {
 
-// a is m x n, and b is n x k. Every entry has its products added in order, whoever computes it.
+// Rows that are a multiple of eight apart would meet in a few of shared memory's banks.
+SHOAL_INLINE constexpr int stride_for_gemm(int columns) {
+  return columns % 8 == 0 ? columns + 4 : columns;
+}
+
+// In entries, so that the next matrix starts on a chunk.
+SHOAL_INLINE constexpr int size_for_gemm(int rows, int columns) {
+  return (rows * stride_for_gemm(columns) + 3) & -4;
+}
+
+// a is m x n, and b is n x k. Every entry has its products added in order, whoever computes it, and
+// then goes to `finish(i, j, sum)`.
 //
 // A lane keeps a square tile of c in registers. Its columns are adjacent, so that a GPU reads them
 // from b at once, and its rows are spread out, so that the lanes read a from different banks.
-template <class Team, class V>
-SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, Matrix<V> c, int m, int n, int k) {
-  constexpr int kSide = Team::kTogether;
+template <class Team, int kSide = Team::kTogether, class V>
+SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, int m, int n, int k, auto finish) {
   const int down = (m + kSide - 1) / kSide;
   const int across = (k + kSide - 1) / kSide;
   for_each<Team>(0, down * across, [&](int tile) {
@@ -37,7 +47,7 @@ SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, Matrix<V> c, int m, int n, int 
       });
     }
     for_each_sum([&](int r, int s) {
-      if (has_row(r) && has_column(s)) c(top + r * down, left + s) = sums[r][s];
+      if (has_row(r) && has_column(s)) finish(top + r * down, left + s, sums[r][s]);
     });
   });
   Team::sync();

@@ -42,18 +42,26 @@ SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
           select(is_done, real_part(head), beta * power_of_two<V>(exponent))};
 }
 
-// a = (I - tau v v^H) a
-template <class Team, class V>
+// a = (I - tau v v^H) a, or the same with the conjugate of v.
+template <class Team, Transpose kForm = Transpose::kNone, class V>
 SHOAL_INLINE void reflect(Matrix<V> v, V tau, Matrix<V> a, int rows, int columns) {
+  const auto entry = [&](int i) { return oriented<kForm>(v(i, 0)); };
   for_each_few_rows<Team>(a.transposed(), columns, [&]<int kCount>(int, Matrix<V> x) {
     V weights[kCount];
-    multiply_rows(x, rows, [&](int i) { return conj(v(i, 0)); }, weights);
+    multiply_rows(x, rows, [&](int i) { return conj(entry(i)); }, weights);
     SHOAL_UNROLL
     for (int c = 0; c < kCount; ++c) weights[c] = weights[c] * tau;
-    overwrite<kCount>(x, rows,
-                      [&](int c, int i) { return subtract_product(x(c, i), weights[c], v(i, 0)); });
+    overwrite<kCount>(
+        x, rows, [&](int c, int i) { return subtract_product(x(c, i), weights[c], entry(i)); });
   });
   Team::sync();
+}
+
+// a = a (I - tau v v^H)
+template <class Team, class V>
+SHOAL_INLINE void reflect_rows(Matrix<V> v, V tau, Matrix<V> a, int rows, int columns) {
+  // NOLINTNEXTLINE(readability-suspicious-call-argument): they are those of the transpose.
+  reflect<Team, Transpose::kConjugateOnly>(v, tau, a.transposed(), columns, rows);
 }
 
 // Clears the first column of `a` below its first entry, which goes to `beta`, and leaves v there.

@@ -30,6 +30,7 @@ struct Options {
   // Whether a product's factors are stored transposed.
   Transpose left = Transpose::kNone;
   Transpose right = Transpose::kNone;
+  unsigned char subdiagonals = 0;  // of a band matrix
 };
 
 // All that an operation's code depends on: an m x n matrix, k right-hand sides, and the options.
@@ -40,6 +41,7 @@ struct Spec {
   int n = m;
   int k = 0;
   Options options{};
+  int segment = 0;  // the rows of a band matrix that should be in scratch at once
 };
 
 SHOAL_INLINE constexpr bool is_transposed(Transpose op) {

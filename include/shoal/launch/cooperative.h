@@ -102,8 +102,9 @@ SHOAL_INLINE void run_blocks(const Arguments& args, auto function) {
 }
 
 // For an operation that is written for teams. Matrices that are not on chip are in the workspace,
-// and then a block is one team.
-template <class T, Spec kSpec, team::Footprint kFootprint, class Team, int kThreads, bool kIsOnChip>
+// and then a block is one team. `kGrain` is as for a Task.
+template <class T, Spec kSpec, team::Footprint kFootprint, class Team, int kThreads, bool kIsOnChip,
+          int kGrain = 0>
 SHOAL_INLINE void run_teams(const Arguments& args, auto function) {
   constexpr int kLanes = Team::kLanes;
   constexpr int kStride = kThreads == kLanes ? 0 : kFootprint.stride(kLanes);
@@ -114,7 +115,7 @@ SHOAL_INLINE void run_teams(const Arguments& args, auto function) {
   SHOAL_NO_UNROLL
   for (Int64 index = block::index() * kTasks + (kTasks == 1 ? 0 : block::thread() / kTaskThreads);;
        index += block::count() * kTasks) {
-    const Task<kLanes, kIsOnChip> task(args, index, 0, kStride);
+    const Task<kLanes, kIsOnChip> task(args, index, kGrain, kStride);
     if (task.is_empty()) return;
     T* shared = static_cast<T*>(block::dynamic_memory()) + block::thread() / kLanes * kStride;
     T* matrices =

@@ -68,6 +68,27 @@ struct GlobalView : Window<T> {
     });
   }
 
+  template <class V>
+  SHOAL_INLINE void fetch(team::Matrix<V> to, Part part) const {
+    for_each_entry(to, part, [&](V& entry, Int64 offset, bool is_inside) {
+      if (!is_inside) {
+        entry = V(0);
+      } else if constexpr (kIsOnChip) {
+        wave::start_copy<V>(&entry, this->data + offset);
+      } else {
+        entry = this->data[offset];
+      }
+    });
+  }
+
+  template <class V>
+  SHOAL_INLINE void flush(team::Matrix<V> from, Part part) const {
+    for_each_entry(from, part, [&](V entry, Int64 offset, bool is_inside) {
+      if (is_inside) this->data[offset] = entry;
+    });
+    Team::sync();
+  }
+
   SHOAL_INLINE void set(auto value) const {
     if (exists() && Team::lane() == 0) *own() = value;
   }
@@ -99,6 +120,32 @@ struct GlobalView : Window<T> {
                                             count,
                                             scratch_stride / kLength},
          team::Matrix<Wide>{reinterpret_cast<Wide*>(matrix.data), matrix.row_stride / kLength, 1});
+  }
+
+  // A thread keeps to one place in the part if it can, and so steps only from item to item.
+  template <class V>
+  SHOAL_INLINE void for_each_entry(team::Matrix<V> matrix, Part part, auto visit) const {
+    const auto columns = static_cast<unsigned>(part.columns);
+    const unsigned size = part.rows * columns;
+    const unsigned thread = static_cast<unsigned>(block::thread()) % kThreads;
+    const unsigned at_once = size < kThreads ? kThreads / size : 1;
+    const unsigned first_item = at_once > 1 ? thread / size : 0;
+    const auto first = matrix.shifted(-member() * scratch_stride);
+    SHOAL_NO_UNROLL
+    for (unsigned k = thread - first_item * size; k < size && first_item < at_once; k += kThreads) {
+      const auto i = static_cast<int>(k / columns);
+      const auto j = static_cast<int>(k % columns);
+      const bool is_inside = part.has(*this, i, j);
+      const Int64 offset = part.offset(*this, i, j);
+      SHOAL_UNROLL_BY(8)
+      for (unsigned step = 0; step < kItems; step += at_once) {
+        const auto item = static_cast<int>(first_item + step);
+        if (item < kItems) {
+          visit(first.shifted(item * scratch_stride)(i, j), offset + item * item_stride,
+                is_inside && item < count);
+        }
+      }
+    }
   }
 
   SHOAL_INLINE void for_each_entry(auto scratch, int items, auto visit) const {

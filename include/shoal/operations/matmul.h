@@ -17,15 +17,16 @@ struct Matmul {
     const Spec spec = context.spec;
     V* const second = context.matrices + size(spec.m, spec.n, spec.options.left);
     V* const third = second + size(spec.n, spec.k, spec.options.right);
-    const team::Matrix<V> left{context.matrices, stride(static_cast<int>(a.columns)), 1};
-    const team::Matrix<V> right{second, stride(static_cast<int>(b.columns)), 1};
-    const team::Matrix<V> product{third, stride(spec.k), 1};
+    const team::Matrix<V> left{context.matrices, team::stride_for_gemm(static_cast<int>(a.columns)),
+                               1};
+    const team::Matrix<V> right{second, team::stride_for_gemm(static_cast<int>(b.columns)), 1};
+    const team::Matrix<V> product{third, team::stride_for_gemm(spec.k), 1};
     a.fetch(left);
     b.fetch(right);
     b.await();
     team::gemm<Team>(spec.options.left == Transpose::kPlain ? left.transposed() : left,
-                     spec.options.right == Transpose::kPlain ? right.transposed() : right, product,
-                     spec.m, spec.n, spec.k);
+                     spec.options.right == Transpose::kPlain ? right.transposed() : right, spec.m,
+                     spec.n, spec.k, [&](int i, int j, V sum) { product(i, j) = sum; });
     c.flush(product);
   }
 
@@ -33,16 +34,10 @@ struct Matmul {
   static SHOAL_INLINE void run(auto solver, auto a, auto b, auto c) { solver.gemm(a, b, c); }
 
  private:
-  // Rows that are a multiple of eight apart would meet in a few of shared memory's banks.
-  static SHOAL_INLINE constexpr int stride(int columns) {
-    return columns % 8 == 0 ? columns + 4 : columns;
-  }
-
-  // Each matrix starts on a chunk.
   static SHOAL_INLINE constexpr int size(int rows, int columns,
                                          Transpose stored = Transpose::kNone) {
-    return ((stored == Transpose::kPlain ? columns * stride(rows) : rows * stride(columns)) + 3) &
-           -4;
+    const bool is_transposed = stored == Transpose::kPlain;
+    return team::size_for_gemm(is_transposed ? columns : rows, is_transposed ? rows : columns);
   }
 };
 

@@ -10,6 +10,8 @@
 //   fetch(tile), flush(tile)         as in group::Tile
 //   fetch(matrix), flush(matrix)     quicker moves, for a team::Matrix with contiguous rows that
 //                                    starts on a chunk of the scratch
+//   fetch(matrix, part)              the same for a Part, with any alignment. Entries outside the
+//   flush(matrix, part)              window are fetched as zero, and are not flushed.
 //   await()                          completes the fetches of matrices, through any view
 //   own(), exists()                  the item's address, and whether the caller has or wants it
 #pragma once
@@ -26,6 +28,23 @@ struct Window {
   Int64 rows = 1;
   Int64 columns = 1;
   Int64 stride = columns;
+};
+
+// A rectangle that may reach outside a window. On a GPU its size should be a constant.
+struct Part {
+  Int64 top;
+  Int64 left;
+  int rows;
+  int columns;
+
+  template <class T>
+  SHOAL_INLINE bool has(Window<T> window, int i, int j) const {
+    return top + i < window.rows && left + j >= 0 && left + j < window.columns;
+  }
+  template <class T>
+  SHOAL_INLINE Int64 offset(Window<T> window, int i, int j) const {
+    return (top + i) * window.stride + left + j;
+  }
 };
 
 template <class T>
@@ -79,6 +98,19 @@ struct View : Window<T> {
     store(from, [](team::Matrix<V> each, int i, int j) { return each(i, j); });
   }
 
+  template <class V>
+  SHOAL_INLINE void fetch(team::Matrix<V> to, Part part) const {
+    share_entries(part.rows, part.columns, [&](int i, int j, int) {
+      to(i, j) = part.has(*this, i, j) ? this->data[part.offset(*this, i, j)] : V(0);
+    });
+  }
+  template <class V>
+  SHOAL_INLINE void flush(team::Matrix<V> from, Part part) const {
+    share_entries(part.rows, part.columns, [&](int i, int j, int) {
+      if (part.has(*this, i, j)) this->data[part.offset(*this, i, j)] = from(i, j);
+    });
+  }
+
   SHOAL_INLINE void set(auto value) const {
     if (exists() && Team::lane() == 0) *own() = value;
   }
@@ -99,8 +131,11 @@ struct View : Window<T> {
   SHOAL_INLINE T& at(int i, int j) const { return this->data[i * this->stride + j]; }
 
   SHOAL_INLINE void share_entries(auto visit) const {
-    const int columns = static_cast<int>(this->columns);
-    team::for_each<Team>(0, static_cast<int>(this->rows) * columns,
+    share_entries(static_cast<int>(this->rows), static_cast<int>(this->columns), visit);
+  }
+
+  static SHOAL_INLINE void share_entries(int rows, int columns, auto visit) {
+    team::for_each<Team>(0, rows * columns,
                          [&](int index) { visit(index / columns, index % columns, index); });
     Team::sync();
   }

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from _shoal_jax_plugin import _native
 from shoal.linalg import _arguments as check
 from shoal.linalg._operations import has_kernel
 
@@ -22,6 +23,10 @@ class DeclinedError(Exception):
 def require(condition: bool) -> None:
     if not condition:
         raise DeclinedError
+
+
+def require_size(operation: str, *sizes: Any) -> None:
+    require(has_kernel(*sizes, largest=_native.OPERATIONS[operation].largest_size))
 
 
 def arrays(*arguments: Any) -> list[Array]:

@@ -14,7 +14,6 @@ import jax
 import numpy as np
 from jax import Array
 
-from _shoal_jax_plugin import _native
 from shoal import _compat
 from shoal._accelerate import coverage, derivatives, interpreters
 from shoal._accelerate.coverage import DeclinedError, require
@@ -24,13 +23,16 @@ from shoal.linalg import _arguments as check
 from shoal.linalg._cholesky import cho_solve_p, cholesky_p, solve_pos_p, uplo_of
 from shoal.linalg._determinant import det_p, slogdet_p
 from shoal.linalg._eigh import eigh_p, eigvalsh_p
+from shoal.linalg._expm import expm_p
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._lstsq import as_in_numpy, least_squares
 from shoal.linalg._lu import lu_factor_p, solve_p, solve_with_factors
 from shoal.linalg._matrices import Uplo
-from shoal.linalg._operations import has_kernel
 from shoal.linalg._polar import polar_factors
 from shoal.linalg._qr import qr_triangle_p
+from shoal.linalg._schur import primary_function
+from shoal.linalg._sqrtm import triangular_sqrt_p
+from shoal.linalg._sylvester import by_schur_forms
 from shoal.linalg._triangular import solve_triangular_p
 
 # From JAX 0.12 the public `qr` warns in its caller's name, which a frame of Shoal's would take.
@@ -172,10 +174,33 @@ def _polar(a: Any, side: str, method: str, eps: Any, max_iterations: Any) -> tup
     matrices = coverage.matrices(a)
     m, n = matrices.shape[-2:]
     require(matrices.dtype == a.dtype and eps is None and max_iterations is None)
-    require(has_kernel(min(m, n), largest=_native.OPERATIONS["svd"].largest_size))
+    coverage.require_size("svd", min(m, n))
     qdwh_side = "right" if m >= n else "left"
     require((method, side) in (("svd", "right"), ("svd", "left"), ("qdwh", qdwh_side)))
     return polar_factors(matrices, side)
+
+
+def _expm(A: Any, upper_triangular: bool, max_squarings: int) -> Array:
+    a = coverage.square(A)
+    coverage.require_size("expm", a.shape[-1])
+    return expm_p(a)[0]
+
+
+def _sqrtm(A: Any) -> Array:
+    a = coverage.square(A)
+    require(a.ndim == 2)
+    coverage.require_size("schur", len(a))
+    return primary_function(triangular_sqrt_p, a)
+
+
+def _solve_sylvester(A: Any, B: Any, C: Any, method: str, tol: Any) -> Array:
+    a, b, c = coverage.arrays(A, B, C)
+    coverage.require_batches((a, 2), (b, 2), (c, 2))
+    m, n = c.shape[-2:]
+    require(method == "schur" and a.shape[-2:] + b.shape[-2:] == (m, m, n, n))
+    require(np.ndim(tol) == 0 and not np.iscomplexobj(tol))
+    coverage.require_size("schur", m, n)
+    return by_schur_forms(a, b, c, tol)
 
 
 def _lstsq(a: Any, b: Any, rcond: Any, numpy_resid: bool) -> tuple[Array, ...]:
@@ -204,6 +229,9 @@ _SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "jax.scipy.linalg:polar": _polar,
     "jax.scipy.linalg:lu_factor": _lu_factor,
     "jax.scipy.linalg:lu_solve": _lu_solve,
+    "jax.scipy.linalg:expm": _expm,
+    "jax.scipy.linalg:solve_sylvester": _solve_sylvester,
+    _compat.SCIPY_SQRTM: _sqrtm,
     _LSTSQ_BODY: _lstsq,
     _compat.SCIPY_CHOLESKY: _scipy_cholesky,
     _compat.SCIPY_CHO_SOLVE: _cho_solve,

@@ -18,6 +18,7 @@ from shoal._primitive.primitive import Arrays, broadcast_batch
 from shoal.linalg._cholesky import cholesky_p, solve_pos_p
 from shoal.linalg._determinant import det_p, slogdet_p
 from shoal.linalg._eigh import eigh_p, eigvalsh_p
+from shoal.linalg._expm import expm_p
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._lu import solve_p
 from shoal.linalg._matrices import Uplo, adjoint, oriented
@@ -102,5 +103,9 @@ _CHECKED: dict[str, tuple[Operation, Callable[..., Arrays]]] = {
     "jax.numpy.linalg:cholesky": (cholesky_p, _cholesky),
     "jax.numpy.linalg:eigh": (eigh_p, lambda f, a, **_: f(a)),
     "jax.numpy.linalg:eigvalsh": (eigvalsh_p, lambda f, a, **_: [f(a)]),
+    "jax.scipy.linalg:expm": (
+        expm_p,
+        lambda f, a: [jnp.vectorize(f, signature="(n,n)->(n,n)")(a)],
+    ),
     _compat.SCIPY_SOLVE: (solve_pos_p, _solve_pos),
 }

@@ -3,24 +3,28 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 from jax import Array
 from jax.interpreters import mlir
 
+from _shoal_jax_plugin import _native
 from _shoal_jax_plugin.targets import PLATFORMS
 from shoal import _compat
 from shoal._installation import GPU_RUNTIMES
 from shoal._primitive import Operation, routing
 from shoal._primitive.signature import Shape
 from shoal.linalg._arguments import DTYPES
+from shoal.linalg._banded import tridiagonal_solve_p
 from shoal.linalg._cholesky import cholesky_p
+from shoal.linalg._eig import eig_p, eigvals_p
 from shoal.linalg._eigh import eigh_p
 from shoal.linalg._lu import lu_factor_p
 from shoal.linalg._matrices import Trans, Uplo, adjoint, transposed
 from shoal.linalg._pivots import extend_pivots, pivots_to_permutation_p
 from shoal.linalg._qr import apply_reflectors_p, qr_p, qr_reflectors_p
+from shoal.linalg._schur import schur_p
 from shoal.linalg._svd import svd_p, svdvals_p
 from shoal.linalg._triangular import solve_triangular_p
 
@@ -94,6 +98,20 @@ def _svd(a: Array, *, full_matrices: bool, compute_uv: bool, **_: object) -> Seq
     return [s, u, vh]
 
 
+def _eig(a: Array, *, compute_right_eigenvectors: bool, **_: object) -> Sequence[Array]:
+    return eig_p(a) if compute_right_eigenvectors else eigvals_p(a)
+
+
+def _wants_no_left_vectors(
+    *, compute_left_eigenvectors: bool, implementation: Any, **_: object
+) -> bool:
+    return not compute_left_eigenvectors and implementation is None
+
+
+def _schur(a: Array, *, compute_schur_vectors: bool, **_: object) -> Sequence[Array]:
+    return schur_p(a)[: 2 if compute_schur_vectors else 1]
+
+
 def _leaves_the_method_open(*, subset_by_index: Any, algorithm: Any, **_: object) -> bool:
     return subset_by_index is None and (algorithm is None or algorithm.name == "DEFAULT")
 
@@ -101,6 +119,8 @@ def _leaves_the_method_open(*, subset_by_index: Any, algorithm: Any, **_: object
 def _as_columns(shape: Shape, is_left: bool) -> Shape:
     return shape if is_left else (*shape[:-2], shape[-1], shape[-2])
 
+
+_SCHUR = "jax.lax.linalg:schur_p"
 
 TRANSLATIONS: dict[str, _Translation | None] = {
     "jax.lax.linalg:lu_p": _Translation(lu_factor_p, _lu),
@@ -127,13 +147,17 @@ TRANSLATIONS: dict[str, _Translation | None] = {
     ),
     "jax.lax.linalg:eigh_p": _Translation(eigh_p, _eigh, covers=_leaves_the_method_open),
     "jax.lax.linalg:svd_p": _Translation(svd_p, _svd, covers=_leaves_the_method_open),
+    "jax.lax.linalg:eig_p": _Translation(eig_p, _eig, covers=_wants_no_left_vectors),
+    _SCHUR: _Translation(schur_p, _schur, covers=lambda sort_eig_vals, **_: not sort_eig_vals),
+    "jax.lax.linalg:tridiagonal_solve_p": _Translation(
+        tridiagonal_solve_p,
+        lambda *operands, **_: tridiagonal_solve_p(*operands),
+        covers=lambda perturb_singular: not perturb_singular,
+    ),
     # These are only listed by `explain`.
     **dict.fromkeys(
         f"jax.lax.linalg:{name}_p"
-        for name in (
-            *("cholesky_update", "eig", "hessenberg", "householder_product"),
-            *("schur", "tridiagonal", "tridiagonal_solve"),
-        )
+        for name in ("cholesky_update", "hessenberg", "householder_product", "tridiagonal")
     ),
 }
 
@@ -147,6 +171,8 @@ def install(is_on: Callable[[], bool]) -> dict[str, bool]:
     for name, translation in TRANSLATIONS.items():
         primitive = _compat.find(name)
         rules = {platform: _compat.find_lowering(primitive, platform) for platform in PLATFORMS}
+        if name == _SCHUR and rules["cpu"]:
+            rules = {platform: rule or _refuse_schur for platform, rule in rules.items()}
         if translation:
             holding[name] = all(rules.values())
         for platform, rule in rules.items():
@@ -154,6 +180,14 @@ def install(is_on: Callable[[], bool]) -> dict[str, bool]:
                 lower = partial(_lower, is_on, primitive.name, translation, platform, rule)
                 mlir.register_lowering(primitive, lower, platform=platform)
     return holding
+
+
+def _refuse_schur(*_: object, **__: object) -> NoReturn:
+    """In place of the rule that JAX lacks on a GPU."""
+    raise NotImplementedError(
+        "JAX has no rule for the primitive 'schur' on a GPU. With Shoal's switch on, it runs up to "
+        f"size {_native.OPERATIONS['schur'].largest_size}, unless sorted or exported."
+    )
 
 
 def _lower(

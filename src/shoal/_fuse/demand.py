@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 
 from shoal._fuse.compiler.cost import count_trips, measure_array_work
-from shoal._fuse.compiler.ir import Block, Op, Value
+from shoal._fuse.compiler.ir import Block, Op, Shape, Value
 from shoal._fuse.compiler.loops import find_scan
 
 Demand = Counter[str]
@@ -20,7 +20,7 @@ _APART = {
 }
 # The calls of a vendor's library that one of Shoal's solvers replaces, if that is not one.
 _CALLS = {"solve": 3, "solve_pos": 3, "inv": 3, "lu_solve": 2, "cho_solve": 2}
-# An eigenproblem takes as long as so many factorizations.
+# An eigenproblem or an exponential takes as long as so many factorizations.
 _SWEEPS = 10
 
 
@@ -73,11 +73,13 @@ def count_operation(op: Op, copies: Callable[[Value], int] = lambda _: 1) -> Dem
     arrays = op.operands[1:2] if op.name == "dynamic_update_slice" else [*op.operands, *op.results]
     demand = Counter(launches=1, bytes=size_of(arrays))
     if op.name == "solver":
-        name, batch = op.attributes["name"], math.prod(op.operands[0].shape[:-2])
-        sweeps = _SWEEPS if name.startswith(("eig", "svd", "schur")) else 1
+        name, batch = op.attributes["name"], math.prod(_batch_of(op))
+        sweeps = _SWEEPS if name.startswith(("eig", "svd", "schur", "expm")) else 1
         calls = _CALLS.get(name, 1)
         demand.update(solvers=calls * sweeps, matrices=calls * items * batch)
         demand.update(solving=items * work * sweeps)
+        if name in ("eig", "eigvals", "schur"):
+            demand.update(unbatched=items * batch)
     elif op.name == "dot_general":
         shape = op.operands[0].shape
         batch = math.prod(shape[i] for i in op.attributes["lhs_batching_dimensions"])
@@ -88,6 +90,11 @@ def count_operation(op: Op, copies: Callable[[Value], int] = lambda _: 1) -> Dem
         length = shape[op.attributes.get("dimension", -1)]
         demand.update(comparisons=items * math.prod(shape) * length.bit_length())
     return demand
+
+
+def _batch_of(solver: Op) -> Shape:
+    is_tridiagonal = solver.attributes["name"] == "tridiagonal_solve"
+    return solver.operands[-1 if is_tridiagonal else 0].shape[:-2]
 
 
 def _is_loop(op: Op) -> bool:

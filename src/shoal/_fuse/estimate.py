@@ -28,12 +28,14 @@ _JAX_RATES: dict[str, tuple[float, float]] = {
     "solvers": (22, 0.8),
     "matrices": (5.8e-4, 0.38),
     "solving": (7.8e-7, 2.6e-4),
+    "unbatched": (500, 0),
 }
 _SWITCHED_RATES = _JAX_RATES | {
     "products": (1e-4, 2e-3),
     "solvers": (1.7, 0.8),
     "matrices": (0, 0.01),
     "solving": (8e-8, 1.3e-5),
+    "unbatched": (0, 0),
 }
 # What any call takes from Python.
 _OVERHEADS = 40, 9

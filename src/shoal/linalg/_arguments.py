@@ -64,9 +64,9 @@ def solve_by(
     return [x[..., 0] if b.ndim == 1 else x, *others]
 
 
-def as_columns(function: str, a: jax.Array, b: jax.Array) -> jax.Array:
-    """Returns the right-hand sides of `a`, which has n rows, with shape (..., n, k)."""
-    n = a.shape[-2]
+def as_columns(function: str, a: jax.Array, b: jax.Array, axis: int = -2) -> jax.Array:
+    """Returns the right-hand sides of `a`, whose `axis` is its n rows, with shape (..., n, k)."""
+    n = a.shape[axis]
     columns = b[:, None] if b.ndim == 1 else b
     if b.ndim == 0 or columns.shape[-2] != n:
         hint = " For a batch of vectors, pass b[..., None]." if b.shape[-1:] == (n,) else ""
@@ -112,6 +112,15 @@ def as_flag(function: str, **named: Any) -> bool:
             f"got {value!r}. Do not pass it into or out of jit or vmap."
         )
     return bool(value)
+
+
+def as_counts(function: str, names: str, values: Sequence[Any]) -> list[int]:
+    if not all(isinstance(each, int | np.integer) and each >= 0 for each in values):
+        raise ValueError(
+            f"shoal.linalg.{function} needs {names} to be integers from 0 that are known when it "
+            f"is traced, got {values!r}"
+        )
+    return [*map(int, values)]
 
 
 def require_one_of(function: str, allowed: Sequence[str | None], **named: Any) -> None:

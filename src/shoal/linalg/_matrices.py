@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 
 class Trans(IntEnum):
@@ -50,6 +51,23 @@ def oriented(a: jax.Array, trans: int) -> jax.Array:
 
 def adjoint(a: jax.Array) -> jax.Array:
     return oriented(a, Trans.ADJOINT)
+
+
+def as_complex(a: jax.Array) -> jax.Array:
+    return a.astype(np.result_type(a.dtype, np.complex64))
+
+
+def diagonal(a: jax.Array) -> jax.Array:
+    """As a sum, which XLA fuses with its neighbours where a gather would stand alone."""
+    return jnp.sum(jnp.where(identity_like(a) == 1, a, 0), axis=-1)
+
+
+def shifted(a: jax.Array, places: int, axis: int) -> jax.Array:
+    """Moves entries towards the end, or for negative `places` the start, and fills in zeros."""
+    if isinstance(length := a.shape[axis], int):
+        places = max(min(places, length), -length)
+    widths = [(places, -places, 0) if i == axis % a.ndim else (0, 0, 0) for i in range(a.ndim)]
+    return jax.lax.pad(a, np.zeros((), a.dtype), widths)
 
 
 def trace_of_product(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -72,7 +72,10 @@ def _derive_sizes(sizes: Mapping[str, Any], params: Mapping[str, Any]) -> Mappin
 
 def _find_limit(row: _native.Row, sizes: Mapping[str, Any]) -> str | None:
     (m, n), largest, longest = extents(sizes), row.largest_size, row.longest_side
-    if not (has_kernel(m, n, largest=longest) and has_kernel(min(m, n), largest=largest)):
+    if row.is_banded:
+        if not (has_kernel(sizes.get("m", 1), largest=largest) and has_kernel(n, largest=longest)):
+            return f"the kernels are for up to {largest} diagonals of length 1 to {longest}"
+    elif not (has_kernel(m, n, largest=longest) and has_kernel(min(m, n), largest=largest)):
         longer = f", and to {longest} on one side" if m != n and largest < longest else ""
         return f"the kernels are for sizes 1 to {largest}{longer}"
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
@@ -92,9 +95,10 @@ def _yields_to_jax(name: str, workload: Workload, intercepted: bool) -> bool:
     dispatch = _native.measured_dispatch(workload.platform, *_problem(name, workload))
     if intercepted:
         return dispatch != _native.Dispatch.SHOAL
-    # cuBLAS chooses complex pivots by another rule than LAPACK's, which a direct call promises.
-    shows_other_pivots = (
-        name == "lu_factor" and workload.dtype.kind == "c" and workload.platform != "cpu"
+    # A direct call promises LAPACK's pivots. cuBLAS chooses complex ones by another rule, and
+    # cuSPARSE may choose none.
+    shows_other_pivots = workload.platform != "cpu" and (
+        name == "tridiagonal_solve" or (name == "lu_factor" and workload.dtype.kind == "c")
     )
     return dispatch == _native.Dispatch.JAX and not shows_other_pivots
 

@@ -21,11 +21,6 @@ constexpr int kMostCarefulSweepsPerValue = 15;
 template <class Team, class Care>
 constexpr int kSweepUnrolling = Team::kLanes < 16 || Care::kIsCareful ? 1 : 2;
 
-template <class R>
-SHOAL_INLINE R unit_roundoff() {
-  return power_of_two<R>(IndexOf<R>(-Format<ScalarOf<R>>::kFractionBits - 1));
-}
-
 // Smaller entries count as zero in plain sweeps. A bulge is at least the product of two entries
 // over the norm, so it cannot underflow.
 template <class R>

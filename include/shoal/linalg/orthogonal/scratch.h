@@ -3,7 +3,7 @@
 
 #include "shoal/blas/givens.h"
 #include "shoal/linalg/orthogonal/job.h"
-#include "shoal/scope/team/team.h"
+#include "shoal/scope/team/entries.h"
 
 namespace shoal::team {
 
@@ -94,11 +94,6 @@ SHOAL_INLINE IndexOf<V> row_field(Matrix<V> a, int i, int begin, int end) {
   return field;
 }
 
-// An iteration gets a matrix whose largest entry has about this exponent. That leaves most of the
-// format's range to small values, and still the square of the matrix's norm cannot overflow.
-template <class V>
-constexpr int kWorkingExponent = kExponentLimit<V> / 2 - 11;
-
 // A reflection can make an entry larger than the matrix's by twice the root of its rows.
 constexpr int kQrHeadroom = 8;
 
@@ -118,7 +113,7 @@ SHOAL_INLINE Fields<IndexOf<V>> normalise(Scratch<V> scratch) {
   const Matrix<V> a = scratch.a().transposed();
   const int rows = scratch.job.rows();
   const int columns = scratch.job.columns();
-  const Index not_finite(2 * Format<ScalarOf<V>>::kBias + 1);
+  const Index not_finite(kNotFinite<V>);
   Fields<Index> fields{Index(0), not_finite};
   for_each<Team>(0, columns, [&](int j) {
     const Index field = row_field(a, j, 0, rows);

@@ -132,8 +132,9 @@ def run(arguments: argparse.Namespace) -> int:
             arguments.json.write_text(json.dumps(report, indent=1) + "\n")
     if arguments.plot:
         plot.draw([report], arguments.plot)
-    ratios = [each.nanoseconds["jax"] / each.nanoseconds["shoal"] for each in measurements]
-    print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x JAX")
+    times = [each.nanoseconds for each in measurements]
+    if ratios := [each["jax"] / each["shoal"] for each in times if "jax" in each]:
+        print(f"\nGeometric mean: {statistics.geometric_mean(ratios):.1f}x JAX")
     return int(any({*each.disagreeing} - {"torch", "jax"} for each in measurements))
 
 
@@ -201,7 +202,7 @@ def _describe_machine(bench: Bench) -> dict[str, Any]:
 
 def _format_row(measurement: Measurement) -> str:
     times, floor = measurement.nanoseconds, measurement.floor_nanoseconds
-    peers = [times["jax"], times.get("torch")]
+    peers = [times.get("jax"), times.get("torch")]
     row = _ROW.format(
         measurement.workload,
         measurement.dtype,

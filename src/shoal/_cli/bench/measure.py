@@ -12,10 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from shoal import accelerated, fuse, linalg
+from shoal._cli.bench.libraries import JAX, Library, torch_library
 from shoal._cli.bench.patterns import PATTERNS
 from shoal._cli.bench.programs import PROGRAMS, Program
 from shoal._cli.bench.timing import Contender, time_in_turn
-from shoal._cli.bench.workloads import JAX, WORKLOADS, Library, Workload, torch_library
+from shoal._cli.bench.workloads import WORKLOADS, Workload
 
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
 # A pattern makes many passes over its arrays, so it gets this many times fewer elements.
@@ -39,7 +40,7 @@ class Measurement:
     n: int
     batch: int
     nanoseconds: dict[str, float]
-    """The median time for one matrix, or one instance of a program, by library."""
+    """The median time for one matrix, or one instance of a program, by each library that has it."""
     floor_nanoseconds: float | None
     """The time to read the operands and write the results once, at the measured copy rate."""
     disagreeing: list[str]
@@ -65,14 +66,16 @@ class Bench:
             batch = batch or self.default_batch(workload, dtype, shape)
             operands = workload.make_operands(batch, shape, dtype)
             # JAX needs no more to hide its dispatch, and its workspaces might not fit.
-            counts = {"shoal": batch, "jax": usual}
+            most = workload.jax_batch(shape[1], self.platform)
+            counts = {"shoal": batch, "jax": usual if most is None else min(usual, most)}
             contenders = {
                 key: _jitted(workload, library, [x[: counts[key]] for x in operands])
                 for key, library in {"shoal": linalg, "jax": JAX}.items()
+                if counts[key]
             }
             if self.torch and workload.in_torch:
                 contenders["torch"], counts["torch"] = self._in_torch(workload, operands)
-            sample = _spread_over(min(counts.values()))
+            sample = _spread_over(min(filter(None, counts.values())))
             comparable = workload.invariants or (lambda *results: results)
             samples = {key: comparable(*_take(x.call(), sample)) for key, x in contenders.items()}
             seconds = time_in_turn(contenders, self.repeats)
@@ -83,7 +86,7 @@ class Bench:
                 key
                 for key, found in samples.items()
                 # cuBLAS chooses complex pivots by another rule than LAPACK's.
-                if not agree(found, samples["jax"], tolerance)
+                if not ("jax" in samples and agree(found, samples["jax"], tolerance))
                 and not agree(found, comparable(*_run_on_lapack(workload, items)), tolerance)
             ]
         return Measurement(
@@ -111,9 +114,10 @@ class Bench:
         return self._measure_switch(name, pattern.as_program(n, dtype), batch)
 
     def _measure_switch(self, name: str, program: Program, batch: int, *others: str) -> Measurement:
+        in_jax = program.count_for_jax(batch)
         with jax.enable_x64(np.finfo(program.dtype).bits == 64):
             contenders = compile_on_and_off(program, batch, *others)
-            found = {key: _take(x.call(), _spread_over(batch)) for key, x in contenders.items()}
+            found = {key: _take(x.call(), _spread_over(in_jax)) for key, x in contenders.items()}
             seconds = time_in_turn(contenders, self.repeats)
         return Measurement(
             workload=name,
@@ -121,7 +125,9 @@ class Bench:
             rows=program.n,
             n=program.n,
             batch=batch,
-            nanoseconds={key: value * 1e9 / batch for key, value in seconds.items()},
+            nanoseconds={
+                key: x * 1e9 / (in_jax if key == "jax" else batch) for key, x in seconds.items()
+            },
             floor_nanoseconds=None,
             disagreeing=[
                 key for key in found if not agree(found[key], found["jax"], program.tolerance)
@@ -186,11 +192,13 @@ def compile_on_and_off(program: Program, batch: int, *others: str) -> dict[str, 
     contenders = {}
     for key in "shoal", "jax", *others:
         item = fuse(function) if key == "fused" else function
+        count = program.count_for_jax(batch) if key == "jax" else batch
+        own = arguments if count == batch else [x[:count] for x in arguments]
         with accelerated(key in ("shoal", "commands")):
             whole = partial(alone, item) if batch == 1 else jax.vmap(item)
-            lowered = jax.jit(whole).lower(*arguments)
+            lowered = jax.jit(whole).lower(*own)
         compiled = lowered.compile(COMMAND_BUFFERS if key == "commands" else None)
-        contenders[key] = Contender(partial(compiled, *arguments))
+        contenders[key] = Contender(partial(compiled, *own))
     return contenders
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from jax import Array
 from jax.numpy.linalg import cholesky, det, eigh, eigvalsh, inv, lstsq, pinv, qr, slogdet, solve
 
+from shoal._cli.bench.libraries import JAX
 from shoal._cli.bench.programs import Built, Program
-from shoal._cli.bench.workloads import JAX
 
 _STEPS = 50
 _SOLVES = 8

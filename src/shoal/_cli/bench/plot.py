@@ -60,6 +60,6 @@ def _list_curves(report: Report) -> dict[str, list[tuple[int, float]]]:
         label = each["workload"] + f", {each['dtype']}" * has_several_types
         label += f", {each['rows']} rows" * (each["rows"] != each["n"])
         label += f", batch {each['batch']}" * (len(cells) < len(measurements))
-        times = each["nanoseconds"]
-        curves.setdefault(label, []).append((each["n"], times["jax"] / times["shoal"]))
+        if "jax" in (times := each["nanoseconds"]):
+            curves.setdefault(label, []).append((each["n"], times["jax"] / times["shoal"]))
     return curves

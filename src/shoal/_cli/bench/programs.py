@@ -26,6 +26,12 @@ class Program:
     """How far rounding may move a result. An iteration can take one step more or fewer."""
     batches: tuple[int, int] = (512, 16_384)
     """The usual ones on a CPU and on a GPU."""
+    most_for_jax_on_gpu: int | None = None
+    """For a program that JAX runs one item at a time."""
+
+    def count_for_jax(self, batch: int) -> int:
+        most = None if jax.default_backend() == "cpu" else self.most_for_jax_on_gpu
+        return min(batch, most or batch)
 
 
 def _ensemble(
@@ -163,6 +169,46 @@ def _kalman_filter(batch: int, n: int, dtype: str) -> Built:
     ]
 
 
+def _gate_fidelity(batch: int, n: int, dtype: str) -> Built:
+    """Ten pulses of four controls drive n levels: the gradient of the fidelity to a target gate."""
+    keys = jax.random.split(jax.random.key(0), 3)
+    noise = jax.random.normal(keys[0], (5, n, n), dtype) / n**0.5
+    drift, *controls = noise + noise.mT.conj()
+    target = jnp.linalg.qr(jax.random.normal(keys[1], (n, n), dtype))[0]
+
+    def fidelity(pulses: Array) -> Array:
+        def step(gate: Array, pulse: Array) -> tuple[Array, None]:
+            hamiltonian = drift + sum(
+                x * h for x, h in zip(pulse.astype(dtype), controls, strict=True)
+            )
+            turn = jax.scipy.linalg.expm(-0.25j * hamiltonian)
+            return jnp.matmul(turn, gate, precision="highest"), None
+
+        overlap = (
+            jnp.sum(target.conj() * jax.lax.scan(step, jnp.eye(n, dtype=dtype), pulses)[0]) / n
+        )
+        return overlap.real**2 + overlap.imag**2
+
+    pulses = jax.random.normal(keys[2], (batch, 10, 4), jnp.finfo(dtype).dtype)
+    return jax.grad(fidelity), [pulses]
+
+
+def _grating_modes(batch: int, n: int, dtype: str) -> Built:
+    """A lossy grating in n harmonics, swept over wavelength and angle: its modes' mean decay."""
+    orders = jnp.arange(n, dtype=jnp.finfo(dtype).dtype) - n // 2
+    apart = orders[:, None] - orders[None]
+    permittivity = jnp.eye(n, dtype=dtype) + (2.2 + 0.4j) * jnp.sinc(0.4 * apart).astype(dtype)
+
+    def decay(wavelength: Array, sine: Array) -> Array:
+        along = (sine + orders * wavelength).astype(dtype)
+        squares, modes = jnp.linalg.eig(jnp.diag(along**2) - permittivity)
+        shares = jnp.abs(modes[n // 2]) ** 2
+        return jnp.sum(shares * jnp.sqrt(squares).real) / jnp.sum(shares)
+
+    wavelengths, sines = jax.random.uniform(jax.random.key(0), (2, batch), orders.dtype, 0.2, 0.7)
+    return decay, [wavelengths, sines]
+
+
 def positive_definite(a: Array) -> Array:
     """Well-conditioned matrices, from normal random ones."""
     n = a.shape[-1]
@@ -180,4 +226,8 @@ PROGRAMS = {
     "robertson": Program(_robertson, n=3, dtype="float64", tolerance=1e-5, batches=(512, 65_536)),
     "small_stiff_ode": Program(_stiff_ode, n=8, dtype="float64", tolerance=1e-6),
     "small_kalman_filter": Program(_kalman_filter, n=4, dtype="float32", tolerance=1e-2),
+    "gate_fidelity": Program(_gate_fidelity, n=8, dtype="complex64", tolerance=1e-3),
+    "grating_modes": Program(
+        _grating_modes, n=18, dtype="complex128", tolerance=1e-8, most_for_jax_on_gpu=64
+    ),
 }

@@ -1,77 +1,18 @@
 """What is timed, written once for each library."""
 
-import warnings
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.linalg
 import numpy as np
 
+from shoal._cli.bench.libraries import JAX, Library
 from shoal._cli.bench.programs import positive_definite
 
-Library = Any  # anything with the functions of `shoal.linalg`
-
-
-def _jax_solve(a: jax.Array, b: jax.Array, assume_a: str = "gen") -> Any:
-    if assume_a == "gen":
-        return jnp.linalg.solve(a, b)
-    with warnings.catch_warnings():
-        # JAX 0.10.2 warns of its own call of cho_solve.
-        warnings.filterwarnings("ignore", ".*batched 1D solves", FutureWarning)
-        return jax.scipy.linalg.solve(a, b, assume_a=assume_a)
-
-
-JAX = SimpleNamespace(
-    lu_factor=jax.scipy.linalg.lu_factor,
-    lu_solve=jax.scipy.linalg.lu_solve,
-    solve=_jax_solve,
-    inv=jnp.linalg.inv,
-    det=jnp.linalg.det,
-    slogdet=jnp.linalg.slogdet,
-    cholesky=jnp.linalg.cholesky,
-    cho_solve=jax.scipy.linalg.cho_solve,
-    solve_triangular=jax.scipy.linalg.solve_triangular,
-    qr=jnp.linalg.qr,
-    eigh=jnp.linalg.eigh,
-    eigvalsh=jnp.linalg.eigvalsh,
-    svd=jnp.linalg.svd,
-    svdvals=jnp.linalg.svdvals,
-    matmul=partial(jnp.matmul, precision="highest"),
-)
-
 SCAN_STEPS = 100
-
-
-def torch_library(torch: Any) -> Library:
-    """The `_ex` forms do not wait for the device in order to raise errors."""
-
-    def solve(a: Any, b: Any, assume_a: str = "gen") -> Any:
-        if assume_a == "gen":
-            return torch.linalg.solve_ex(a, b)[0]
-        return torch.cholesky_solve(b, torch.linalg.cholesky_ex(a)[0])
-
-    return SimpleNamespace(
-        lu_factor=lambda a: torch.linalg.lu_factor_ex(a)[:2],
-        lu_solve=lambda factors, b: torch.linalg.lu_solve(*factors, b),
-        solve=solve,
-        inv=lambda a: torch.linalg.inv_ex(a)[0],
-        det=torch.linalg.det,
-        slogdet=torch.linalg.slogdet,
-        cholesky=lambda a: torch.linalg.cholesky_ex(a)[0],
-        cho_solve=lambda factor, b: torch.cholesky_solve(b, factor[0], upper=not factor[1]),
-        solve_triangular=lambda a, b, lower: torch.linalg.solve_triangular(a, b, upper=not lower),
-        qr=torch.linalg.qr,
-        eigh=torch.linalg.eigh,
-        eigvalsh=torch.linalg.eigvalsh,
-        svd=torch.linalg.svd,
-        svdvals=torch.linalg.svdvals,
-        matmul=torch.matmul,
-    )
 
 
 def _condition(a: Any) -> Any:
@@ -110,13 +51,17 @@ class Workload:
     """What is compared, if the results are unique only up to a phase."""
     condition: Callable[[Any], Any] = _condition
     """How much the results magnify rounding errors, from the first operand."""
+    jax_batch: Callable[[int, str], int | None] = lambda _n, _platform: None
+    """From n, where JAX cannot take the usual batch. It is 0 if JAX lacks the function there."""
+    has_gradient_in_jax: bool = True
 
     def make_operands(
         self, batch: int, shape: tuple[int, int], dtype: str, columns: int = 1
     ) -> list[jax.Array]:
         n = shape[1]
         left, right = jax.random.split(jax.random.key(n))
-        a = jax.random.normal(left, (batch, *shape), dtype)
+        is_banded = self.operands[0] in ("tridiagonal", "pentadiagonal")
+        a = jax.random.normal(left, (batch, 5, n) if is_banded else (batch, *shape), dtype)
         makers: dict[str, Callable[[], list[jax.Array]]] = {
             "matrix": lambda: [a],
             # Repeated solves with these neither overflow nor vanish.
@@ -125,6 +70,15 @@ class Workload:
             "hermitian": lambda: [a + a.mT.conj()],
             "positive": lambda: [positive_definite(a)],
             "triangle": lambda: [JAX.cholesky(positive_definite(a))],
+            # Their eigenvalues are within about 1 of 2, and so clear of a branch cut.
+            "shifted": lambda: [2 * jnp.eye(n, dtype=dtype)[None] + a / (2 * n**0.5)],
+            # These are dominant, since on a GPU JAX may not pivot.
+            "tridiagonal": lambda: [
+                a[:, 0].at[:, 0].set(0),
+                a[:, 1] + 10,
+                a[:, 2].at[:, -1].set(0),
+            ],
+            "pentadiagonal": lambda: [a.at[:, 2].add(12)],
             "vector": lambda: [jax.random.normal(right, (batch, n, columns), dtype)],
             "columns": lambda: [jax.random.normal(right, (batch, n, n), dtype)],
         }
@@ -143,7 +97,11 @@ def _gradient_of(workload: Workload) -> Workload:
         places = [i + 1 for i, x in enumerate(operands) if jnp.issubdtype(x.dtype, jnp.inexact)]
         return jax.grad(loss, places)(library, *operands)
 
-    condition = _condition_of_moving_vectors if workload.invariants else workload.condition
+    def condition(a: Any) -> Any:
+        if workload.condition is _condition_of_vectors:
+            return _condition_of_vectors(a) ** 2
+        return _condition_of_moving_vectors(a) if workload.invariants else workload.condition(a)
+
     return replace(workload, run=run, in_torch=False, invariants=None, condition=condition)
 
 
@@ -153,6 +111,52 @@ def _solve_in_scan(library: Library, a: jax.Array, b: jax.Array) -> jax.Array:
         return library.solve(a + x * 1e-6, x), None
 
     return jax.lax.scan(step, b, length=SCAN_STEPS)[0]
+
+
+def _power_sums(w: Any) -> Any:
+    """They do not depend on the order of the values."""
+    return np.stack([np.sum(w**k, axis=-1) for k in (1, 2, 3)], axis=-1)
+
+
+def _condition_of_vectors(a: Any) -> Any:
+    return a.shape[-1] * np.linalg.cond(np.linalg.eig(a)[1])
+
+
+def _grows_with_size(a: Any) -> Any:
+    return np.full(len(a), a.shape[-1])
+
+
+def _few_on_a_gpu(_: int, platform: str) -> int | None:
+    """There JAX takes half a millisecond or more for each matrix."""
+    return None if platform == "cpu" else 16
+
+
+def _only_on_a_cpu(n: int, platform: str) -> int:
+    return max(2**14 // n**2, 4) if platform == "cpu" else 0
+
+
+def _by_schur_form(run: Callable[..., Any], *operands: str, **fields: Any) -> Workload:
+    return Workload(
+        run,
+        operands,
+        in_torch=False,
+        gpu_batch=_orthogonal_batch,
+        jax_batch=_only_on_a_cpu,
+        has_gradient_in_jax=False,
+        **{"condition": _condition_of_vectors, **fields},
+    )
+
+
+def _banded(run: Callable[..., Any], matrix: str, **fields: Any) -> Workload:
+    """Its size is its length."""
+    return Workload(
+        run,
+        (matrix, "vector"),
+        in_torch=False,
+        gpu_batch=lambda entries: 2**26 // math.isqrt(entries),
+        condition=lambda a: np.full(len(a), 4),
+        **fields,
+    )
 
 
 def _orthogonal_batch(entries: int) -> int:
@@ -217,17 +221,71 @@ FUNCTIONS = {
         lambda library, a, b: library.matmul(a, b),
         ("matrix", "columns"),
         needs_square=False,
-        condition=lambda a: np.full(len(a), a.shape[-1]),
+        condition=_grows_with_size,
+    ),
+    "eig": Workload(
+        lambda library, a: library.eig(a),
+        ("matrix",),
+        gpu_batch=_orthogonal_batch,
+        jax_batch=_few_on_a_gpu,
+        invariants=lambda w, v: [_power_sums(w), v * w[:, None] @ np.linalg.inv(v)],
+        condition=_condition_of_vectors,
+    ),
+    "eigvals": Workload(
+        lambda library, a: library.eigvals(a),
+        ("matrix",),
+        gpu_batch=_orthogonal_batch,
+        jax_batch=_few_on_a_gpu,
+        invariants=lambda w: [_power_sums(w)],
+        condition=_condition_of_vectors,
+    ),
+    "schur": _by_schur_form(
+        lambda library, a: library.schur(a),
+        "matrix",
+        invariants=lambda t, z: [z @ t @ z.mT.conj(), np.tril(t, -2)],
+    ),
+    "expm": Workload(
+        lambda library, a: library.expm(a),
+        ("matrix",),
+        gpu_batch=_orthogonal_batch,
+        # It is JAX that loses these digits.
+        condition=lambda a: 1000 * _grows_with_size(a),
+    ),
+    "expm_frechet": Workload(
+        lambda library, a, e: library.expm_frechet(a, e),
+        ("matrix", "columns"),
+        in_torch=False,
+        gpu_batch=_orthogonal_batch,
+        condition=lambda a: 1000 * _grows_with_size(a),
+    ),
+    "sqrtm": _by_schur_form(lambda library, a: library.sqrtm(a), "shifted"),
+    "logm": _by_schur_form(lambda library, a: library.logm(a), "shifted"),
+    "solve_sylvester": _by_schur_form(
+        lambda library, a, c: library.solve_sylvester(a, a.mT, c), "shifted", "columns"
+    ),
+    "tridiagonal_solve": _banded(
+        lambda library, *operands: library.tridiagonal_solve(*operands), "tridiagonal"
+    ),
+    "solve_banded": _banded(
+        lambda library, ab, b: library.solve_banded((2, 2), ab, b),
+        "pentadiagonal",
+        jax_batch=lambda n, _: max(2**22 // n**2, 1),
     ),
 }
 
 WORKLOADS = {
     **FUNCTIONS,
     **{
-        f"{name}_columns": replace(workload, operands=(workload.operands[0], "columns"))
+        f"{name}_columns": replace(
+            workload, operands=(workload.operands[0], "columns"), gpu_batch=Workload.gpu_batch
+        )
         for name, workload in FUNCTIONS.items()
         if "vector" in workload.operands
     },
-    **{f"grad_{name}": _gradient_of(workload) for name, workload in FUNCTIONS.items()},
+    **{
+        f"grad_{name}": _gradient_of(workload)
+        for name, workload in FUNCTIONS.items()
+        if workload.has_gradient_in_jax
+    },
     "scan_solve": Workload(_solve_in_scan, ("near identity", "vector"), SCAN_STEPS, in_torch=False),
 }

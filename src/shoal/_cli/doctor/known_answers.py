@@ -5,14 +5,18 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from shoal import linalg
 from shoal.linalg._adjugate import adjugate_p
+from shoal.linalg._logm import triangular_log_p
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import adjoint
 from shoal.linalg._pivots import pivots_to_permutation_p
 from shoal.linalg._qr import apply_reflectors_p
+from shoal.linalg._sqrtm import triangular_sqrt_p
+from shoal.linalg._sylvester import triangular_sylvester_p
 
 # On a GPU one thread takes the first, a group of lanes the second, and a block the third.
 CASES = ((4, "float32"), (13, "complex128"), (45, "float64"))
@@ -40,6 +44,54 @@ class Problem(NamedTuple):
 def problems(n: int, dtype: str) -> Iterator[Problem]:
     yield from _eliminations(n, dtype)
     yield from _orthogonal_factorizations(n, dtype)
+    yield from _matrix_functions(n, dtype)
+    yield from _band_solves(n, dtype)
+
+
+def _noise(dtype: str, *shape: int) -> Any:
+    real, imaginary = np.random.default_rng(shape).uniform(-1, 1, (2, _BATCH, *shape))
+    return real + 1j * imaginary if np.dtype(dtype).kind == "c" else real
+
+
+def _matrix_functions(n: int, dtype: str) -> Iterator[Problem]:
+    noise, values = _noise(dtype, n, n), np.linspace(1, 2, n)
+    upper = np.triu(noise, 1) / n**2 + np.eye(n)
+    vectors = np.linalg.qr(noise)[0] @ upper
+
+    def of_values(found: Any, basis: Any = vectors) -> Any:
+        return basis * found @ np.linalg.inv(basis)
+
+    def eig(x: jax.Array) -> Any:
+        w, v = linalg.eig(x)
+        residual = product(x.astype(v.dtype), v) - v * w[:, None]
+        return w.real.sort(), residual, (abs(v) ** 2).sum(axis=-2)
+
+    def schur(x: jax.Array) -> Any:
+        t, z = linalg.schur(x)
+        return jnp.tril(t, -1), product(product(z, t), adjoint(z))
+
+    a, exponential, t = of_values(values), of_values(np.exp(values)), of_values(values, upper)
+    yield Problem("schur", schur, (a,), (0, a))
+    yield Problem("eig", eig, (a,), (values, 0, 1))
+    yield Problem("eigvals", lambda x: linalg.eigvals(x).real.sort(), (a,), values)
+    yield Problem("expm", linalg.expm, (a,), exponential)
+    yield Problem("expm_frechet", linalg.expm_frechet, (a, a), (exponential, a @ exponential))
+    yield Problem("triangular_sqrt", triangular_sqrt_p, (t @ t,), t)
+    yield Problem("triangular_log", triangular_log_p, (t,), of_values(np.log(values), upper))
+    constant = t @ noise + noise @ upper
+    yield Problem("triangular_sylvester", triangular_sylvester_p, (constant, t, upper), noise)
+
+
+def _band_solves(n: int, dtype: str) -> Iterator[Problem]:
+    """Pairs of rows must be exchanged, and on a GPU the longer take several segments."""
+    length = 2 * n
+    below, middle, above, x = _noise(dtype, 4, length).swapaxes(0, 1) / 4
+    below[:, 1::2], above[:, ::2], below[:, 0], above[:, -1] = 1, 1, 0, 0
+    b = below * np.roll(x, 1, -1) + middle * x + above * np.roll(x, -1, -1)
+    ab = np.stack([np.roll(above, 1, -1), middle, np.roll(below, -1, -1), 0 * x], axis=1)
+    b, x = b[..., None], x[..., None]
+    yield Problem("tridiagonal_solve", linalg.tridiagonal_solve, (below, middle, above, b), x)
+    yield Problem("solve_banded", partial(linalg.solve_banded, (2, 1)), (ab, b), x)
 
 
 def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:

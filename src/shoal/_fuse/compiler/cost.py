@@ -7,6 +7,7 @@ from shoal._fuse.compiler.callees import Solver
 from shoal._fuse.compiler.ir import BOOL, BUFFERS, Block, Op, Value
 from shoal._fuse.compiler.liveness import Liveness
 from shoal._fuse.compiler.loops import find_scan
+from shoal._fuse.compiler.solver_work import count_steps
 
 # For a loop that ends by its data.
 _USUAL_TRIPS = 16
@@ -41,9 +42,9 @@ def measure_array_work(op: Op) -> int:
     if op.name == "sort":
         return math.isqrt(sizes[0]) * sizes[0]
     if op.name == "solver":
-        factors = not op.operands[1:] or op.attributes["name"] in ("solve", "solve_pos")
-        sides = op.results[0].size * bool(op.operands[1:])
-        return min(op.operands[0].shape[-2:]) * (sizes[0] * factors + sides)
+        return count_steps(
+            op.attributes["name"], [x.shape for x in op.operands], op.results[0].size
+        )
     return op.operands[_SWEPT[op.name]].size if op.name in _SWEPT else max(sizes[-1:], default=0)
 
 

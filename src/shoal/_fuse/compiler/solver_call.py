@@ -8,14 +8,15 @@ from shoal._codegen.dtypes import DType
 from shoal._fuse.compiler.callees import Solver
 from shoal._fuse.compiler.expand import UnsupportedError
 from shoal._fuse.compiler.ir import WAVE, Shape
+from shoal._fuse.compiler.solver_work import count_steps, factors_matrix
 
-# For QR, the eigenproblem and the SVD.
+# For an operation that is written for teams.
 _LARGEST_TEAM_ARRAY = 4096
 # A group shares a solver with a larger array than this, and then takes matrices to this size.
 _LARGEST_LONE_ARRAY = 16
 _LARGEST_GROUP_SIZE = 64
-# Operations for each unit of m n min(m, n), with their indexing.
-_SWEEPS = {"spectral": 24}
+# By header, the operations for each step of `count_steps`, with their indexing.
+_SWEEPS = {"spectral": 24, "schur": 48, "expm": 24}
 # The length of a solver whose loops stay loops.
 _ROLLED_LENGTH = 1000
 # As in shoal/fuse/group.h.
@@ -32,7 +33,7 @@ def plan_solver(
 ) -> Solver:
     """From each array's rows and columns.
 
-    Each size of scratch is more than the C++ needs, as a static assertion there checks.
+    Each size of scratch is at least what the C++ needs, as a static assertion there checks.
     """
     row, (m, n), sides = _native.OPERATIONS[name], operands[0], operands[-1]
     extents = [*operands, *results]
@@ -43,15 +44,17 @@ def plan_solver(
     if largest > _LARGEST_TEAM_ARRAY if row.is_for_teams else n > largest_size:
         raise UnsupportedError(f"{name} of a matrix as large as {m} x {n}")
 
-    factors = not row.has_columns or name in ("solve", "solve_pos")
-    length = work = m * n * (min(m, n) * factors + columns)
+    factors = factors_matrix(name, operands)
+    length = work = count_steps(name, operands, math.prod(results[0]))
+    size = (n, n) if name == "tridiagonal_solve" else (m, n)
+    problem = name, dtype.name, size, max(columns, 1), {**options}
     # As in shoal/fuse/block.h.
     working = min(lanes, WAVE) if max(m, n) <= WAVE else lanes
     scratch, one_copy = 0, None
     if row.is_for_teams:
-        sharing = min(working, n) // 2 + 1
+        sharing = min(working, m + columns if row.is_banded else n) // 2 + 1
         length, work = _ROLLED_LENGTH, work * _SWEEPS.get(row.header, 3) // sharing
-        scratch = dtype.itemsize * (sum((r + 1) * (c + 1) for r, c in extents) + 12 * max(m, n))
+        scratch = dtype.itemsize * _native.scratch_entries(*problem)
     elif working > WAVE:
         length, work = _ROLLED_LENGTH, 35 * n + work // (3 * working)
         side = n + 8
@@ -71,7 +74,7 @@ def plan_solver(
         work //= 2
         # Without a run-time index, exchanging rows takes more code than eliminating them.
         length *= (3 if dtype.kind == "c" else 1) * (4 if row.header == "lu" else 1)
-    arguments = _native.spell_operation(name, dtype.name, (m, n), max(columns, 1), {**options})
+    arguments = _native.spell_operation(*problem)
     costs = work, length, scratch, one_copy
     return Solver(name, row.header, arguments, extents, row.is_for_teams, factors, lanes, *costs)
 
