@@ -27,13 +27,15 @@ from shoal.linalg._arguments import DTYPES
 
 WITH_PANELS = ("lu_factor", "solve", "slogdet")
 WITH_FACTORS = ("lu_solve", "cho_solve", "solve_triangular")
-ORTHOGONAL = ("qr", "eigh", "eigvalsh", "svd", "svdvals")
-WITH_TEAMS = (*ORTHOGONAL, "matmul")
+DECOMPOSITIONS = ("qr", "eigh", "eigvalsh", "svd", "svdvals", "eig", "eigvals", "triangular_log")
+EXPONENTIALS = ("expm", "expm_frechet")
+WITH_TEAMS = (*DECOMPOSITIONS, *EXPONENTIALS, "matmul")
 OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos", *WITH_TEAMS)
 BLOCK_SIZES = (40, 48, 64, 80, 96, 128, 160, 192, _native.LARGEST_SIZE)
 SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), *BLOCK_SIZES)
 TEAM_SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 PRODUCT_SIZES = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 15, 16, 20, 24, 28, 32)
+EXPONENTIAL_SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
 FULL_BATCH = _native.MEASURED_BATCHES[-1]
 # The only attribute that is not 0 in the usual call.
 SOURCES = {"cholesky": 2, "solve_pos": 1, "eigh": 2, "eigvalsh": 2}
@@ -60,7 +62,7 @@ class Variant(NamedTuple):
 
     @property
     def full_batch(self) -> int:
-        total = BATCH_BYTES // (4 if self.operation in ORTHOGONAL else 1)
+        total = BATCH_BYTES // (4 if self.operation in (*DECOMPOSITIONS, *EXPONENTIALS) else 1)
         return total // (self.n * (self.n + 1) * np.dtype(self.dtype).itemsize)
 
     @property
@@ -88,37 +90,43 @@ def block_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
             yield Variant(operation, dtype, n, lanes, panel)
 
 
+def list_lanes(operation: str, dtype: str, n: int) -> list[int]:
+    """Those for which a wave's scratch fits in any GPU's shared memory, or which are whole waves."""
+    entries = _native.scratch_entries(operation, dtype, n, n if operation == "matmul" else 1, {})
+    most_teams = _native.LEAST_SHARED_BYTES // (entries * np.dtype(dtype).itemsize)
+    return [lanes for lanes in (2**i for i in range(10)) if 32 // lanes <= max(most_teams, 1)]
+
+
 def team_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
-    matrix_bytes = n * (n + 6) * np.dtype(dtype).itemsize * (2 if operation == "svd" else 1)
-    for lanes in (2**i for i in range(9)):
-        fits = lanes >= 32 or 32 // lanes * matrix_bytes <= _native.LEAST_SHARED_BYTES
-        if fits and n / 8 <= lanes < 2 * n:
+    if operation == "triangular_log" and np.dtype(dtype).kind != "c":
+        return  # The Schur form that it gets is complex.
+    for lanes in list_lanes(operation, dtype, n):
+        if n / 8 <= lanes < 2 * n:
             panels = {1, min(max(n // lanes, 1), 4)}
             yield from (Variant(operation, dtype, n, lanes, panel) for panel in sorted(panels))
 
 
-def product_variants(dtype: str, n: int) -> Iterator[Variant]:
-    """A lane takes about one tile, or a few."""
-    for lanes, side in itertools.product((2**i for i in range(9)), (1, 2, 3, 4)):
+def product_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
+    """A lane takes about one tile, or a few. That of a Frechet derivative is half its panel."""
+    for lanes, side in itertools.product(list_lanes(operation, dtype, n), (1, 2, 3, 4)):
         tiles = (-(-n // side)) ** 2
-        fits = (
-            32 // lanes * 3 * n * (n + 4) * np.dtype(dtype).itemsize <= _native.LEAST_SHARED_BYTES
-        )
-        if fits and n / 16 <= side <= n and tiles / 4 <= lanes < 2 * tiles:
-            yield Variant("matmul", dtype, n, lanes, side)
+        if min(n / 16, 2) <= side <= n and min(tiles / 4, 256) <= lanes < 2 * tiles:
+            yield Variant(operation, dtype, n, lanes, side * (2 if operation == "expm_frechet" else 1))
 
 
 def measured_sizes(operation: str) -> tuple[int, ...]:
     if operation == "matmul":
         return PRODUCT_SIZES
+    if operation in EXPONENTIALS:
+        return EXPONENTIAL_SIZES
     return TEAM_SIZES if operation in WITH_TEAMS else SIZES
 
 
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
     if n not in measured_sizes(operation):
         return
-    if operation == "matmul":
-        yield from product_variants(dtype, n)
+    if operation in ("matmul", *EXPONENTIALS):
+        yield from product_variants(operation, dtype, n)
         return
     if operation in WITH_TEAMS:
         yield from team_variants(operation, dtype, n)

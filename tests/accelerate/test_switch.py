@@ -122,7 +122,12 @@ def test_export_with_symbolic_sizes():
 @pytest.mark.parametrize("bad", [[[1, 1], [1, 1]], [[np.nan, 1], [1, 2]]], ids=["singular", "nan"])
 def test_same_failures(case, bad):
     arguments = case.arguments((3,), 5)
-    arguments[0][1] = embed(bad, 5, "float64", 1)[0]
+    matrix = embed(bad, 5, "float64", 1)[0]
+    if case.operands == "123B":
+        for diagonal, k in zip(arguments, (-1, 0, 1), strict=False):
+            diagonal[1] = np.diag(np.roll(matrix, -k, axis=1))
+    else:
+        arguments[0][1] = matrix
     found, expected = map(jax.tree.leaves, on_and_off(case.call, *arguments))
     assert_close([x[::2] for x in found], [x[::2] for x in expected])
     failed = [not all(np.isfinite(x[1]).all() for x in each) for each in (found, expected)]

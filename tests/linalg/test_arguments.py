@@ -101,7 +101,7 @@ def test_empty_dimensions(function, batch, n, columns):
     sizes = {4: batch, 5: n, 6: columns}
 
     def resized(x):
-        return tuple(sizes[size] for size in x.shape)
+        return tuple(sizes.get(size, size) for size in x.shape)
 
     sample = function.arguments((4,), 5, columns=6)
     found = function.call(*(np.zeros(resized(x), x.dtype) for x in sample))

@@ -19,6 +19,10 @@ from support.meshes import assert_sharded, both_axis_types, make_mesh, place, ru
 pytestmark = pytest.mark.unoptimised
 
 
+def exchanges(function, n):
+    return ["all-reduce"] * (function.loops_over_batch and n != 5)
+
+
 @every_function
 @both_axis_types
 @both_routes
@@ -26,7 +30,8 @@ def test_batch(function, axis_type, n):
     mesh, arguments = make_mesh(axis_type, (2, 2)), function.arguments((4, 6), n)
     with jax.set_mesh(mesh):
         for call in function.call, jax.vmap(function.call):
-            found = run_without_gathering(call, place(mesh, arguments, "y", "x"))
+            placed = place(mesh, arguments, "y", "x")
+            found = run_without_gathering(call, placed, exchanges(function, n))
             assert_sharded(found, mesh, "y", "x")
             assert_close(found, function.expected(*arguments))
 

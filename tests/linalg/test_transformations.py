@@ -26,9 +26,11 @@ from support.matrices import normal, well_conditioned
 @every_function
 @both_routes
 def test_eager_and_jit(function, n):
+    if n > 5 and function.kernel_calls > 1 and jax.default_backend() != "cpu":
+        pytest.skip("JAX has the Schur form only on a CPU")
     arguments = function.arguments((2, 3), n, "complex128")
     expected = function.expected(*arguments)
-    assert count_kernel_calls(function.call, *arguments) == (n == 5)
+    assert count_kernel_calls(function.call, *arguments) == function.kernel_calls * (n == 5)
     assert_close(jax.jit(function.call)(*arguments), expected)
     with jax.disable_jit():
         assert_close(function.call(*map(jnp.asarray, arguments)), expected)
@@ -55,7 +57,7 @@ def test_nested_vmap_is_one_call(function):
     moved = [np.moveaxis(x, 0, -1) for x in arguments]
     nested = jax.vmap(jax.vmap(function.call), in_axes=-1)
     assert_close(nested(*moved), function.expected(*arguments))
-    assert count_kernel_calls(nested, *moved) == 1
+    assert count_kernel_calls(nested, *moved) == function.kernel_calls
 
 
 @every_function
@@ -162,7 +164,7 @@ def test_export_with_a_symbolic_batch(function):
     arguments = function.arguments((5,), 4)
     (batch,) = export.symbolic_shape("batch")
     specs = [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in arguments]
-    exported = _export(function.call, *specs, platforms=["cpu", "cuda", "tpu"])
+    exported = _export(function.call, *specs, platforms=function.platforms)
     assert_close(exported.call(*arguments), function.expected(*arguments))
 
 

@@ -23,10 +23,14 @@ class Function:
     call: Callable
     reference: Callable  # for one item, in NumPy
     # A letter for each: Matrix, Lu, Pivots, Hermitian, Triangles or right-hand B. S and E are a
-    # matrix and a Hermitian one whose singular values and eigenvalues are well apart.
+    # matrix and a Hermitian one whose singular values and eigenvalues are well apart. G is a
+    # general one whose eigenvalues are, D a direction, W a band matrix, and 1 to 3 are diagonals.
     operands: str
     needs_hermitian_tangent: bool = False
     is_all_kernel: bool = True
+    kernel_calls: int = 1
+    platforms: tuple[str, ...] = ("cpu", "cuda", "tpu")
+    loops_over_batch: bool = False  # Without kernels, devices then agree on when to stop.
 
     def arguments(self, batch, n, dtype="float64", columns=2):
         shape = (*batch, n, n)
@@ -42,6 +46,10 @@ class Function:
         arrays["H"] = positive
         arrays["T"] = a / 4 + np.eye(n, dtype=dtype)
         arrays["S"], arrays["E"] = well_conditioned(shape, dtype), positive_definite(shape, dtype)
+        q, arrays["D"] = np.linalg.qr(normal(shape, dtype, 2))[0], normal(shape, dtype, 3)
+        arrays["G"] = q @ (np.roll(np.eye(n, dtype=dtype), 1, 0) + a / (4 * n**0.5)) @ adjoint(q)
+        arrays["W"] = normal((*batch, 7, n), dtype) / 16 + (np.arange(7) == 2)[:, None]
+        arrays |= {str(i): arrays["W"][..., i, :].copy() for i in (1, 2, 3)}
         return [arrays[letter] for letter in self.operands]
 
     def for_any_tangent(self):
@@ -56,11 +64,8 @@ class Function:
 
     def expected(self, *arguments):
         """The reference, in double precision, over broadcast batch dimensions."""
-        ranks = [1 if letter == "P" else 2 for letter in self.operands]
-        arrays = [
-            np.asarray(x) if rank == 1 else widen(x)
-            for x, rank in zip(arguments, ranks, strict=True)
-        ]
+        ranks = [1 if letter in "P123" else 2 for letter in self.operands]
+        arrays = [widen(x) if is_inexact(x) else np.asarray(x) for x in arguments]
         batch = np.broadcast_shapes(*(x.shape[:-r] for x, r in zip(arrays, ranks, strict=True)))
         arrays = [
             np.broadcast_to(x, batch + x.shape[-r:]) for x, r in zip(arrays, ranks, strict=True)
@@ -97,6 +102,33 @@ def _lstsq(a, b):
     x, _, rank, s = linalg.lstsq(a, b)  # A square system's residuals are only rounding.
     return x, rank, s
 
+
+def _combine(w, v):
+    """It depends on the vectors' lengths and phases, and not on their order."""
+    return ((v * w[..., None, :])[..., :, None, :] * v[..., None, :, :]).sum(axis=-1)
+
+
+def _conventional_eig(a):
+    w, v = scipy.linalg.eig(a)
+    largest = v[np.abs(v).argmax(axis=0), np.arange(len(a))]
+    return _combine(w, v * np.abs(largest) / largest)
+
+
+def frechet_by_blocks(a, e):
+    whole, n = scipy.linalg.expm(np.block([[a, e], [0 * a, a]])), a.shape[-1]
+    return whole[..., :n, :n], whole[..., :n, n:]
+
+
+def _tridiagonal_solve(below, middle, above, b):
+    return np.linalg.solve(np.diag(below[1:], -1) + np.diag(middle) + np.diag(above[:-1], 1), b)
+
+
+def _solve_banded(ab, b):
+    n = ab.shape[-1]
+    return np.linalg.solve(sum(np.eye(n, k=2 - i) * row for i, row in enumerate(ab)), b)
+
+
+_by_schur_form = partial(Function, is_all_kernel=False, platforms=("cpu", "cuda"))
 
 FUNCTIONS = [
     Function("lu_factor", linalg.lu_factor, scipy.linalg.lu_factor, "M"),
@@ -151,6 +183,35 @@ FUNCTIONS = [
         "H",
         is_all_kernel=False,
     ),
+    _by_schur_form("eig", lambda a: _combine(*linalg.eig(a)), _conventional_eig, "G"),
+    _by_schur_form(
+        "eigvals",
+        lambda a: jnp.sum(jnp.exp(linalg.eigvals(a)), axis=-1),
+        lambda a: np.trace(scipy.linalg.expm(a)),
+        "G",
+    ),
+    Function("expm", linalg.expm, scipy.linalg.expm, "M", loops_over_batch=True),
+    Function(
+        "expm_frechet",
+        linalg.expm_frechet,
+        frechet_by_blocks,
+        "MD",
+        is_all_kernel=False,
+        loops_over_batch=True,
+    ),
+    _by_schur_form("sqrtm", linalg.sqrtm, scipy.linalg.sqrtm, "T", kernel_calls=2),
+    _by_schur_form(
+        "logm", linalg.logm, scipy.linalg.logm, "T", kernel_calls=2, loops_over_batch=True
+    ),
+    _by_schur_form(
+        "solve_sylvester",
+        linalg.solve_sylvester,
+        scipy.linalg.solve_sylvester,
+        "THD",
+        kernel_calls=3,
+    ),
+    Function("tridiagonal_solve", linalg.tridiagonal_solve, _tridiagonal_solve, "123B"),
+    Function("solve_banded", partial(linalg.solve_banded, (4, 2)), _solve_banded, "WB"),
 ]
 
 every_function = pytest.mark.parametrize("function", FUNCTIONS, ids=lambda each: each.name)

@@ -42,6 +42,12 @@ def _eigh(a, call=jnp.linalg.eigh):
     return _rebuilt(v, w, v.mT.conj())
 
 
+def _eig(a):
+    """Its values come in any order, and its vectors with either sign."""
+    w, v = lax.linalg.eig(a, compute_left_eigenvectors=False, enable_eigvec_derivs=True)
+    return jnp.sum(v**2 * w[..., None, :], axis=-1)
+
+
 CALLS = [
     JaxCall("solve", solve, "MB", ("solve",)),
     JaxCall("inv", inv, "M", ("inv",)),
@@ -85,6 +91,17 @@ CALLS = [
     JaxCall("svd", lambda a: _rebuilt(*jnp.linalg.svd(a)), "S", ("svd",)),
     JaxCall("svdvals", jnp.linalg.svdvals, "S", ("svdvals",)),
     JaxCall("pinv", jnp.linalg.pinv, "S", ("svd",)),
+    JaxCall("eig", _eig, "G", ("eig",)),
+    JaxCall("eigvals", lambda a: jnp.exp(jnp.linalg.eigvals(a)).sum(-1), "G", ("eigvals",)),
+    JaxCall(
+        "tridiagonal_solve",
+        lambda dl, d, du, b: lax.linalg.tridiagonal_solve(
+            dl * (jnp.arange(d.shape[-1]) > 0), d, du * (jnp.arange(d.shape[-1])[::-1] > 0), b
+        ),
+        "123B",
+        ("tridiagonal_solve",),
+    ),
+    JaxCall("expm", scipy_linalg.expm, "M", ("expm",)),
 ]
 
 every_call = pytest.mark.parametrize("case", CALLS, ids=lambda each: each.name)

@@ -99,7 +99,7 @@ def check_eig(a, w, v):
 
 def assert_same_values(found, expected, rtol=0.0, atol=0.0):
     """In any order."""
-    found, expected = np.asarray(found), np.asarray(expected)
+    found, expected = np.asarray(found, complex), np.asarray(expected, complex)
     costs = np.abs(found[:, None] - expected) / (atol + rtol * np.abs(expected) + 1e-300)
     order = scipy.optimize.linear_sum_assignment(np.minimum(costs, 1e100).T)[1]
     np.testing.assert_allclose(found[order], expected, rtol=rtol, atol=atol)

@@ -27,6 +27,7 @@ FAMILIES = {
     for header in sorted({row.header for row in _native.OPERATIONS.values()})
 }
 FAMILIES["qr"] += FAMILIES.pop("spectral") + FAMILIES.pop("matmul")
+FAMILIES["schur"] += FAMILIES.pop("expm") + FAMILIES.pop("triangular") + FAMILIES.pop("banded")
 
 
 def assorted_plans(device, family, turn, sizes):
@@ -39,8 +40,9 @@ def assorted_plans(device, family, turn, sizes):
         columns = 40 if _native.OPERATIONS[operation].has_columns and turn % 3 == 0 else 1
         columns = n if operation == "matmul" else columns
         options = {"trans": j % 4, "upper": j % 2, "source": j % 3, "by_rows": j // 2 % 2}
-        options |= {"transpose_a": j % 2, "transpose_b": j // 2 % 2}
-        yield _native.plan_for_gpu(device, operation, DTYPES[j % 4], n, 10**6, columns, options)
+        options |= {"transpose_a": j % 2, "transpose_b": j // 2 % 2, "subdiagonals": 2}
+        size = (4 + j % 3, 10 * n) if operation == "solve_banded" else n
+        yield _native.plan_for_gpu(device, operation, DTYPES[j % 4], size, 10**6, columns, options)
 
 
 def check_registers(log):

@@ -32,9 +32,9 @@ SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, int m, int n, int k, auto finis
     const auto has_column = [&](int s) { return k % kSide == 0 || left + s < k; };
     V sums[kSide][kSide];
     const auto for_each_sum = [&](auto visit) {
-      SHOAL_UNROLL
+      SHOAL_UNROLL_TILE
       for (int r = 0; r < kSide; ++r) {
-        SHOAL_UNROLL
+        SHOAL_UNROLL_TILE
         for (int s = 0; s < kSide; ++s) visit(r, s);
       }
     };

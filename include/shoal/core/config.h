@@ -18,6 +18,7 @@
 #define SHOAL_UNROLL _Pragma("unroll")
 #define SHOAL_INLINE_LAMBDA
 #endif
+#define SHOAL_UNROLL_TILE SHOAL_UNROLL
 #define SHOAL_NO_UNROLL _Pragma("unroll 1")
 // Overlaps the loads of a loop over memory, without making it slow to compile.
 #define SHOAL_UNROLL_SOME _Pragma("unroll 4")
@@ -30,6 +31,8 @@
 // A CPU's kernels are built together, and share such a function. That shortens the build.
 #define SHOAL_ONE_COPY __attribute__((flatten, noinline))
 #define SHOAL_UNROLL
+// For a short loop of a constant length, without which GCC keeps a tile's sums in memory.
+#define SHOAL_UNROLL_TILE _Pragma("GCC unroll 8")
 #define SHOAL_NO_UNROLL
 #define SHOAL_UNROLL_SOME
 #define SHOAL_UNROLL_BY(...)

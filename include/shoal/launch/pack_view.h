@@ -1,6 +1,8 @@
 // The view of a batch on a CPU, with an item for each lane of a Pack. See shoal/scope/view.h.
 #pragma once
 
+#include <algorithm>
+
 #include "shoal/core/simd_transpose.h"
 #include "shoal/scope/view.h"
 
@@ -76,21 +78,17 @@ struct PackView : Window<T> {
 
   template <class V>
   SHOAL_ONE_COPY void fetch(team::Matrix<V> to, Part part) const {
-    const auto [inside, skipped] = clip(part);
-    const auto clear = [&](Int64 top, Int64 bottom, Int64 left, Int64 right) {
-      for (Int64 j = left; j < right; ++j) {
-        for (Int64 i = top; i < bottom; ++i) to.data[i * to.row_stride + j] = V(0);
-      }
-    };
-    clear(0, inside.rows, 0, skipped);
-    clear(0, inside.rows, skipped + inside.columns, part.columns);
-    clear(inside.rows, part.rows, 0, part.columns);
-    inside.fetch(to.from(0, skipped));
+    const PackView inside = clip(part);
+    for (int i = inside.columns < part.columns ? 0 : static_cast<int>(inside.rows); i < part.rows;
+         ++i) {
+      for (int j = i < inside.rows ? static_cast<int>(inside.columns) : 0; j < part.columns; ++j)
+        to(i, j) = V(0);
+    }
+    inside.fetch(to);
   }
   template <class V>
   SHOAL_ONE_COPY void flush(team::Matrix<V> from, Part part) const {
-    const auto [inside, skipped] = clip(part);
-    inside.flush(from.from(0, skipped));
+    clip(part).flush(from);
   }
 
   void set(auto value) const {
@@ -103,16 +101,13 @@ struct PackView : Window<T> {
   template <class V>
   using RealPack = std::remove_cvref_t<decltype(real_part(std::declval<V>()))>;
 
-  // What the window has of a part, and how many of the part's columns come before that.
-  std::pair<PackView, int> clip(Part part) const {
-    const auto within = [](Int64 x, int most) { return x < 0 ? 0 : x > most ? most : x; };
-    const Int64 skipped = within(-part.left, part.columns);
+  // What the window has of a part, which begins inside it or at its end.
+  PackView clip(Part part) const {
     PackView inside = *this;
-    inside.rows = within(this->rows - part.top, part.rows);
-    inside.columns = within(this->columns - part.left, part.columns) - skipped;
-    if (inside.rows > 0 && inside.columns > 0)
-      inside.data += part.offset(*this, 0, static_cast<int>(skipped));
-    return {inside, static_cast<int>(skipped)};
+    inside.data += part.offset(*this, 0, 0);
+    inside.rows = std::min<Int64>(this->rows - part.top, part.rows);
+    inside.columns = std::min<Int64>(this->columns - part.left, part.columns);
+    return inside;
   }
 
   auto rows_of(auto matrix) const {

@@ -1,7 +1,7 @@
 // Gaussian elimination with partial pivoting for a band matrix of any length, as by gbsv and gtsv.
 //
-// Only a segment of the rows is in scratch, and the factors are never stored. The way down leaves a
-// checkpoint for each segment, in the part of the solution that it will later fill. The way back
+// Only a segment of the matrix is in scratch, and the factors are never stored. The way down leaves
+// a checkpoint for each segment, in a part of the solution that is filled later. The way back
 // eliminates each again from there, and substitutes. Reading the matrix twice moves fewer bytes
 // than writing and reading factors would, and needs no memory that grows with the length.
 #pragma once
@@ -15,30 +15,44 @@ constexpr int kMostDiagonals = 65;
 
 struct Band {
   int n;
-  int lower;    // subdiagonals
-  int upper;    // superdiagonals
-  int sides;    // right-hand sides that are solved for together
-  int segment;  // the least that is wanted
+  int lower;           // subdiagonals
+  int upper;           // superdiagonals
+  bool is_by_columns;  // whether entry j of each diagonal is in column j, and not in row j
+  int sides;           // right-hand sides that are solved for together
+  int least_segment;
 
   // Exchanges give the factor U so many superdiagonals.
   SHOAL_INLINE constexpr int reach() const { return lower + upper; }
 
-  // Of a segment. It must have room for a checkpoint.
-  SHOAL_INLINE constexpr int rows() const {
-    const int least = (lower > 0 ? lower : 1) * (reach() + 1);
-    const int whole = (least + segment - 1) / segment * segment;
+  // A segment is the same entries of every diagonal, so that whole cache lines are read. It begins
+  // with the rows that the last could not finish, which are so many.
+  SHOAL_INLINE constexpr int overlap() const { return is_by_columns ? reach() : lower; }
+  // The row of scratch where its own entries begin. Diagonals are counted from the lowest.
+  SHOAL_INLINE constexpr int first_row(int diagonal) const {
+    return overlap() + (is_by_columns ? lower - diagonal : 0);
+  }
+  // A checkpoint is all that comes before those. This is the place of a diagonal's part.
+  SHOAL_INLINE constexpr int kept_before(int diagonal) const {
+    return diagonal * (first_row(0) + first_row(diagonal - 1)) / 2;
+  }
+  SHOAL_INLINE constexpr int kept_entries() const { return kept_before(reach() + 1); }
+  SHOAL_INLINE constexpr int checkpoint_rows() const { return overlap() + kept_entries(); }
+
+  SHOAL_INLINE constexpr int segment() const {
+    const int multiples = (checkpoint_rows() + least_segment - 1) / least_segment;
+    const int whole = (multiples > 0 ? multiples : 1) * least_segment;
     return whole < n ? whole : n;
   }
 
-  // Before a segment's rows come those that the last left unfinished. After them there are zeros to
-  // end the matrix, or the part of the solution that is known.
-  SHOAL_INLINE constexpr int diagonal_length() const { return (rows() + 2 * lower) | 1; }
-  SHOAL_INLINE constexpr int matrix_size() const {
-    return (lower + reach() + 1) * diagonal_length();
+  // After a segment there are zeros to end the matrix, or the part of the solution that is known.
+  SHOAL_INLINE constexpr int diagonal_length() const { return (overlap() + segment() + lower) | 1; }
+  SHOAL_INLINE constexpr int matrix_size() const { return (reach() + 1) * diagonal_length(); }
+  SHOAL_INLINE constexpr int sides_size() const {
+    return (overlap() + segment() + reach()) * sides;
   }
-  SHOAL_INLINE constexpr int sides_size() const { return (lower + rows() + reach()) * sides; }
   SHOAL_INLINE constexpr Footprint footprint() const {
-    return {matrix_size() + sides_size() + lower * reach() + reach() * sides + lower * sides};
+    const int between_segments = (reach() + overlap()) * sides + kept_entries();
+    return {matrix_size() + sides_size() + (segment() < n ? between_segments : 0)};
   }
 };
 
@@ -47,58 +61,60 @@ class BandSolver {
  public:
   SHOAL_INLINE BandSolver(Band band, V* scratch) : band_(band), scratch_(scratch) {}
 
-  // `fetch(offset, first, count, to)` begins to fetch entries (i, i + offset) of `count` rows, as
-  // zero where they are outside the matrix's columns.
+  // `fetch(diagonal, first, count, to)` begins to fetch some entries of a diagonal, as zero where
+  // they are right of the matrix.
   SHOAL_INLINE void solve(auto fetch, auto b, auto x) const {
-    const int last = (band_.n - 1) / band_.rows();
+    const int length = band_.segment();
+    const int last = (band_.n - 1) / length;
+    const Matrix<V> own_sides = sides().from(band_.overlap(), 0);
     SHOAL_NO_UNROLL
     for (Int64 left = 0; left < b.columns; left += band_.sides) {
       SHOAL_NO_UNROLL
       for (int pass = -last; pass <= last; ++pass) {
         const int index = pass < 0 ? last + pass : last - pass;
-        const int top = index * band_.rows();
-        const Part part{top, left, band_.rows(), band_.sides};
+        const Part part{Int64{index} * length, left, length, band_.sides};
         if (index > 0 && pass < 0)
-          move_checkpoint(part, [&](Matrix<V> from, Part where) { x.flush(from, where); });
+          move_checkpoint(index, left, [&](Matrix<V> from, Part where) { x.flush(from, where); });
         if (index > 0 && pass > 0)
-          move_checkpoint(part, [&](Matrix<V> to, Part where) { x.fetch(to, where); });
-        SHOAL_UNROLL_SOME
-        for (int offset = -band_.lower; offset <= band_.upper; ++offset)
-          fetch(offset, top, band_.rows(),
-                Matrix<V>{&a()(band_.lower, band_.lower + offset), 0, 1});
-        b.fetch(sides().from(band_.lower, 0), part);
+          move_checkpoint(index, left, [&](Matrix<V> to, Part where) { x.fetch(to, where); });
+        SHOAL_UNROLL_BY(5)
+        for (int d = 0; d <= band_.reach(); ++d)
+          fetch(d, index * length, length, Matrix<V>{diagonal(d) + band_.first_row(d), 0, 1});
+        b.fetch(own_sides, part);
         b.await();
 
-        const int begin = index == 0 ? band_.lower : 0;
-        const int end = index == last ? band_.lower + band_.n - top : band_.rows();
-        complete_segment(index > 0, index == last ? end : band_.lower + band_.rows());
+        const int begin = index == 0 ? band_.overlap() : 0;
+        const int end = index == last ? band_.overlap() + band_.n - index * length : length;
+        restore_overlap(index > 0);
+        if (index == last) end_matrix(end);
+        Team::sync();
         SHOAL_NO_UNROLL
         for (int k = begin; k < end; ++k) eliminate(k);
         Team::sync();
         if (pass < 0) {
-          keep_unfinished_rows();
+          keep_overlap();
         } else {
-          substitute(begin, end, index == last);
-          x.flush(sides().from(band_.lower, 0), part);
+          substitute(begin, end, index == last, index == 0);
+          x.flush(own_sides, part);
         }
       }
     }
   }
 
  private:
-  // Each diagonal is contiguous. Row `lower` is the segment's first.
-  SHOAL_INLINE Matrix<V> a() const {
-    const int length = band_.diagonal_length();
-    return {scratch_ + band_.lower * length, 1 - length, length};
+  SHOAL_INLINE V* diagonal(int d) const { return scratch_ + d * band_.diagonal_length(); }
+
+  // Entry (k + i, k + j). Fill-in takes the places of the entries that have been eliminated.
+  SHOAL_INLINE V& entry(int k, int i, int j) const {
+    const int d = band_.lower + j - i;
+    return diagonal(d > band_.reach() ? d - band_.reach() - 1 : d)[k + i];
   }
+
   SHOAL_INLINE Matrix<V> sides() const { return {scratch_ + band_.matrix_size(), band_.sides, 1}; }
   // The start of the solution in the segment below.
   SHOAL_INLINE Matrix<V> known() const { return sides().shifted(band_.sides_size()); }
-  // A checkpoint: the `lower` rows that have been pivot candidates but not pivots.
   SHOAL_INLINE Matrix<V> kept_sides() const { return known().from(band_.reach(), 0); }
-  SHOAL_INLINE Matrix<V> kept_rows() const {
-    return {kept_sides().from(band_.lower, 0).data, band_.reach(), 1};
-  }
+  SHOAL_INLINE V* kept_matrix() const { return kept_sides().from(band_.overlap(), 0).data; }
 
   // Unlike `for_each`, a lone lane does a few of these without a loop.
   static SHOAL_INLINE void share(int count, auto visit) {
@@ -106,80 +122,89 @@ class BandSolver {
     for (int j = Team::lane(); j < count; j += Team::kLanes) visit(j);
   }
 
-  SHOAL_INLINE void move_checkpoint(Part part, auto move) const {
-    if (band_.lower == 0) return;
-    move(kept_sides(), Part{part.top, part.left, band_.lower, band_.sides});
-    move(Matrix<V>{kept_rows().data, 1, 1},
-         Part{part.top + band_.lower, part.left, band_.lower * band_.reach(), 1});
+  // Checkpoints lie together, and so share cache lines. None is below the start of its segment.
+  SHOAL_INLINE void move_checkpoint(int index, Int64 left, auto move) const {
+    const int top = (index - 1) * band_.checkpoint_rows();
+    if (band_.overlap() == 0) return;
+    if (band_.sides == 1) return move(kept_sides(), Part{top, left, band_.checkpoint_rows(), 1});
+    move(kept_sides(), Part{top, left, band_.overlap(), band_.sides});
+    move(Matrix<V>{kept_matrix(), 1, 1},
+         Part{top + band_.overlap(), left, band_.kept_entries(), 1});
   }
 
-  // Adds what was not fetched: zeros for the fill-in and from row `end` on, and the kept rows.
-  SHOAL_INLINE void complete_segment(bool has_kept_rows, int end) const {
-    const int length = band_.diagonal_length();
-    V* const fill = scratch_ + (band_.reach() + 1) * length;
-    share(band_.lower * length, [&](int k) { fill[k] = V(0); });
-    Team::sync();
-    SHOAL_NO_UNROLL
-    for (int i = 0; i < band_.lower; ++i) {
-      share(band_.reach() + 1, [&](int j) { a()(end + i, end + i - band_.lower + j) = V(0); });
-      share(band_.sides, [&](int j) { sides()(end + i, j) = V(0); });
-      if (!has_kept_rows) continue;
-      share(i + band_.reach() + 1,
-            [&](int j) { a()(i, j) = j < band_.reach() ? kept_rows()(i, j) : V(0); });
-      share(band_.sides, [&](int j) { sides()(i, j) = kept_sides()(i, j); });
+  // Calls `visit(entry in the segment, its copy)` for the overlap that begins at row `top`.
+  SHOAL_INLINE void for_each_kept(int top, auto visit) const {
+    SHOAL_UNROLL_BY(5)
+    for (int d = 0; d <= band_.reach(); ++d) {
+      share(band_.first_row(d),
+            [&](int i) { visit(diagonal(d) + top + i, kept_matrix() + band_.kept_before(d) + i); });
     }
+    share(band_.overlap() * band_.sides,
+          [&](int k) { visit(&sides()(top, k), kept_sides().data + k); });
+  }
+
+  SHOAL_INLINE void keep_overlap() const {
+    for_each_kept(band_.segment(), [](const V* own, V* copy) { *copy = *own; });
     Team::sync();
   }
 
-  SHOAL_INLINE void keep_unfinished_rows() const {
-    const int first = band_.rows();
-    SHOAL_NO_UNROLL
-    for (int i = 0; i < band_.lower; ++i) {
-      share(band_.reach(), [&](int j) { kept_rows()(i, j) = a()(first + i, first + j); });
-      share(band_.sides, [&](int j) { kept_sides()(i, j) = sides()(first + i, j); });
-    }
+  SHOAL_INLINE void restore_overlap(bool exists) const {
+    for_each_kept(0, [&](V* own, const V* copy) { *own = exists ? *copy : V(0); });
+  }
+
+  // Zeros for all that is right of the matrix, or from row `end` on.
+  SHOAL_INLINE void end_matrix(int end) const {
     Team::sync();
+    SHOAL_UNROLL_BY(5)
+    for (int d = 0; d <= band_.reach(); ++d) {
+      const int early = max(band_.overlap() - band_.first_row(d), 0);
+      share(early + band_.lower, [&](int i) { diagonal(d)[end - early + i] = V(0); });
+    }
+    share(band_.lower * band_.sides, [&](int k) { sides()(end, k) = V(0); });
   }
 
   // Every lane finds the pivot and the multipliers, and then updates its own columns.
   SHOAL_INLINE void eliminate(int k) const {
     using Index = IndexOf<V>;
-    const Matrix<V> corner = a().from(k, k);
-    const V head = corner(0, 0);
+    const int lower = band_.lower;
+    const V head = entry(k, 0, 0);
     V pivot = head;
     Index row(0);
     SHOAL_UNROLL
-    for (int i = 1; i <= band_.lower; ++i) {
-      const auto is_larger = pivot_size(corner(i, 0)) > pivot_size(pivot);
-      pivot = select(is_larger, corner(i, 0), pivot);
+    for (int i = 1; i <= lower; ++i) {
+      const auto is_larger = pivot_size(entry(k, i, 0)) > pivot_size(pivot);
+      pivot = select(is_larger, entry(k, i, 0), pivot);
       row = select(is_larger, Index(i), row);
     }
     const Divisor<V> divisor = pivot_divisor<ZeroPivot::kKeep>(pivot);
     V multipliers[kMostDiagonals];
     SHOAL_UNROLL
-    for (int i = 1; i <= band_.lower; ++i)
-      multipliers[i] = divisor.divide(select(row == Index(i), head, corner(i, 0)));
+    for (int i = 1; i <= lower; ++i)
+      multipliers[i] = divisor.divide(select(row == Index(i), head, entry(k, i, 0)));
 
-    const auto update = [&](Matrix<V> column) {
-      const V top = column(0, 0);
+    // In a column that is new, only the last row has an entry so far.
+    const auto update = [&](auto at, bool is_new) {
+      const auto old = [&](int i) { return is_new && i < lower ? V(0) : at(i); };
+      const V top = old(0);
       V chosen = top;
       SHOAL_UNROLL
-      for (int i = 1; i <= band_.lower; ++i) chosen = select(row == Index(i), column(i, 0), chosen);
+      for (int i = 1; i <= lower; ++i) chosen = select(row == Index(i), old(i), chosen);
       SHOAL_UNROLL
-      for (int i = 1; i <= band_.lower; ++i) {
-        column(i, 0) =
-            subtract_product(select(row == Index(i), top, column(i, 0)), multipliers[i], chosen);
-      }
-      column(0, 0) = chosen;
+      for (int i = 1; i <= lower; ++i)
+        at(i) = subtract_product(select(row == Index(i), top, old(i)), multipliers[i], chosen);
+      at(0) = chosen;
     };
-    share(band_.reach(), [&](int j) { update(corner.from(0, 1 + j)); });
-    share(band_.sides, [&](int j) { update(sides().from(k, j)); });
+    share(band_.reach(), [&](int j) {
+      update([&](int i) -> V& { return entry(k, i, j + 1); }, j + 1 == band_.reach());
+    });
+    share(band_.sides,
+          [&](int j) { update([&](int i) -> V& { return sides()(k + i, j); }, false); });
     if constexpr (Team::kLanes > 1) Team::sync();
-    if (Team::lane() == 0) corner(0, 0) = pivot;
+    if (Team::lane() == 0) entry(k, 0, 0) = pivot;
   }
 
   // A lane keeps to its own right-hand sides.
-  SHOAL_INLINE void substitute(int begin, int end, bool is_last) const {
+  SHOAL_INLINE void substitute(int begin, int end, bool is_last, bool is_first) const {
     for_each<Team>(0, band_.sides, [&](int side) {
       const Matrix<V> x = sides().from(0, side);
       for (int i = 0; i < band_.reach(); ++i) x(end + i, 0) = is_last ? V(0) : known()(i, side);
@@ -188,11 +213,10 @@ class BandSolver {
         V sum = x(k, 0);
         SHOAL_UNROLL_SOME
         for (int j = band_.reach(); j > 0; --j)
-          sum = subtract_product(sum, a()(k, k + j), x(k + j, 0));
-        x(k, 0) = Divisor<V>(a()(k, k)).divide(sum);
+          sum = subtract_product(sum, entry(k, 0, j), x(k + j, 0));
+        x(k, 0) = Divisor<V>(entry(k, 0, 0)).divide(sum);
       }
-      if (begin > 0) return;
-      for (int i = 0; i < band_.reach(); ++i) known()(i, side) = x(i, 0);
+      for (int i = 0; i < band_.reach() && !is_first; ++i) known()(i, side) = x(i, 0);
     });
     Team::sync();
   }

@@ -8,7 +8,7 @@ namespace shoal::operations {
 // gtsv. Entry i of each diagonal is in row i.
 struct TridiagonalSolve {
   static SHOAL_INLINE constexpr team::Band band_of(Spec spec) {
-    return {spec.n, 1, 1, spec.k, spec.segment};
+    return {spec.n, 1, 1, /*is_by_columns=*/false, spec.k, spec.segment};
   }
   static SHOAL_INLINE constexpr team::Footprint footprint(Spec spec, bool /*is_complex*/) {
     return band_of(spec).footprint();
@@ -18,11 +18,11 @@ struct TridiagonalSolve {
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto below, auto diagonal,
                                auto above, auto b, auto x) {
     above.columns -= 1;  // Its last entry is outside the matrix. That of `below` is never read.
-    const auto fetch = [&](int offset, int first, int count, team::Matrix<V> to) {
+    const auto fetch = [&](int d, int first, int count, team::Matrix<V> to) {
       const Part part{0, first, 1, count};
-      if (offset < 0) below.fetch(to, part);
-      if (offset == 0) diagonal.fetch(to, part);
-      if (offset > 0) above.fetch(to, part);
+      if (d == 0) below.fetch(to, part);
+      if (d == 1) diagonal.fetch(to, part);
+      if (d == 2) above.fetch(to, part);
     };
     team::BandSolver<Team, V>(band_of(context.spec), context.matrices).solve(fetch, b, x);
   }
@@ -32,7 +32,7 @@ struct TridiagonalSolve {
 struct SolveBanded {
   static SHOAL_INLINE constexpr team::Band band_of(Spec spec) {
     const int lower = spec.options.subdiagonals;
-    return {spec.n, lower, spec.m - 1 - lower, spec.k, spec.segment};
+    return {spec.n, lower, spec.m - 1 - lower, /*is_by_columns=*/true, spec.k, spec.segment};
   }
   static SHOAL_INLINE constexpr team::Footprint footprint(Spec spec, bool /*is_complex*/) {
     return band_of(spec).footprint();
@@ -41,8 +41,8 @@ struct SolveBanded {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto diagonals, auto b, auto x) {
     const team::Band band = band_of(context.spec);
-    const auto fetch = [&](int offset, int first, int count, team::Matrix<V> to) {
-      diagonals.fetch(to, Part{band.upper - offset, first + offset, 1, count});
+    const auto fetch = [&](int d, int first, int count, team::Matrix<V> to) {
+      diagonals.fetch(to, Part{band.reach() - d, first, 1, count});
     };
     team::BandSolver<Team, V>(band, context.matrices).solve(fetch, b, x);
   }

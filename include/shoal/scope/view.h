@@ -30,7 +30,7 @@ struct Window {
   Int64 stride = columns;
 };
 
-// A rectangle that may reach outside a window. On a GPU its size should be a constant.
+// A rectangle that may reach past the end of a window. On a GPU its size should be a constant.
 struct Part {
   Int64 top;
   Int64 left;
@@ -39,7 +39,7 @@ struct Part {
 
   template <class T>
   SHOAL_INLINE bool has(Window<T> window, int i, int j) const {
-    return top + i < window.rows && left + j >= 0 && left + j < window.columns;
+    return top + i < window.rows && left + j < window.columns;
   }
   template <class T>
   SHOAL_INLINE Int64 offset(Window<T> window, int i, int j) const {

@@ -34,10 +34,9 @@ template <class Team>
 SHOAL_INLINE void for_each_entry(int n, auto visit) {
   const int rows = Team::kLanes > n ? Team::kLanes / n : 1;
   const int top = rows > 1 ? Team::lane() / n : 0;
-  SHOAL_NO_UNROLL
-  for (int j = Team::lane() - top * n; j < n && top < rows; j += Team::kLanes) {
-    SHOAL_UNROLL_SOME
-    for (int i = top; i < n; i += rows) visit(i, j);
+  SHOAL_UNROLL_SOME
+  for (int i = top; i < n && top < rows; i += rows) {
+    for (int j = Team::lane() - top * n; j < n; j += Team::kLanes) visit(i, j);
   }
   Team::sync();
 }
