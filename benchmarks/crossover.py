@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -25,9 +26,16 @@ from shoal._cli.bench.command import describe_device
 from shoal._cli.bench.libraries import JAX
 from shoal._cli.bench.workloads import FUNCTIONS
 from shoal.linalg._arguments import DTYPES
+from shoal.linalg._expm import expm_frechet_p, expm_p
 
-# `det` follows `slogdet`.
-OPERATIONS = [name for name in FUNCTIONS if name != "det"]
+# `det` follows `slogdet` and `schur` follows `eig`. Band matrices have a rule in tuning.cc.
+OPERATIONS = [
+    name
+    for name, row in _native.OPERATIONS.items()
+    if name in FUNCTIONS and name not in ("det", "schur") and not row.is_banded
+]
+# Shoal has its own form of the exponential in JAX, which is faster than JAX's.
+PEER = SimpleNamespace(**vars(JAX) | {x.name: x.fallback for x in (expm_p, expm_frechet_p)})
 SIZES = (3, 4, 8, 16, 24, 32, 64, 128, 256)
 # JAX's time over Shoal's. Below the first is a loss, and above the second no larger batch is.
 LOSS, CLEAR_WIN = 0.97, 1.5
@@ -84,7 +92,7 @@ def prepare(batch: int, case: Case) -> list[Callable[[], Any]]:
     def loop(library: Any, operands: list[jax.Array]) -> Any:
         return jax.lax.map(lambda each: FUNCTIONS[case.operation].run(library, *each), operands)
 
-    loops = [partial(jax.jit(partial(loop, library)), operands) for library in (JAX, linalg)]
+    loops = [partial(jax.jit(partial(loop, library)), operands) for library in (PEER, linalg)]
     jax.block_until_ready([each() for each in loops])
     return list(loops)
 

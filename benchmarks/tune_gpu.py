@@ -111,7 +111,9 @@ def product_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
     for lanes, side in itertools.product(list_lanes(operation, dtype, n), (1, 2, 3, 4)):
         tiles = (-(-n // side)) ** 2
         if min(n / 16, 2) <= side <= n and min(tiles / 4, 256) <= lanes < 2 * tiles:
-            yield Variant(operation, dtype, n, lanes, side * (2 if operation == "expm_frechet" else 1))
+            yield Variant(
+                operation, dtype, n, lanes, side * (2 if operation == "expm_frechet" else 1)
+            )
 
 
 def measured_sizes(operation: str) -> tuple[int, ...]:

@@ -96,8 +96,10 @@ bool is_batched_by_jax(const Problem& problem) {
 // are faster in JAX, which on a GPU divides each among threads.
 Dispatch band_dispatch(Platform platform, const Problem& problem) {
   if (problem.operation != Operation::kTridiagonalSolve) return Dispatch::kShoal;
-  if (platform == Platform::kCpu) return problem.batch < 4 ? Dispatch::kJax : Dispatch::kShoal;
-  return problem.n > 64 + problem.batch ? Dispatch::kJax : Dispatch::kShoal;
+  if (platform == Platform::kCpu) return problem.batch < 8 ? Dispatch::kJax : Dispatch::kShoal;
+  // JAX's call there takes as long as so many of the kernel's rows, and then more for each column.
+  const bool is_long = problem.n > 256 + 32 * problem.columns;
+  return is_long && problem.batch * problem.columns < 4096 ? Dispatch::kJax : Dispatch::kShoal;
 }
 
 }  // namespace

@@ -37,14 +37,18 @@ def test_calls_inside_transformations():
 def test_reasons():
     def program(large, wide, *, small):
         too_large = jnp.linalg.cholesky(large), jax.lax.linalg.lu(wide), jnp.linalg.svd(large[:9])
-        return too_large, jnp.linalg.eig(small), jax.scipy.linalg.qr(small, pivoting=True)
+        return (
+            too_large,
+            jax.lax.linalg.hessenberg(small),
+            jax.scipy.linalg.qr(small, pivoting=True),
+        )
 
     calls = shoal.explain(program, matrices(300, 300), matrices(3, 400), small=matrices(4, 4))
     assert [(call.name, call.reason) for call in calls] == [
         ("cholesky", "the kernels are for sizes 1 to 256"),
         ("lu", "the kernels are for sizes 1 to 256"),
         ("svd", "the kernels are for sizes 1 to 128, and to 256 on one side"),
-        ("eig", "there is no kernel for this operation"),
+        ("hessenberg", "there is no kernel for this operation"),
         ("qr", "there is no kernel for these options"),
     ]
     name, line, count, rest = str(calls).splitlines()[2].split(maxsplit=3)

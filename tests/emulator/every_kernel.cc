@@ -6,6 +6,7 @@
 #include "shoal/launch/thread.h"
 #include "shoal/linalg/solver/block.h"
 #include "shoal/linalg/solver/group.h"
+#include "shoal/operations/banded.h"
 #include "shoal/operations/cholesky.h"
 #include "shoal/operations/lu.h"
 #include "shoal/operations/spectral.h"
@@ -42,12 +43,24 @@ void run_eigvalsh(const Arguments& args) {
       });
 }
 
+void run_tridiagonal_solve(const Arguments& args) {
+  using operations::TridiagonalSolve;
+  constexpr Spec kSpec{99, 99, 32, {}, 16};
+  run_teams<double, kSpec, TridiagonalSolve::footprint(kSpec, false), TeamOf<8>, 32, true, 32>(
+      args, [&](auto context, auto task) {
+        const auto d = task.template view<const double>(args.operands[0], 1, 99);
+        const auto x = task.template sides<double>(args.results[0], 99, Layout::kColumns);
+        TridiagonalSolve::run(context, d, d, d, x, x);
+      });
+}
+
 [[maybe_unused]] void run_every_driver(const Arguments& args) {
   const auto run = [&](auto solver, auto task) { run_every_solver<double>(args, solver, task); };
   run_groups<group::Solver<double, Spec{7, 7, 1}, 4, 2>, 4, false>(args, run);
   run_groups<group::Solver<double, Spec{8, 8, Spec::kAny}, 8, 4>, 2, true>(args, run);
   run_blocks<block::Solver<double, Spec{35}, block::Config{64, 16, true, 0, 1}>, 1>(args, run);
   run_blocks<block::Solver<double, Spec{99}, block::Config{128, 8, false, 24}>, 128>(args, run);
+  run_tridiagonal_solve(args);
   run_eigvalsh<float, 4, 64, true>(args);
   run_eigvalsh<double, 128, 128, false>(args);
 }

@@ -93,14 +93,14 @@ def test_what_would_lose_is_fused_only_if_asked(name):
 
 
 def test_the_error_names_the_users_line():
-    def spectrum(x):
-        return jnp.linalg.eigvals(x.reshape(2, 2))
+    def reduced(x):
+        return lax.linalg.hessenberg(x.reshape(2, 2))
 
-    line = inspect.getsourcelines(spectrum)[1] + 1
+    line = inspect.getsourcelines(reduced)[1] + 1
     with pytest.raises(
-        NotImplementedError, match=rf"spectrum: it uses eig, at .*fallback.py:{line}\b"
+        NotImplementedError, match=rf"reduced: it uses hessenberg, at .*fallback.py:{line}\b"
     ):
-        jit(vmap(strictly(spectrum))).lower(X)
+        jit(vmap(strictly(reduced))).lower(X)
 
 
 def test_code_that_is_too_long_is_refused_at_once(monkeypatch):

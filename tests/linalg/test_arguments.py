@@ -21,7 +21,20 @@ def types_of(tree):
 @pytest.mark.parametrize("dtype", [*DTYPES, "int8", "int32", "int64", "uint64", "bool"])
 @pytest.mark.parametrize(
     "name",
-    ["inv", "det", "slogdet", "lu_factor", "cholesky", "qr", "eigh", "eigvalsh", "svd", "svdvals"],
+    [
+        "inv",
+        "det",
+        "slogdet",
+        "lu_factor",
+        "cholesky",
+        "qr",
+        "eigh",
+        "eigvalsh",
+        "svd",
+        "svdvals",
+        "eig",
+        "eigvals",
+    ],
 )
 def test_types_are_jaxs(name, dtype):
     a = np.eye(4, dtype=dtype)
@@ -190,6 +203,28 @@ def test_pivots_out_of_range(n, pivot):
             "solve_triangular needs trans",
         ),
         (lambda: linalg.solve_triangular(EYE, EYE[:2]), ValueError, "solve_triangular needs b"),
+        (lambda: linalg.eig(EYE[:2]), ValueError, r"eig needs square.*\(2, 3\)"),
+        (lambda: linalg.schur(EYE, "quasi"), ValueError, "schur needs output.*got 'quasi'"),
+        (lambda: linalg.logm(EYE.astype("float16")), TypeError, "logm needs.*float16"),
+        (lambda: linalg.expm_frechet(EYE, EYE[0]), ValueError, "expm_frechet needs A and E of one"),
+        (lambda: linalg.solve_sylvester(EYE, EYE, EYE[:2]), ValueError, "solve_sylvester needs"),
+        (
+            lambda: linalg.tridiagonal_solve(EYE[0, 1:], EYE[0], EYE[0, 1:], EYE),
+            ValueError,
+            r"tridiagonal_solve needs three diagonals of shape \(..., n\), got \(2,\)",
+        ),
+        (lambda: linalg.tridiagonal_solve(*EYE, EYE[:2]), ValueError, "tridiagonal_solve needs b"),
+        (
+            lambda: linalg.solve_banded((1, 2), EYE, EYE),
+            ValueError,
+            r"solve_banded needs ab of shape \(..., 4, n",
+        ),
+        (
+            lambda: linalg.solve_banded((-1, 3), EYE, EYE),
+            ValueError,
+            "solve_banded needs l and u",
+        ),
+        (lambda: linalg.solve_banded(1, EYE, EYE), TypeError, r"solve_banded needs the pair"),
         (lambda: linalg.qr(EYE, "economic"), ValueError, "qr needs mode.*got 'economic'"),
         (lambda: linalg.qr(EYE[0]), ValueError, r"qr needs matrices.*got shape \(3,\)"),
         (lambda: linalg.eigh(EYE[:2]), ValueError, r"eigh needs square.*\(2, 3\)"),

@@ -62,7 +62,12 @@ def list_exponentials(n, dtype):
     if (n, dtype) != (3, "float64"):
         return a, e, *frechet_by_blocks(widen(a), widen(e))
     # SciPy's own ratio here is over 50.
-    return a, e, np.array([exactly(mpmath.expm, x) for x in a]), np.array([*map(exact_frechet, a, e)])
+    return (
+        a,
+        e,
+        np.array([exactly(mpmath.expm, x) for x in a]),
+        np.array([*map(exact_frechet, a, e)]),
+    )
 
 
 def check_exponentials(backend, n, dtype):

@@ -50,7 +50,7 @@ def describe_module(module):
 def describe_results():
     a = np.eye(2)
     (call,) = shoal.explain(linalg.inv, a)
-    named = {name: getattr(linalg, name)(a) for name in ("slogdet", "qr", "eigh", "svd")}
+    named = {name: getattr(linalg, name)(a) for name in ("slogdet", "qr", "eigh", "svd", "eig")}
     for name, result in named.items():
         yield f"shoal.linalg.{name} returns {', '.join(result._fields)}"
     fields = [name for name in dir(call) if name[0] != "_" and not callable(getattr(call, name))]
@@ -149,3 +149,22 @@ def test_stored_products():
     assert stored.mlir_module().count("custom_call @shoal_matmul_v1") == 4 * len(stored.platforms)
     a, b = normal((5, 3, 6), "float64"), normal((5, 6, 4), "float64", seed=1)
     assert_close(stored.call(a, b), [a @ b] * 4)
+
+
+def call_every_matrix_function(a, b):
+    """functions.jaxexport is an export of this."""
+    below, middle, above = (a[:, i] for i in range(3))
+    return [
+        *(*linalg.eig(a), linalg.eigvals(a), *linalg.schur(a)),
+        *(linalg.expm(a), *linalg.expm_frechet(a, a.mT), linalg.sqrtm(a), linalg.logm(a)),
+        linalg.solve_sylvester(a, a[:, :2, :2], b),
+        linalg.tridiagonal_solve(below, middle, above, b),
+        linalg.solve_banded((2, 1), a, b),
+    ]
+
+
+def test_stored_matrix_functions():
+    stored = jax.export.deserialize(bytearray((RELEASED / "functions.jaxexport").read_bytes()))
+    assert len(set(re.findall(r"@shoal_\w+_v1", stored.mlir_module()))) == 10
+    a, b = normal((5, 4, 4), "float64") + 4 * np.eye(4), normal((5, 4, 2), "float64")
+    assert_close(stored.call(a, b), jax.jit(call_every_matrix_function)(a, b))

@@ -86,8 +86,9 @@ def test_every_problem_has_a_plan(wave_width):
             for columns in [1, 2, 8, 9, 10**6] if "solve" in operation else [1]:
                 plan = _native.plan_for_gpu(device, operation, dtype, n, batch, columns)
                 assert plan.shared_bytes <= device.shared_bytes
-                # A block takes as many large matrices as it must.
-                assert plan.blocks * plan.threads >= (batch * plan.slices if n <= 32 else 1)
+                # A block takes as many large matrices as it must, and so does a team.
+                loops = n > 32 or _native.OPERATIONS[operation].is_for_teams
+                assert plan.blocks * plan.threads >= (1 if loops else batch * plan.slices)
 
 
 @pytest.mark.parametrize(

@@ -269,6 +269,25 @@ def decompositions(dtype):
     return Case(function, [_matrices(dtype, 4, 3)], ulps=500, scale=1)
 
 
+def matrix_functions(dtype, n):
+    """A loop that items leave at different times is around one. One item has a NaN."""
+
+    def function(a, band, steps):
+        identity = jnp.eye(n, dtype=dtype)
+        w, v = linalg.eig(a)
+        moved = lax.fori_loop(0, steps, lambda _, x: linalg.expm(-x @ x / 16), a)
+        slope = jax.grad(lambda x: linalg.expm(x)[0, 1].real)(a)
+        root, logarithm = (f(a + 3 * n**0.5 * identity) for f in (linalg.sqrtm, linalg.logm))
+        x = linalg.solve_sylvester(a + 3 * n**0.5 * identity, identity[:2, :2], a[:, :2])
+        y = linalg.tridiagonal_solve(band[0], band[1] + 4, band[2], band[3:].T)
+        z = linalg.solve_banded((1, 2), band.at[2].add(6), band[0])
+        return jnp.sum(v**2 * w, axis=1), moved, slope, root, logarithm, x, y, z
+
+    a = _matrices(dtype, n, n)
+    a[3, 1, 0] = np.nan
+    return Case(function, [a, _matrices(dtype, 4, 37), np.arange(11) % 3], ulps=2000, scale=1)
+
+
 def larger_solvers(dtype, n):
     """They are in a loop that items leave at different times. One item has a NaN."""
 
@@ -313,10 +332,12 @@ CASES = {
     "real solvers": lambda: solvers("float64"),
     "complex solvers": lambda: solvers("complex64"),
     "decompositions": lambda: decompositions("float32"),
+    "matrix functions": lambda: matrix_functions("float64", 3),
 }
 FOR_GROUPS = {
     **{name: CASES[name] for name in ("small arrays", "large arrays", "half", "decompositions")},
     "real solvers": lambda: larger_solvers("float64", 10),
     "complex solvers": lambda: larger_solvers("complex64", 7),
+    "matrix functions": lambda: matrix_functions("float64", 6),
     "large solvers": lambda: larger_solvers("float32", 35),
 }

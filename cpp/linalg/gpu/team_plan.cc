@@ -31,12 +31,13 @@ int grain(const Problem& problem) {
   return has_blocks ? problem.spec().k : 0;
 }
 
-// A step of a band's elimination has a column to update for each diagonal and right-hand side.
-Tuning band_tuning(const Problem& problem) {
-  constexpr unsigned kColumnsPerLane = 4;
-  const auto columns = static_cast<unsigned>(problem.diagonals() - 1 + problem.spec().k);
-  if (std::getenv("LANES")) return {.lanes = std::atoi(std::getenv("LANES"))};
-  return {.lanes = static_cast<int>(std::bit_floor((columns + 2) / kColumnsPerLane | 1))};
+// Lanes share the columns that a step of a band's elimination updates. A lone one needs no barrier,
+// and takes a few faster than several could.
+int most_useful_lanes(const Problem& problem) {
+  constexpr int kFewColumns = 8;
+  if (!info(problem.operation).is_banded()) return std::max(problem.n, problem.rows());
+  const int columns = problem.diagonals() - 1 + problem.spec().k;
+  return columns <= kFewColumns ? 1 : columns;
 }
 
 gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
@@ -71,14 +72,15 @@ Tuning choose_team_tuning(const Problem& problem, const gpu::Device& device) {
   // Exchanges follow one another, so one lane does them.
   const bool is_serial = info(problem.operation).routine == Routine::kLaswp;
   Tuning tuning = is_serial ? Tuning{} : measured_tuning(problem);
-  if (info(problem.operation).is_banded()) tuning = band_tuning(problem);
+  if (info(problem.operation).is_banded())
+    tuning.lanes = static_cast<int>(std::bit_floor(most_useful_lanes(problem) / 4U | 1U));
   const auto has_too_little_memory = [&] {
     return tuning.lanes < device.wave_width &&
            cooperating_bytes(problem, device, tuning.lanes) > gpu::kLeastSharedBytes;
   };
   // The table is for batches that fill the device. A smaller one ends sooner on more lanes.
   const auto leaves_device_idle = [&] {
-    return tuning.lanes < std::min(std::max(problem.n, problem.rows()), device.wave_width) &&
+    return tuning.lanes < std::min(most_useful_lanes(problem), device.wave_width) &&
            problem.batch * tuning.lanes < 4LL * device.multiprocessors * device.wave_width;
   };
   for (; has_too_little_memory() || leaves_device_idle(); tuning.lanes *= 2) {

@@ -49,6 +49,8 @@ struct GlobalView : Window<T> {
     Team::sync();
   }
 
+  SHOAL_INLINE void foresee(Int64 /*first*/, Int64 /*count*/) const {}
+
   SHOAL_INLINE void store(auto scratch, auto entry) const {
     for_each_entry(scratch, kItems == 1 ? 1 : count,
                    [&](auto each, int i, int j, int, T* target) { *target = entry(each, i, j); });

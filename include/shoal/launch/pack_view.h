@@ -91,6 +91,15 @@ struct PackView : Window<T> {
     clip(part).flush(from);
   }
 
+  // A long item asks for the next pack a little at a time, which unlike a burst hides in its work.
+  void foresee(Int64 first, Int64 count) const {
+    if (!has_next) return;
+    asm volatile("");  // or GCC finds no effect here, and drops the calls
+    const T* const next = this->data + W * (item_stride + first);
+    for (Int64 i = 0; i < W * count; i += kCacheLineBytes / sizeof(T))
+      __builtin_prefetch(next + i, /*for writing*/ 0, /*locality*/ 2);
+  }
+
   void set(auto value) const {
     if (exists()) scatter(&value, 1, this->data, 1);
   }
@@ -104,6 +113,7 @@ struct PackView : Window<T> {
   // What the window has of a part, which begins inside it or at its end.
   PackView clip(Part part) const {
     PackView inside = *this;
+    inside.has_next = false;
     inside.data += part.offset(*this, 0, 0);
     inside.rows = std::min<Int64>(this->rows - part.top, part.rows);
     inside.columns = std::min<Int64>(this->columns - part.left, part.columns);

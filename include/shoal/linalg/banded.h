@@ -62,8 +62,8 @@ class BandSolver {
   SHOAL_INLINE BandSolver(Band band, V* scratch) : band_(band), scratch_(scratch) {}
 
   // `fetch(diagonal, first, count, to)` begins to fetch some entries of a diagonal, as zero where
-  // they are right of the matrix.
-  SHOAL_INLINE void solve(auto fetch, auto b, auto x) const {
+  // they are right of the matrix. `foresee(row)` is a hint for the next item's matrix.
+  SHOAL_INLINE void solve(auto fetch, auto foresee, auto b, auto x) const {
     const int length = band_.segment();
     const int last = (band_.n - 1) / length;
     const Matrix<V> own_sides = sides().from(band_.overlap(), 0);
@@ -88,8 +88,15 @@ class BandSolver {
         restore_overlap(index > 0);
         if (index == last) end_matrix(end);
         Team::sync();
-        SHOAL_NO_UNROLL
-        for (int k = begin; k < end; ++k) eliminate(k);
+        SHOAL_UNROLL_BY(kStepsAtOnce)
+        for (int k = begin; k < end; ++k) {
+          eliminate(k);
+          if (pass < 0 || left > 0) continue;
+          const Int64 row = Int64{last - index} * length + k - begin;
+          foresee(row);
+          b.foresee(row * band_.sides, band_.sides);
+          x.foresee(row * band_.sides, band_.sides);
+        }
         Team::sync();
         if (pass < 0) {
           keep_overlap();
@@ -102,6 +109,9 @@ class BandSolver {
   }
 
  private:
+  // A lone lane then keeps in registers what one step passes to the next.
+  static constexpr int kStepsAtOnce = Team::kLanes == 1 ? 4 : 1;
+
   SHOAL_INLINE V* diagonal(int d) const { return scratch_ + d * band_.diagonal_length(); }
 
   // Entry (k + i, k + j). Fill-in takes the places of the entries that have been eliminated.
@@ -208,7 +218,7 @@ class BandSolver {
     for_each<Team>(0, band_.sides, [&](int side) {
       const Matrix<V> x = sides().from(0, side);
       for (int i = 0; i < band_.reach(); ++i) x(end + i, 0) = is_last ? V(0) : known()(i, side);
-      SHOAL_UNROLL_BY(2)
+      SHOAL_UNROLL_SOME
       for (int k = end - 1; k >= begin; --k) {
         V sum = x(k, 0);
         SHOAL_UNROLL_SOME

@@ -24,7 +24,12 @@ struct TridiagonalSolve {
       if (d == 1) diagonal.fetch(to, part);
       if (d == 2) above.fetch(to, part);
     };
-    team::BandSolver<Team, V>(band_of(context.spec), context.matrices).solve(fetch, b, x);
+    const auto foresee = [&](Int64 row) {
+      below.foresee(row, 1);
+      diagonal.foresee(row, 1);
+      above.foresee(row, 1);
+    };
+    team::BandSolver<Team, V>(band_of(context.spec), context.matrices).solve(fetch, foresee, b, x);
   }
 };
 
@@ -44,7 +49,10 @@ struct SolveBanded {
     const auto fetch = [&](int d, int first, int count, team::Matrix<V> to) {
       diagonals.fetch(to, Part{band.reach() - d, first, 1, count});
     };
-    team::BandSolver<Team, V>(band, context.matrices).solve(fetch, b, x);
+    const auto foresee = [&](Int64 row) {
+      diagonals.foresee(row * diagonals.rows, diagonals.rows);
+    };
+    team::BandSolver<Team, V>(band, context.matrices).solve(fetch, foresee, b, x);
   }
 };
 

@@ -13,6 +13,7 @@
 //   fetch(matrix, part)              the same for a Part, with any alignment. Entries outside the
 //   flush(matrix, part)              window are fetched as zero, and are not flushed.
 //   await()                          completes the fetches of matrices, through any view
+//   foresee(first, count)            hints that these entries of the next item will be wanted
 //   own(), exists()                  the item's address, and whether the caller has or wants it
 #pragma once
 
@@ -93,6 +94,7 @@ struct View : Window<T> {
     load(to);
   }
   SHOAL_INLINE void await() const {}
+  SHOAL_INLINE void foresee(Int64 /*first*/, Int64 /*count*/) const {}
   template <class V>
   SHOAL_INLINE void flush(team::Matrix<V> from) const {
     store(from, [](team::Matrix<V> each, int i, int j) { return each(i, j); });
