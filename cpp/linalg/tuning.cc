@@ -97,9 +97,14 @@ bool is_batched_by_jax(const Problem& problem) {
 Dispatch band_dispatch(Platform platform, const Problem& problem) {
   if (problem.operation != Operation::kTridiagonalSolve) return Dispatch::kShoal;
   if (platform == Platform::kCpu) return problem.batch < 8 ? Dispatch::kJax : Dispatch::kShoal;
-  // JAX's call there takes as long as so many of the kernel's rows, and then more for each column.
-  const bool is_long = problem.n > 256 + 32 * problem.columns;
-  return is_long && problem.batch * problem.columns < 4096 ? Dispatch::kJax : Dispatch::kShoal;
+  // In units of the kernel's time for a row. With several columns, JAX takes each of each in turn.
+  constexpr Int64 kCall = 256;
+  constexpr Int64 kColumn = 20;
+  constexpr Int64 kFullBatch = 8192;
+  const bool is_faster = problem.columns == 1
+                             ? problem.n > kCall && problem.batch < kFullBatch
+                             : problem.n > kCall + kColumn * problem.batch * problem.columns;
+  return is_faster ? Dispatch::kJax : Dispatch::kShoal;
 }
 
 }  // namespace

@@ -73,10 +73,14 @@ Tuning choose_team_tuning(const Problem& problem, const gpu::Device& device) {
   const bool is_serial = info(problem.operation).routine == Routine::kLaswp;
   Tuning tuning = is_serial ? Tuning{} : measured_tuning(problem);
   if (info(problem.operation).is_banded())
-    tuning.lanes = static_cast<int>(std::bit_floor(most_useful_lanes(problem) / 4U | 1U));
+    tuning.lanes = static_cast<int>(
+        std::bit_floor(std::min<unsigned>(most_useful_lanes(problem), device.wave_width)));
+  // For a narrow band, a lone lane is worth more than the waves that its scratch crowds out.
+  const bool is_narrow = info(problem.operation).is_banded() && tuning.lanes == 1;
+  const int most_bytes = is_narrow ? device.shared_bytes : gpu::kLeastSharedBytes;
   const auto has_too_little_memory = [&] {
     return tuning.lanes < device.wave_width &&
-           cooperating_bytes(problem, device, tuning.lanes) > gpu::kLeastSharedBytes;
+           cooperating_bytes(problem, device, tuning.lanes) > most_bytes;
   };
   // The table is for batches that fill the device. A smaller one ends sooner on more lanes.
   const auto leaves_device_idle = [&] {

@@ -72,22 +72,20 @@ struct GlobalView : Window<T> {
 
   template <class V>
   SHOAL_INLINE void fetch(team::Matrix<V> to, Part part) const {
-    for_each_entry(to, part, [&](V& entry, Int64 offset, bool is_inside) {
-      if (!is_inside) {
-        entry = V(0);
-      } else if constexpr (kIsOnChip) {
+    const auto copy = [&](V& entry, Int64 offset) {
+      if constexpr (kIsOnChip) {
         wave::start_copy<V>(&entry, this->data + offset);
       } else {
         entry = this->data[offset];
       }
-    });
+    };
+    for_each_entry(to, part, copy, [](V& entry, Int64) { entry = V(0); });
   }
 
   template <class V>
   SHOAL_INLINE void flush(team::Matrix<V> from, Part part) const {
-    for_each_entry(from, part, [&](V entry, Int64 offset, bool is_inside) {
-      if (is_inside) this->data[offset] = entry;
-    });
+    for_each_entry(
+        from, part, [&](V entry, Int64 offset) { this->data[offset] = entry; }, [](V, Int64) {});
     Team::sync();
   }
 
@@ -124,27 +122,36 @@ struct GlobalView : Window<T> {
          team::Matrix<Wide>{reinterpret_cast<Wide*>(matrix.data), matrix.row_stride / kLength, 1});
   }
 
-  // A thread keeps to one place in the part if it can, and so steps only from item to item.
+  // A thread takes one place in the part for every item. Their addresses are constants apart, so
+  // that a copy is one instruction.
   template <class V>
-  SHOAL_INLINE void for_each_entry(team::Matrix<V> matrix, Part part, auto visit) const {
-    const auto columns = static_cast<unsigned>(part.columns);
-    const unsigned size = part.rows * columns;
-    const unsigned thread = static_cast<unsigned>(block::thread()) % kThreads;
-    const unsigned at_once = size < kThreads ? kThreads / size : 1;
-    const unsigned first_item = at_once > 1 ? thread / size : 0;
+  SHOAL_INLINE void for_each_entry(team::Matrix<V> matrix, Part part, auto inside,
+                                   auto outside) const {
+    const int size = part.rows * part.columns;
+    const auto thread = static_cast<int>(static_cast<unsigned>(block::thread()) % kThreads);
+    const int at_once = size < kThreads ? kThreads / size : 1;
+    const int first_item = at_once > 1 ? thread / size : 0;
     const auto first = matrix.shifted(-member() * scratch_stride);
     SHOAL_NO_UNROLL
-    for (unsigned k = thread - first_item * size; k < size && first_item < at_once; k += kThreads) {
-      const auto i = static_cast<int>(k / columns);
-      const auto j = static_cast<int>(k % columns);
-      const bool is_inside = part.has(*this, i, j);
-      const Int64 offset = part.offset(*this, i, j);
-      SHOAL_UNROLL_BY(8)
-      for (unsigned step = 0; step < kItems; step += at_once) {
-        const auto item = static_cast<int>(first_item + step);
-        if (item < kItems) {
-          visit(first.shifted(item * scratch_stride)(i, j), offset + item * item_stride,
-                is_inside && item < count);
+    for (int k = thread - first_item * size; k < size && first_item < at_once; k += kThreads) {
+      const int i = k / part.columns;
+      const int j = k % part.columns;
+      V* const entry = &first.shifted(first_item * scratch_stride)(i, j);
+      const Int64 offset = part.offset(*this, i, j) + first_item * item_stride;
+      const auto visit_items = [&](auto visit) {
+        SHOAL_NO_UNROLL
+        for (int step = 0; first_item + step < count; step += at_once)
+          visit(entry[step * scratch_stride], offset + step * item_stride);
+      };
+      if (!part.has(*this, i, j)) {
+        visit_items(outside);
+      } else if (count < kItems) {
+        visit_items(inside);
+      } else {
+        SHOAL_UNROLL
+        for (int step = 0; step < kItems; step += at_once) {
+          if (step + at_once <= kItems || first_item + step < kItems)
+            inside(entry[step * scratch_stride], offset + step * item_stride);
         }
       }
     }
