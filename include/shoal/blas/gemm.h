@@ -16,12 +16,12 @@ SHOAL_INLINE constexpr int size_for_gemm(int rows, int columns) {
 }
 
 // a is m x n, and b is n x k. Every entry has its products added in order, whoever computes it, and
-// then goes to `finish(i, j, sum)`.
+// c gets `finish(i, j, sum)`.
 //
 // A lane keeps a square tile of c in registers. Its columns are adjacent, so that a GPU reads them
 // from b at once, and its rows are spread out, so that the lanes read a from different banks.
 template <class Team, int kSide = Team::kTogether, class V>
-SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, int m, int n, int k, auto finish) {
+SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, Matrix<V> c, int m, int n, int k, auto finish) {
   const int down = (m + kSide - 1) / kSide;
   const int across = (k + kSide - 1) / kSide;
   for_each<Team>(0, down * across, [&](int tile) {
@@ -47,7 +47,11 @@ SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, int m, int n, int k, auto finis
       });
     }
     for_each_sum([&](int r, int s) {
-      if (has_row(r) && has_column(s)) finish(top + r * down, left + s, sums[r][s]);
+      if (has_row(r) && has_column(s)) sums[r][s] = finish(top + r * down, left + s, sums[r][s]);
+    });
+    // Only now, since a store would keep the loads in `finish` from being joined.
+    for_each_sum([&](int r, int s) {
+      if (has_row(r) && has_column(s)) c(top + r * down, left + s) = sums[r][s];
     });
   });
   Team::sync();

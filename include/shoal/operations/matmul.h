@@ -25,8 +25,8 @@ struct Matmul {
     b.fetch(right);
     b.await();
     team::gemm<Team>(spec.options.left == Transpose::kPlain ? left.transposed() : left,
-                     spec.options.right == Transpose::kPlain ? right.transposed() : right, spec.m,
-                     spec.n, spec.k, [&](int i, int j, V sum) { product(i, j) = sum; });
+                     spec.options.right == Transpose::kPlain ? right.transposed() : right, product,
+                     spec.m, spec.n, spec.k, [](int, int, V sum) { return sum; });
     c.flush(product);
   }
 

@@ -111,9 +111,9 @@ class Exponential {
     SHOAL_NO_UNROLL
     for (int k = 2; k <= 3; ++k) {
       R squares(0);
-      gemm<Team, kSide>(power(k - 1), power(1), n_, n_, n_, [&](int i, int j, Entry sum) {
-        power(k)(i, j) = sum;
+      gemm<Team, kSide>(power(k - 1), power(1), power(k), n_, n_, n_, [&](int i, int j, Entry sum) {
         squares = squares + squared_modulus(value_of(sum));
+        return sum;
       });
       squares2 = squares3;
       squares3 = Team::sum(squares);
@@ -172,12 +172,13 @@ class Exponential {
         SHOAL_UNROLL
         for (int k = kTermsPerStage; k > 0; --k)
           sum = add_scaled(sum, power(k)(i, j), coefficients[k - 1]);
-        buffer(side)(i, j) = sum;
+        return sum;
       };
       if (is_first) {
-        for_each_entry<Team>(n_, [&](int i, int j) { finish(i, j, Entry(0)); });
+        for_each_entry<Team>(n_,
+                             [&](int i, int j) { buffer(side)(i, j) = finish(i, j, Entry(0)); });
       } else {
-        gemm<Team, kSide>(power(3), buffer(1 - side), n_, n_, n_, finish);
+        gemm<Team, kSide>(power(3), buffer(1 - side), buffer(side), n_, n_, n_, finish);
       }
       is_first = false;
     }
@@ -201,9 +202,9 @@ class Exponential {
   // (f + d)^2 = (f^2 + d f + f d) + d, for a diagonal d of zeros and ones.
   SHOAL_INLINE void square(int side, auto is_wanted) const {
     const Matrix<Entry> f = buffer(side);
-    gemm<Team, kSide>(f, f, n_, n_, n_, [&](int i, int j, Entry sum) {
+    gemm<Team, kSide>(f, f, buffer(1 - side), n_, n_, n_, [&](int i, int j, Entry sum) {
       const R weight = real_part(ones(side)[i]) + real_part(ones(side)[j]);
-      buffer(1 - side)(i, j) = select(is_wanted, add_scaled(sum, f(i, j), weight), f(i, j));
+      return select(is_wanted, add_scaled(sum, f(i, j), weight), f(i, j));
     });
     settle_diagonal(1 - side, [&](int i) { return real_part(ones(side)[i]); });
   }
