@@ -30,8 +30,9 @@ from shoal._cli.bench.workloads import FUNCTIONS
 from shoal.linalg._arguments import DTYPES
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
-graded, matrices, orthogonal, ratios = (
-    import_module(f"support.{name}") for name in ("graded", "matrices", "orthogonal", "ratios")
+graded, matrices, nonsymmetric, orthogonal, ratios = (
+    import_module(f"support.{name}")
+    for name in ("graded", "matrices", "nonsymmetric", "orthogonal", "ratios")
 )
 
 COPIES = 8  # of each family
@@ -51,6 +52,35 @@ def positive(n: int, dtype: str) -> Any:
 
 def hard(n: int, dtype: str) -> Any:
     return orthogonal.families((n, n), dtype, COPIES // 4)
+
+
+def hard_general(n: int, dtype: str) -> Any:
+    return np.stack([*nonsymmetric.hard_matrices(n, dtype).values()])
+
+
+def exponents(n: int, dtype: str) -> Any:
+    """General ones of norms to about 10, and the generators of rotations by up to 300 radians."""
+    a = matrices.normal((COPIES, n, n), dtype) / n**0.5
+    a[::2] = 10 * (a[::2] - a[::2].mT.conj())
+    return (a * np.geomspace(1e-2, 10, COPIES)[:, None, None]).astype(dtype)
+
+
+def expm_ratio(a: Any, exponential: Any) -> Any:
+    """Against a series for exp(a) - 1 in extended precision. The error may grow with the norm."""
+    halvings, identity = 16, np.eye(a.shape[-1])
+    x = a.astype(np.result_type(a.dtype, np.longdouble)) / 2**halvings
+    f = x
+    for k in range(8, 1, -1):
+        f = x + x @ f / k
+    for _ in range(halvings):
+        f = 2 * f + f @ f
+    error = ratios.norm(f + identity - exponential) / ratios.norm(f + identity)
+    return (error / ((1 + ratios.norm(a)) * ratios.epsilon(a))).astype(float)
+
+
+def sylvester_ratio(a: Any, c: Any, x: Any) -> Any:
+    a, norm = matrices.widen(a), ratios.norm
+    return norm(a @ x + x @ a.mT - c) / (a.shape[1] * norm(a) * norm(x) * ratios.epsilon(x))
 
 
 def hermitian(a: Any) -> Any:
@@ -89,6 +119,8 @@ class Test(NamedTuple):
     """Takes the operands, then the results."""
     run: Callable[..., Any] | None = None
     """Takes a library, then the operands. The default is the benchmark's."""
+    is_lapacks: bool = False
+    """Whether JAX runs on the CPU, since on a GPU it is absent or very slow."""
 
 
 def solver(matrix: Callable[[int, str], Any], run: Callable[..., Any] | None = None) -> Test:
@@ -134,6 +166,18 @@ TESTS = {
         square_ratio,
         lambda library, a: library.hermitian_function(jnp.square, a),
     ),
+    "eig": Test(lambda *kind: [hard_general(*kind)], nonsymmetric.eig_ratios, is_lapacks=True),
+    "schur": Test(lambda *kind: [hard_general(*kind)], nonsymmetric.schur_ratios, is_lapacks=True),
+    "expm": Test(lambda *kind: [exponents(*kind)], expm_ratio),
+    "sqrtm": Test(
+        lambda *kind: [general(*kind)], lambda a, root: square_ratio(root, a), is_lapacks=True
+    ),
+    "solve_sylvester": Test(
+        lambda *kind: [general(*kind), general(*kind)[::-1]],
+        sylvester_ratio,
+        lambda library, a, c: library.solve_sylvester(a, a.mT, c, tol=0),
+        is_lapacks=True,
+    ),
 }
 
 PEER = SimpleNamespace(
@@ -150,7 +194,8 @@ def find_ratios(name: str, device: Any, dtype: str, n: int) -> list[Any]:
     operands = test.operands(n, dtype)
     for library in linalg, PEER:
         call = jax.jit(partial(test.run or FUNCTIONS[name].run, library))
-        results = map(np.asarray, jax.tree.leaves(call(*jax.device_put(operands, device))))
+        place = jax.devices("cpu")[0] if library is PEER and test.is_lapacks else device
+        results = map(np.asarray, jax.tree.leaves(call(*jax.device_put(operands, place))))
         with np.errstate(all="ignore"):
             found.append(np.ravel(test.ratio(*operands, *results)))
     return found
@@ -233,7 +278,9 @@ def main() -> int:
     devices = dict.fromkeys([jax.devices()[0], jax.devices("cpu")[0]])
     columns = list(itertools.product(devices, arguments.dtypes))
     passes = compare_ratios(arguments.functions, columns, arguments.sizes)
-    if spectral := [name for name in arguments.functions if name.startswith(("eig", "svd"))]:
+    if spectral := [
+        name for name in arguments.functions if name.startswith(("eigh", "eigvalsh", "svd"))
+    ]:
         passes &= compare_small_values(spectral, columns)
     return int(not passes)
 

@@ -13,7 +13,7 @@ import time
 from _shoal_jax_plugin import _native
 from shoal.linalg._arguments import DTYPES
 
-OPERATIONS = ("lu_factor", "solve", "inv", "cholesky", "qr", "eigh", "svd")
+OPERATIONS = ("lu_factor", "solve", "inv", "cholesky", "qr", "eigh", "svd", "eig", "expm_frechet")
 KERNELS = [*((operation, 1) for operation in OPERATIONS), ("solve", 32)]
 SIZES = (8, 12, 32, 53, 128)
 

@@ -91,7 +91,7 @@ def block_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
 
 
 def list_lanes(operation: str, dtype: str, n: int) -> list[int]:
-    """Those for which a wave's scratch fits in any GPU's shared memory, or which are whole waves."""
+    """Whole waves, and those for which a wave's scratch fits in any GPU's shared memory."""
     entries = _native.scratch_entries(operation, dtype, n, n if operation == "matmul" else 1, {})
     most_teams = _native.LEAST_SHARED_BYTES // (entries * np.dtype(dtype).itemsize)
     return [lanes for lanes in (2**i for i in range(10)) if 32 // lanes <= max(most_teams, 1)]

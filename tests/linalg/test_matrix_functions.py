@@ -19,7 +19,6 @@ from support.matrices import DTYPES, adjoint, normal, widen
 from support.nonsymmetric import hard_matrices
 from support.ratios import assert_small, epsilon, norm
 
-
 # It judges its result by its own, less accurate, exponential.
 pytestmark = pytest.mark.filterwarnings("ignore:logm result may be inaccurate")
 

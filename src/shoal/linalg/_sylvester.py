@@ -83,7 +83,8 @@ def _by_columns(c: Array, a: Array, b: Array) -> Arrays:
         of_b, of_c = (lax.dynamic_index_in_dim(each, j, -1) for each in (b, c))
         moved = a + identity_like(a) * lax.dynamic_index_in_dim(of_b, j, -2)
         column = substitute(moved, of_c - dot(x, of_b), upper=True, trans=0)
-        return lax.dynamic_update_index_in_dim(x, column, j, -1)
+        solved: Array = lax.dynamic_update_index_in_dim(x, column, j, -1)
+        return solved
 
     return [lax.fori_loop(0, c.shape[-1], solve_column, jnp.zeros_like(c))]
 
