@@ -101,6 +101,8 @@ def test_sharded_batch(case, axis_type):
 @pytest.mark.unoptimised
 @every_call
 def test_export_names_no_kernel(case):
+    if case.operands == "G" and jax.default_backend() != "cpu":
+        pytest.skip("JAX cannot export cuSOLVER's eig")
     arguments = case.arguments((3,), 5)
     with shoal.accelerated():
         exported = jax.export.export(jax.jit(case.call))(*arguments)
@@ -121,6 +123,8 @@ def test_export_with_symbolic_sizes():
 @pytest.mark.timeout(120)
 @pytest.mark.parametrize("bad", [[[1, 1], [1, 1]], [[np.nan, 1], [1, 2]]], ids=["singular", "nan"])
 def test_same_failures(case, bad):
+    if case.operands == "G" and np.isnan(bad).any() and jax.default_backend() != "cpu":
+        pytest.skip("cuSOLVER's eig fails the whole call on a NaN")
     arguments = case.arguments((3,), 5)
     matrix = embed(bad, 5, "float64", 1)[0]
     if case.operands == "123B":

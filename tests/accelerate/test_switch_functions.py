@@ -8,6 +8,7 @@ import pytest
 import scipy.linalg
 
 import shoal
+from shoal import _compat
 from support.functions import assert_close, kernels_in
 from support.matrices import normal, positive_definite
 from support.nonsymmetric import check_schur
@@ -57,7 +58,7 @@ def test_expm_frechet_and_a_norm_that_jax_gives_up_on():
 
 def test_generalized_eigh():
     a, b = A + A.mT, positive_definite(A.shape, "float64")
-    if jax.__version_info__ < (0, 11):
+    if _compat.find("jax._src.scipy.linalg:_eigh_generalized") is None:
         with pytest.raises(NotImplementedError, match="b=None"):
             switched(jax.scipy.linalg.eigh, a, b)
         return

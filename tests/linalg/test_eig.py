@@ -31,7 +31,7 @@ def check_all(backend, a):
     if jax.default_backend() == "cpu":
         np.testing.assert_array_equal(alone, w)
     # A GPU's two kernels round differently, which moves each defective value far, but not a sum.
-    size = np.abs(widen(a)).sum(axis=(1, 2))[:, None] + 1e-300
+    size = a.shape[-1] * np.abs(widen(a)).max(axis=(1, 2))[:, None] + 1e-300
     for power in 1, 2, 3:
         difference = np.sum((widen(alone) / size) ** power - (widen(w) / size) ** power, axis=1)
         assert_small(np.abs(difference) / epsilon(w))

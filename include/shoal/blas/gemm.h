@@ -15,6 +15,15 @@ SHOAL_INLINE constexpr int size_for_gemm(int rows, int columns) {
   return (rows * stride_for_gemm(columns) + 3) & -4;
 }
 
+template <int kSide>
+SHOAL_INLINE void for_each_in_tile(auto visit) {
+  SHOAL_UNROLL_TILE
+  for (int r = 0; r < kSide; ++r) {
+    SHOAL_UNROLL_TILE
+    for (int s = 0; s < kSide; ++s) visit(r, s);
+  }
+}
+
 // a is m x n, and b is n x k. Every entry has its products added in order, whoever computes it, and
 // c gets `finish(i, j, sum)`.
 //
@@ -31,26 +40,19 @@ SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, Matrix<V> c, int m, int n, int 
     const auto has_row = [&](int r) { return m % kSide == 0 || top + r * down < m; };
     const auto has_column = [&](int s) { return k % kSide == 0 || left + s < k; };
     V sums[kSide][kSide];
-    const auto for_each_sum = [&](auto visit) {
-      SHOAL_UNROLL_TILE
-      for (int r = 0; r < kSide; ++r) {
-        SHOAL_UNROLL_TILE
-        for (int s = 0; s < kSide; ++s) visit(r, s);
-      }
-    };
-    for_each_sum([&](int r, int s) { sums[r][s] = V(0); });
+    for_each_in_tile<kSide>([&](int r, int s) { sums[r][s] = V(0); });
     SHOAL_UNROLL_SOME
     for (int j = 0; j < n; ++j) {
-      for_each_sum([&](int r, int s) {
+      for_each_in_tile<kSide>([&](int r, int s) {
         sums[r][s] = add_product(sums[r][s], a(top + (has_row(r) ? r * down : 0), j),
                                  b(j, left + (has_column(s) ? s : 0)));
       });
     }
-    for_each_sum([&](int r, int s) {
+    for_each_in_tile<kSide>([&](int r, int s) {
       if (has_row(r) && has_column(s)) sums[r][s] = finish(top + r * down, left + s, sums[r][s]);
     });
     // Only now, since a store would keep the loads in `finish` from being joined.
-    for_each_sum([&](int r, int s) {
+    for_each_in_tile<kSide>([&](int r, int s) {
       if (has_row(r) && has_column(s)) c(top + r * down, left + s) = sums[r][s];
     });
   });

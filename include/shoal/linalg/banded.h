@@ -64,45 +64,27 @@ class BandSolver {
   // `fetch(diagonal, first, count, to)` begins to fetch some entries of a diagonal, as zero where
   // they are right of the matrix. `foresee(row)` is a hint for the next item's matrix.
   SHOAL_INLINE void solve(auto fetch, auto foresee, auto b, auto x) const {
-    const int length = band_.segment();
-    const int last = (band_.n - 1) / length;
-    const Matrix<V> own_sides = sides().from(band_.overlap(), 0);
+    const int last = (band_.n - 1) / band_.segment();
     SHOAL_NO_UNROLL
     for (Int64 left = 0; left < b.columns; left += band_.sides) {
       SHOAL_NO_UNROLL
       for (int pass = -last; pass <= last; ++pass) {
-        const int index = pass < 0 ? last + pass : last - pass;
-        const Part part{Int64{index} * length, left, length, band_.sides};
-        if (index > 0 && pass < 0)
-          move_checkpoint(index, left, [&](Matrix<V> from, Part where) { x.flush(from, where); });
-        if (index > 0 && pass > 0)
-          move_checkpoint(index, left, [&](Matrix<V> to, Part where) { x.fetch(to, where); });
-        SHOAL_UNROLL_BY(5)
-        for (int d = 0; d <= band_.reach(); ++d)
-          fetch(d, index * length, length, Matrix<V>{diagonal(d) + band_.first_row(d), 0, 1});
-        b.fetch(own_sides, part);
-        b.await();
-
-        const int begin = index == 0 ? band_.overlap() : 0;
-        const int end = index == last ? band_.overlap() + band_.n - index * length : length;
-        restore_overlap(index > 0);
-        if (index == last) end_matrix(end);
-        Team::sync();
-        SHOAL_UNROLL_BY(kStepsAtOnce)
-        for (int k = begin; k < end; ++k) {
-          eliminate(k);
-          if (pass < 0 || left > 0) continue;
-          const Int64 row = Int64{last - index} * length + k - begin;
+        const Segment segment = segment_of(last - max(pass, -pass), left);
+        if (pass != 0) move_checkpoint(segment, x, /*stores=*/pass < 0);
+        assemble(segment, fetch, b);
+        const bool looks_ahead = pass >= 0 && left == 0;
+        factor(segment, [&](int step) {
+          if (!looks_ahead) return;
+          const Int64 row = Int64{pass} * band_.segment() + step;
           foresee(row);
           b.foresee(row * band_.sides, band_.sides);
           x.foresee(row * band_.sides, band_.sides);
-        }
-        Team::sync();
+        });
         if (pass < 0) {
           keep_overlap();
         } else {
-          substitute(begin, end, index == last, index == 0);
-          x.flush(own_sides, part);
+          substitute(segment);
+          x.flush(own_sides(), segment.part);
         }
       }
     }
@@ -111,6 +93,23 @@ class BandSolver {
  private:
   // A lone lane then keeps in registers what one step passes to the next.
   static constexpr int kStepsAtOnce = Team::kLanes == 1 ? 4 : 1;
+
+  struct Segment {
+    int index;
+    bool is_last;
+    Part part;  // of the right-hand sides
+    // The rows of scratch that get their pivots.
+    int begin;
+    int end;
+  };
+
+  SHOAL_INLINE Segment segment_of(int index, Int64 left) const {
+    const int top = index * band_.segment();
+    const bool is_last = band_.n - top <= band_.segment();
+    return {index, is_last, Part{top, left, band_.segment(), band_.sides},
+            index == 0 ? band_.overlap() : 0,
+            is_last ? band_.overlap() + band_.n - top : band_.segment()};
+  }
 
   SHOAL_INLINE V* diagonal(int d) const { return scratch_ + d * band_.diagonal_length(); }
 
@@ -121,6 +120,7 @@ class BandSolver {
   }
 
   SHOAL_INLINE Matrix<V> sides() const { return {scratch_ + band_.matrix_size(), band_.sides, 1}; }
+  SHOAL_INLINE Matrix<V> own_sides() const { return sides().from(band_.overlap(), 0); }
   // The start of the solution in the segment below.
   SHOAL_INLINE Matrix<V> known() const { return sides().shifted(band_.sides_size()); }
   SHOAL_INLINE Matrix<V> kept_sides() const { return known().from(band_.reach(), 0); }
@@ -133,13 +133,38 @@ class BandSolver {
   }
 
   // Checkpoints lie together, and so share cache lines. None is below the start of its segment.
-  SHOAL_INLINE void move_checkpoint(int index, Int64 left, auto move) const {
-    const int top = (index - 1) * band_.checkpoint_rows();
-    if (band_.overlap() == 0) return;
-    if (band_.sides == 1) return move(kept_sides(), Part{top, left, band_.checkpoint_rows(), 1});
-    move(kept_sides(), Part{top, left, band_.overlap(), band_.sides});
-    move(Matrix<V>{kept_matrix(), 1, 1},
-         Part{top + band_.overlap(), left, band_.kept_entries(), 1});
+  SHOAL_INLINE void move_checkpoint(Segment segment, auto x, bool stores) const {
+    if (segment.index == 0 || band_.overlap() == 0) return;
+    const auto move = [&](Matrix<V> kept, int row, int rows, int columns) {
+      const int top = (segment.index - 1) * band_.checkpoint_rows() + row;
+      const Part part{top, segment.part.left, rows, columns};
+      stores ? x.flush(kept, part) : x.fetch(kept, part);
+    };
+    if (band_.sides == 1) return move(kept_sides(), 0, band_.checkpoint_rows(), 1);
+    move(kept_sides(), 0, band_.overlap(), band_.sides);
+    move({kept_matrix(), 1, 1}, band_.overlap(), band_.kept_entries(), 1);
+  }
+
+  SHOAL_INLINE void assemble(Segment segment, auto fetch, auto b) const {
+    SHOAL_UNROLL_BY(5)
+    for (int d = 0; d <= band_.reach(); ++d) {
+      fetch(d, segment.index * band_.segment(), band_.segment(),
+            Matrix<V>{diagonal(d) + band_.first_row(d), 0, 1});
+    }
+    b.fetch(own_sides(), segment.part);
+    b.await();
+    for_each_kept(0, [&](V* own, const V* copy) { *own = segment.index > 0 ? *copy : V(0); });
+    if (segment.is_last) end_matrix(segment.end);
+    Team::sync();
+  }
+
+  SHOAL_INLINE void factor(Segment segment, auto after_step) const {
+    SHOAL_UNROLL_BY(kStepsAtOnce)
+    for (int k = segment.begin; k < segment.end; ++k) {
+      eliminate(k);
+      after_step(k - segment.begin);
+    }
+    Team::sync();
   }
 
   // Calls `visit(entry in the segment, its copy)` for the overlap that begins at row `top`.
@@ -156,10 +181,6 @@ class BandSolver {
   SHOAL_INLINE void keep_overlap() const {
     for_each_kept(band_.segment(), [](const V* own, V* copy) { *copy = *own; });
     Team::sync();
-  }
-
-  SHOAL_INLINE void restore_overlap(bool exists) const {
-    for_each_kept(0, [&](V* own, const V* copy) { *own = exists ? *copy : V(0); });
   }
 
   // Zeros for all that is right of the matrix, or from row `end` on.
@@ -214,19 +235,20 @@ class BandSolver {
   }
 
   // A lane keeps to its own right-hand sides.
-  SHOAL_INLINE void substitute(int begin, int end, bool is_last, bool is_first) const {
+  SHOAL_INLINE void substitute(Segment segment) const {
     for_each<Team>(0, band_.sides, [&](int side) {
       const Matrix<V> x = sides().from(0, side);
-      for (int i = 0; i < band_.reach(); ++i) x(end + i, 0) = is_last ? V(0) : known()(i, side);
+      for (int i = 0; i < band_.reach(); ++i)
+        x(segment.end + i, 0) = segment.is_last ? V(0) : known()(i, side);
       SHOAL_UNROLL_SOME
-      for (int k = end - 1; k >= begin; --k) {
+      for (int k = segment.end - 1; k >= segment.begin; --k) {
         V sum = x(k, 0);
         SHOAL_UNROLL_SOME
         for (int j = band_.reach(); j > 0; --j)
           sum = subtract_product(sum, entry(k, 0, j), x(k + j, 0));
         x(k, 0) = Divisor<V>(entry(k, 0, 0)).divide(sum);
       }
-      for (int i = 0; i < band_.reach() && !is_first; ++i) known()(i, side) = x(i, 0);
+      for (int i = 0; i < band_.reach() && segment.index > 0; ++i) known()(i, side) = x(i, 0);
     });
     Team::sync();
   }

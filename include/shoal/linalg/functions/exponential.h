@@ -91,6 +91,14 @@ class Exponential {
   SHOAL_INLINE Matrix<Entry> power(int exponent) const { return buffer(1 + exponent); }
   SHOAL_INLINE V* ones(int side) const { return vectors_ + side * n_; }
 
+  SHOAL_INLINE void multiply(Matrix<Entry> a, Matrix<Entry> b, Matrix<Entry> c, auto finish) const {
+    // A CPU has one kernel for all sizes, and at the least its tiles would be mostly past the edge.
+    if constexpr (Team::kLanes == 1 && kSide == 4) {
+      if (n_ <= 6 && n_ != 4) return gemm<Team, 3>(a, b, c, n_, n_, n_, finish);
+    }
+    gemm<Team, kSide>(a, b, c, n_, n_, n_, finish);
+  }
+
   // Halves a huge matrix some times, and returns how often. One that is not finite becomes all NaN.
   SHOAL_INLINE Index bound_entries() const {
     const Index field = largest_field<Team>(values(operand()), n_);
@@ -111,7 +119,7 @@ class Exponential {
     SHOAL_NO_UNROLL
     for (int k = 2; k <= 3; ++k) {
       R squares(0);
-      gemm<Team, kSide>(power(k - 1), power(1), power(k), n_, n_, n_, [&](int i, int j, Entry sum) {
+      multiply(power(k - 1), power(1), power(k), [&](int, int, Entry sum) {
         squares = squares + squared_modulus(value_of(sum));
         return sum;
       });
@@ -178,7 +186,7 @@ class Exponential {
         for_each_entry<Team>(n_,
                              [&](int i, int j) { buffer(side)(i, j) = finish(i, j, Entry(0)); });
       } else {
-        gemm<Team, kSide>(power(3), buffer(1 - side), buffer(side), n_, n_, n_, finish);
+        multiply(power(3), buffer(1 - side), buffer(side), finish);
       }
       is_first = false;
     }
@@ -202,7 +210,7 @@ class Exponential {
   // (f + d)^2 = (f^2 + d f + f d) + d, for a diagonal d of zeros and ones.
   SHOAL_INLINE void square(int side, auto is_wanted) const {
     const Matrix<Entry> f = buffer(side);
-    gemm<Team, kSide>(f, f, buffer(1 - side), n_, n_, n_, [&](int i, int j, Entry sum) {
+    multiply(f, f, buffer(1 - side), [&](int i, int j, Entry sum) {
       const R weight = real_part(ones(side)[i]) + real_part(ones(side)[j]);
       return select(is_wanted, add_scaled(sum, f(i, j), weight), f(i, j));
     });

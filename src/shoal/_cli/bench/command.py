@@ -23,7 +23,7 @@ from shoal._cli.bench.workloads import FUNCTIONS, WORKLOADS
 from shoal.linalg._arguments import DTYPES
 
 SUMMARY = "time Shoal beside JAX, and PyTorch if it is installed, on JAX's default device"
-_ROW = "{:<27}{:<11}{:>7}{:>10}{:>11}{:>11}{:>11}{:>8}{:>10}{:>7}"
+_ROW = "{:<26} {:<10} {:>7} {:>9} {:>10} {:>10} {:>10} {:>7} {:>9} {:>6}"
 _HEADINGS = (
     "workload",
     "dtype",
