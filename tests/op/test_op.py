@@ -244,3 +244,24 @@ def test_kernel_calls_shoals_solvers(dtype):
         expected = x, x[:, 0], scipy.linalg.inv(a[i]), factor, scipy.linalg.det(a[i])
         for ours, theirs in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours[i], theirs, 1e-4, 1e-5)
+
+
+def test_sizes_that_follow_from_others():
+    source = """
+        template <class T, int n>
+        void spread(const T (&x)[n], const T (&edges)[n + 1], T (&steps)[n - 1], auto& pairs,
+                    auto& padded, int) {
+          for (int i = 1; i < n; ++i) steps[i - 1] = x[i] - x[i - 1];
+          for (auto& each : pairs) each = edges[n];
+          for (auto& each : padded) each = 1;
+        }"""
+    signature = "(n),(n+1)->(n - 1),(n*(n+1)//2),(n+2*pad)"
+    op = shoal.Op("spread", signature, source, attributes={"pad": 3})
+    x, edges = normal((5, 4), (5,))
+    assert_close(op(x, edges), [np.diff(x), np.full((5, 10), edges[4]), np.ones((5, 10))])
+    with pytest.raises(ValueError, match=r"n\+1 is 5, and an operand has 4 in its place"):
+        op(x, x)
+    with pytest.raises(ValueError, match="the size n-1 is -1 at n = 0"):
+        op(x[:, :0], edges[:1])
+    with pytest.raises(ValueError, match="n//k divides by zero at k = 0, n = 4"):
+        shoal.Op("f", "(n)->(n//k)", source, attributes={"k": 0})(x)

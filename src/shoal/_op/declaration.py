@@ -11,6 +11,7 @@ from shoal._codegen.attributes import Attributes
 from shoal._codegen.dtypes import DType, as_dtype, is_inexact, keeps_kind, real_part_of
 from shoal._codegen.source import require_identifier
 from shoal._primitive.signature import Shape, Signature
+from shoal._primitive.sizes import evaluate, is_name, names_in
 
 _REAL = "real"
 
@@ -22,6 +23,11 @@ class Declaration:
         self.name = require_identifier("an operation's name", name)
         if not isinstance(signature, str):
             raise TypeError(f"{name}: the signature must be a string, got {signature!r}")
+        if not isinstance(attributes, Mapping):
+            raise TypeError(
+                f"{name}: attributes must be a dict from each name to its type or its default, as "
+                f'in {{"steps": int}}, got {attributes!r}'
+            )
         self.text = signature
         self.attributes = Attributes(name, attributes)
         try:
@@ -52,10 +58,31 @@ class Declaration:
         return self.array_dtypes(self.generic_dtype(dtypes))[len(dtypes) :]
 
     def sizes(self, shapes: Sequence[Shape], attributes: Mapping[str, Any]) -> dict[str, Any]:
-        """Of every named dimension."""
-        names = {x for core in self.signature.results for x in core if isinstance(x, str)}
-        given = {name: int(attributes[name]) for name in sorted(names & attributes.keys())}
-        return given | self.signature.sizes(shapes)
+        """Of every name and expression. An operand's own dimension comes before an attribute."""
+        found = {name: x for name, x in self.signature.sizes(shapes).items() if is_name(name)}
+        given = {name: int(attributes[name]) for name in sorted(self._names() - found.keys())}
+        for name, size in given.items():
+            if size < 0:
+                raise ValueError(f"{self.name}: the attribute {name} is a size, got {size}")
+        named = given | found
+        return named | {x: self._evaluate(x, named) for x in self._dimensions() if not is_name(x)}
+
+    def _dimensions(self) -> list[str]:
+        cores = *self.signature.operands, *self.signature.results
+        return [x for core in cores for x in core if isinstance(x, str)]
+
+    def _names(self) -> set[str]:
+        return {name for x in self._dimensions() for name in names_in(x)}
+
+    def _evaluate(self, expression: str, named: Mapping[str, Any]) -> Any:
+        where = ", ".join(f"{name} = {named[name]}" for name in sorted({*names_in(expression)}))
+        try:
+            size = evaluate(expression, named)
+        except ZeroDivisionError:
+            raise ValueError(f"{self.name}: {expression} divides by zero at {where}") from None
+        if isinstance(size, int) and size < 0:
+            raise ValueError(f"{self.name}: the size {expression} is {size} at {where}")
+        return size
 
     def require_arrays(self, operands: Sequence[object]) -> None:
         if len(operands) != len(self.signature.operands):
@@ -72,7 +99,7 @@ class Declaration:
 
     def prepare(self, operands: Sequence[Any], attributes: Mapping[str, Any]) -> list[jax.Array]:
         """Checks the shapes, and converts the types."""
-        arrays = list(map(jnp.asarray, operands))
+        arrays = [self._unwrap_key(i, jnp.asarray(x)) for i, x in enumerate(operands)]
         self._check_shapes([x.shape for x in arrays], attributes)
         dtypes = self.array_dtypes(self._choose_generic_dtype(arrays))
         for dtype in dtypes:
@@ -85,6 +112,17 @@ class Declaration:
                 raise TypeError(f"{self.name} needs {dtype} for operand {index}, got {x.dtype}")
         return [x.astype(dtype) for x, dtype in zip(arrays, dtypes, strict=False)]
 
+    def _unwrap_key(self, index: int, x: jax.Array) -> jax.Array:
+        if not jnp.issubdtype(x.dtype, jax.dtypes.prng_key):
+            return x
+        subject = f"{self.name} got a random key as operand {index}"
+        word, core = self.signature.types[index], self.signature.operands[index]
+        if (word, core[-1:]) != ("uint32", (2,)):
+            raise TypeError(f"{subject}. To take one, write uint32(2) for it in {self.text}.")
+        if (generator := str(jax.random.key_impl(x))) != "threefry2x32":
+            raise TypeError(f"{subject}, which must be JAX's default kind and not {generator}")
+        return jax.random.key_data(x)
+
     def _check_signature(self) -> None:
         signature = self.signature
         if not self.dtypes:
@@ -96,7 +134,7 @@ class Declaration:
         }:
             raise ValueError(f"{self.text} has no operand of the generic type, which it uses")
         known = {x for core in signature.operands for x in core}
-        for name in [x for core in signature.results for x in core if isinstance(x, str)]:
+        for name in sorted(self._names()):
             if name not in known and self.attributes.types.get(name) is not int:
                 raise ValueError(
                     f"no operand of {self.text} has the dimension {name}. "
@@ -136,5 +174,5 @@ class Declaration:
         except ValueError:
             raise mismatch("the batch dimensions do not broadcast") from None
         for name, size in self.sizes(shapes, attributes).items():
-            if name not in sizes and size < 0:
-                raise ValueError(f"{self.name}: the attribute {name} is a size, got {size}")
+            if sizes.get(name, size) != size:
+                raise mismatch(f"{name} is {size}, and an operand has {sizes[name]} in its place")

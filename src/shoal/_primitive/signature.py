@@ -1,22 +1,24 @@
 """Generalised-ufunc signatures, and the shapes that follow from them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 from typing import Any, Self
+
+from shoal._primitive.sizes import NAME, is_expression, is_name
 
 # An entry is an int, or a symbolic size in a program that is being exported.
 Shape = tuple[Any, ...]
 Core = tuple[str | int, ...]
 
-_NAME = r"[A-Za-z_]\w*"
-_ARRAY = re.compile(rf"\s*({_NAME})?\s*\(([^()]*)\)\s*", re.ASCII)
-_DIMENSION = re.compile(rf"{_NAME}|[1-9]\d{{0,17}}", re.ASCII)
+_ARRAY = re.compile(rf"\s*({NAME})?\s*\((.*)\)\s*", re.ASCII | re.DOTALL)
+_FIXED = re.compile(r"[1-9]\d{0,17}", re.ASCII)
 
 
 @dataclass(frozen=True)
 class Signature:
-    """Each array's core dimensions, which follow its batch dimensions: a name or a fixed size."""
+    """Each array's core dimensions, which follow its batch's: a name, a size or an expression."""
 
     operands: tuple[Core, ...]
     results: tuple[Core, ...]
@@ -75,15 +77,38 @@ class Signature:
 
 def _parse_side(text: str) -> list[tuple[str | None, Core]]:
     arrays = []
-    for part in re.split(r"(?<=\))\s*,", text):
-        if not (match := _ARRAY.fullmatch(part)):
+    for part in _split(text):
+        match = _ARRAY.fullmatch(part)
+        if not match or not _is_balanced(match[2]):
             raise ValueError(f"{part.strip()!r} is not an array's dimensions in parentheses")
-        words = [word.strip() for word in match[2].split(",")] if match[2].strip() else []
-        for word in words:
-            if not _DIMENSION.fullmatch(word):
-                raise ValueError(f"{word!r} is neither a name nor a positive size")
-        arrays.append((match[1], tuple(int(word) if word.isdecimal() else word for word in words)))
+        words = [word.strip() for word in _split(match[2])] if match[2].strip() else []
+        arrays.append((match[1], tuple(map(_parse_dimension, words))))
     return arrays
+
+
+def _parse_dimension(word: str) -> str | int:
+    if _FIXED.fullmatch(word):
+        return int(word)
+    if not (is_name(word) or is_expression(word)):
+        raise ValueError(
+            f"{word!r} is neither a name nor a positive size, nor made of those by + - * and //"
+        )
+    return "".join(word.split())
+
+
+def _depths(text: str) -> list[int]:
+    """The parentheses that are open before each character, and at the end."""
+    return [*accumulate(((x == "(") - (x == ")") for x in text), initial=0)]
+
+
+def _is_balanced(text: str) -> bool:
+    return min(depths := _depths(text)) == depths[-1] == 0
+
+
+def _split(text: str) -> Iterator[str]:
+    """At the commas outside parentheses."""
+    commas = [i for i, depth in enumerate(_depths(text)[:-1]) if (text[i], depth) == (",", 0)]
+    return (text[start + 1 : end] for start, end in pairwise([-1, *commas, len(text)]))
 
 
 def _factor_name(index: int) -> str:
