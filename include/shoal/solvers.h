@@ -8,6 +8,9 @@
 #include "shoal/linalg/inverse/thread.h"
 #include "shoal/linalg/lu/thread.h"
 #include "shoal/linalg/lu/thread_solve.h"
+#include "shoal/op/teams.h"
+#include "shoal/operations/qr.h"
+#include "shoal/operations/spectral.h"
 
 namespace shoal {
 
@@ -90,6 +93,61 @@ SHOAL_INLINE IndexOf<T> cholesky(T (&a)[N][N]) {
 template <class T, int N, class Row>
 SHOAL_INLINE void cho_solve(const T (&factor)[N][N], Row (&b)[N]) {
   thread::substitute(op::view(factor), op::columns(b), cholesky_trsms(Triangle::kLower));
+}
+
+// The rest leave `a` as it is, and give what shoal.linalg's functions do. They deduce each array's
+// whole type, so that a user's own function of the same name is preferred.
+
+// From the mean of a's triangles. `values` is real, and ascends.
+template <op::Matrix A, class Values, op::Matrix Vectors>
+SHOAL_INLINE void eigh(const A& a, Values& values, Vectors& vectors) {
+  static_assert(op::kShape<A>.is_square() && op::kShape<Vectors> == op::kShape<A> &&
+                op::kShape<Values> == op::kShape<A>.diagonal());
+  op::run_alone<operations::Eigh>(a, values, vectors);
+}
+
+template <op::Matrix A, class Values>
+SHOAL_INLINE void eigvalsh(const A& a, Values& values) {
+  static_assert(op::kShape<A>.is_square() && op::kShape<Values> == op::kShape<A>.diagonal());
+  op::run_alone<operations::Eigvalsh>(a, values);
+}
+
+// The thin factors: for an m x n matrix, with r = min(m, n), they are m x r and r x n.
+template <op::Matrix A, op::Matrix Q, op::Matrix R>
+SHOAL_INLINE void qr(const A& a, Q& q, R& r) {
+  static_assert(op::kShape<Q> == op::kShape<A>.left() && op::kShape<R> == op::kShape<A>.right());
+  op::run_alone<operations::Qr>(a, q, r);
+}
+
+// Thin too. `values` is real, and descends.
+template <op::Matrix A, op::Matrix U, class Values, op::Matrix Vh>
+SHOAL_INLINE void svd(const A& a, U& u, Values& values, Vh& vh) {
+  static_assert(op::kShape<U> == op::kShape<A>.left() && op::kShape<Vh> == op::kShape<A>.right() &&
+                op::kShape<Values> == op::kShape<A>.diagonal());
+  op::run_alone<operations::Svd>(a, u, values, vh);
+}
+
+template <op::Matrix A, class Values>
+SHOAL_INLINE void svdvals(const A& a, Values& values) {
+  static_assert(op::kShape<Values> == op::kShape<A>.diagonal());
+  op::run_alone<operations::Svdvals>(a, values);
+}
+
+// c = a b, where b and c are both vectors or both matrices. c may be a or b.
+template <op::Matrix A, op::Array B, op::Array C>
+SHOAL_INLINE void matmul(const A& a, const B& b, C& c) {
+  using T = op::EntryOf<A>;
+  constexpr op::Shape kA = op::kShape<A>;
+  constexpr op::Shape kB = op::kShape<B>;
+  static_assert(kB.rows == kA.columns && op::kShape<C> == op::Shape{kA.rows, kB.columns});
+  T sums[kA.rows][kB.columns];
+  thread::for_each_entry(op::view(sums), [&](int i, int j) {
+    sums[i][j] = T(0);
+    SHOAL_UNROLL
+    for (int k = 0; k < kA.columns; ++k)
+      sums[i][j] = add_product(sums[i][j], a[i][k], op::columns(b)(k, j));
+  });
+  thread::for_each_entry(op::view(sums), [&](int i, int j) { op::columns(c)(i, j) = sums[i][j]; });
 }
 
 }  // namespace shoal

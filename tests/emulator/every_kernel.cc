@@ -6,10 +6,14 @@
 #include "shoal/launch/thread.h"
 #include "shoal/linalg/solver/block.h"
 #include "shoal/linalg/solver/group.h"
+#include "shoal/op/complex_math.h"
+#include "shoal/op/math.h"
+#include "shoal/op/own_stack.h"
 #include "shoal/operations/banded.h"
 #include "shoal/operations/cholesky.h"
 #include "shoal/operations/lu.h"
 #include "shoal/operations/spectral.h"
+#include "shoal/random.h"
 #include "shoal/solvers.h"
 #include "support/composed.h"
 
@@ -82,6 +86,16 @@ void run_fused_block(const Arguments& args) {
     const auto a = fuse::view<9, 9>(seat.template in_workspace<float>(0), seat);
     fuse::run_solver_together<operations::ChoSolve, Spec{9, 9, 9}, float, 0>(seat, a, a, a);
   });
+}
+
+[[maybe_unused]] double run_users_functions(const uint32_t (&key)[2]) {
+  double a[3][3] = {{random::normal<double>(key), op::math::min(1, random::uniform<float>(key))}};
+  double vectors[3][3];
+  double values[3];
+  eigh(a, values, vectors);
+  matmul(a, vectors, a);
+  op::call_on_own_stack(1 << 20, [] { return ""; });
+  return op::complex_math::sin(Complex<double>(a[0][0])).re;
 }
 
 }  // namespace

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import shoal
 from shoal import kernels
 from shoal._primitive import Signature
-from support.ops import SCALE, make_matvec, normal
+from support.ops import SCALE, instance_of, make_matvec, normal
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,12 @@ from support.ops import SCALE, make_matvec, normal
         ("(n),->(n)", "is not an array's"),
         ("(n,)->(n)", "'' is neither a name nor a positive size"),
         ("(0)->()", "'0' is neither"),
-        ("(n+1)->()", r"'n\+1' is neither"),
+        ("(n/2)->()", "'n/2' is neither"),
+        ("(n**2)->()", "is neither"),
+        ("(f(n))->()", "is neither"),
+        ("(-n)->()", "is neither"),
+        ("(1+2)->()", "is neither"),
+        ("(n+1)->()", "no operand .* has the dimension n"),
         ("(n)->(m)", 'no operand .* has the dimension m.*attributes={"m": int}'),
         ("quad(n)->(n)", "'quad' is not one of the types bool, int8"),
         ("int32()->()", "has no operand of the generic type"),
@@ -75,6 +80,7 @@ def test_signature_is_read_whole_or_refused(text):
         (lambda: shoal.Op("f", "()->()", SCALE, dtypes=[]), "at least one type"),
         (lambda: shoal.Op("f", "()->()", SCALE, attributes={"k": [1]}), "k must be a bool.*list"),
         (lambda: shoal.Op("f", "()->()", SCALE, attributes={"a b": 1}), "must be a word"),
+        (lambda: shoal.Op("f", "()->()", SCALE, attributes=["k"]), "attributes must be a dict"),
         (lambda: kernels.Cpp(SCALE, platforms="gpu"), "runs on cpu, cuda, rocm, got 'gpu'"),
         (lambda: kernels.Raw(SCALE, block=1, items_per_block=1, platforms="cpu"), "cuda, rocm,"),
         (lambda: kernels.NumPy(3), "needs a function, got int"),
@@ -173,3 +179,43 @@ def test_exception_in_a_cpu_kernel():
         with pytest.raises(jax.errors.JaxRuntimeError, match="checked: the kernel threw: negative"):
             op(-x).block_until_ready()
         np.testing.assert_array_equal(op(x), x)
+
+
+@pytest.mark.parametrize(
+    ("name", "source"),
+    [
+        ("f", "template <class T> void f(T x, T y) { y = x; }"),
+        ("f", "void f(float x, float y) {}"),
+        ("f", "int f(float x, float y) { return 0; }"),
+        ("hypot", "template <class T> void hypot(T x, T& y) { y = x; }"),
+    ],
+)
+def test_a_result_that_is_taken_by_value(name, source):
+    op, message = shoal.Op(name, "()->()", source), "did not compile.*takes result 0 by value"
+    with pytest.raises(RuntimeError, match=message):
+        op(np.float32(1))
+    with pytest.raises(RuntimeError, match=message):
+        op._primitive.kernels[0]._compile(instance_of(op, "cuda", (3,)), "sm_90")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "void f(auto x, auto&& y) { y = x; }",
+        "void f(float x, float& y) { y = x; }",
+        "template <class T> bool f(T x, T& y) { return (y = x) > 0; }",
+        "float f(double, double); void f(float x, float& y) { y = x; }",
+    ],
+)
+def test_a_reference_is_not_taken_for_a_value(source):
+    op = shoal.Op("f", "()->()", source)
+    assert op(np.float32(2)) == 2
+    assert op._primitive.kernels[0]._compile(instance_of(op, "cuda", (3,)), "sm_90")
+
+
+def test_a_compiler_that_is_not_a_command(monkeypatch):
+    monkeypatch.setenv("CXX", '"g++')
+    op = shoal.Op("never_built", "()->()", "void never_built(double, double&) {}")
+    error = pytest.raises(FileNotFoundError, match=r"^CXX is .*no closing quotation")
+    with jax.default_device(jax.devices("cpu")[0]), error:
+        op(1.0)

@@ -72,13 +72,17 @@ def test_kernels_compile(architecture):
         sys.path += [{str(ROOT / "examples")!r}, {str(ROOT / "examples/scale")!r}]
         import newton, rms_norm, with_raw
         from shoal._op.checks import results, trial
-        from support.ops import OPEN_NAMESPACES, SCALE, normal
+        from support.ops import OPEN_NAMESPACES, SCALE, make_prelude_op, normal
         jax.config.update("jax_enable_x64", True)
         cases = [
             (with_raw.scale, normal((5, 1), (7,))),
             (rms_norm.rms_norm, normal((5, 9), (9,))),
             (newton.newton, normal((5, 3, 3), (5, 3))),
             (shoal.Op("clamp_product", "(),()->()", OPEN_NAMESPACES), normal((5,), (5,))),
+            (make_prelude_op("reals"), normal((5,))),
+            (make_prelude_op("complexes"), normal((5,), dtype="complex64")),
+            (make_prelude_op("factors"), normal((5, 4, 3))),
+            (make_prelude_op("draws"), [jax.random.key(0), 0.0]),
         ]
         for dtype in "float16", "bfloat16", "uint64", "complex128":
             op = shoal.Op("scale", "(),()->()", SCALE, dtypes=[dtype])

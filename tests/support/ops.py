@@ -61,3 +61,64 @@ def instance_of(op, platform, *shapes, dtype="float32", **attributes):
     operands = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
     values = op._declaration.attributes.bind(attributes)
     return op._primitive.instance(platform, operands, attributes=values)
+
+
+# By name: a signature and a source.
+PRELUDE_CASES = {
+    "reals": (
+        "()->(11)",
+        """template <class T> void reals(T x, T (&y)[11]) {
+          assert(!(x < 0));
+          y[0] = INFINITY, y[1] = NAN, y[2] = M_PI, y[3] = M_E, y[4] = M_SQRT2;
+          y[5] = min(x, T(1));
+          y[6] = max(x, 1.0);
+          y[7] = rsqrt(x);
+          sincos(x, &y[8], &y[9]);
+          if (9 > min(2, 3)) { y[10] = min(2, 3); }
+        }""",
+    ),
+    "complexes": (
+        "()->(16)",
+        """template <class T> void complexes(T z, T (&y)[16]) {
+          const T all[] = {T(real(z)), T(imag(z)), T(abs(z)), T(arg(z)), sqrt(z), exp(z), log(z),
+                           sin(z), cos(z), tan(z), sinh(z), cosh(z), tanh(z), pow(z, z), pow(z, 2),
+                           pow(2, z)};
+          for (int i = 0; i < 16; ++i) y[i] = all[i] * exp(0 * z.re);
+        }""",
+    ),
+    "draws": (
+        "uint32(2),()->uint32(k),(k),(k)",
+        """#include "shoal/random.h"
+        template <class T, int k>
+        void draws(const uint32_t (&key)[2], T, uint32_t (&bits)[k], T (&u)[k], T (&g)[k], int) {
+          for (int i = 0; i < k; ++i) {
+            bits[i] = shoal::random::bits(shoal::random::fold_in(key, 7), i);
+            u[i] = shoal::random::uniform<T>(key, i);
+            g[i] = shoal::random::normal<T>(key, i);
+          }
+        }""",
+    ),
+    "factors": (
+        "(4,3)->real(3),(3,3),real(3),(4,3),(3,3),(4,3),real(3),(3,3),real(3),(4,3),(3)",
+        """#include "shoal/solvers.h"
+        template <class T>
+        void factors(const T (&a)[4][3], auto& w, auto& v, auto& values, auto& q, auto& r, auto& u,
+                     auto& s, auto& vh, auto& singular, auto& product, auto& column) {
+          T top[3][3];
+          for (int k = 0; k < 9; ++k) top[k / 3][k % 3] = a[k / 3][k % 3];
+          shoal::eigh(top, w, v);
+          shoal::eigvalsh(top, values);
+          shoal::qr(a, q, r);
+          shoal::svd(a, u, s, vh);
+          shoal::svdvals(a, singular);
+          shoal::matmul(u, vh, product);
+          shoal::matmul(vh, a[0], column);
+        }""",
+    ),
+}
+
+
+def make_prelude_op(name):
+    dtypes = "float32", "float64", "complex64", "complex128"
+    attributes = {"k": 2} if name == "draws" else {}
+    return shoal.Op(name, *PRELUDE_CASES[name], dtypes=dtypes, attributes=attributes)

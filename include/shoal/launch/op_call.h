@@ -2,11 +2,15 @@
 #pragma once
 
 #include "shoal/batch.h"
+#include "shoal/core/real.h"
 
 namespace shoal::op {
 
 // Which items of the batch have the same item of an array.
 enum class Sharing : unsigned char { kNone, kAll, kSome };
+
+template <class T, class Other>
+concept Is = kIsSame<T, Other>;
 
 // Laid out as cpp/runtime/program/parameters.cc writes it. `kRank` is 1 unless some items share an
 // array.

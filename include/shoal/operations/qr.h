@@ -3,7 +3,6 @@
 #pragma once
 
 #include "shoal/linalg/orthogonal/qr.h"
-#include "shoal/scope/view.h"
 
 namespace shoal::operations {
 

@@ -44,7 +44,7 @@ class Attributes:
     """Each is declared by its type, or by a default that has it."""
 
     def __init__(self, operation: str, declared: Mapping[str, Any]) -> None:
-        self._operation = operation
+        self._operation, self.declared = operation, dict(declared)
         self.types = {name: x if isinstance(x, type) else type(x) for name, x in declared.items()}
         for name, kind in self.types.items():
             if not isinstance(name, str) or not name.isidentifier():

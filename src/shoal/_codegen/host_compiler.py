@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import re
 import shlex
 import shutil
 import subprocess
@@ -23,27 +24,20 @@ _ISA_FLAGS = {
     "avx2": ["-mavx2", *_AVX_FLAGS],
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", *_AVX_FLAGS],
 }
+# A kernel whose frames add up to more gets a stack of its own, with this much to spare.
+_MOST_STACK_BYTES = 2**20
 
 
 def load(text: str, headers: Mapping[str, str], symbol: str, flags: Sequence[str] = ()) -> int:
     """The address of `symbol`, which stays loaded."""
-    command = [*find_compiler(), *_FLAGS, *flags, *_ISA_FLAGS[_native.active_isa()], *_LINK_FLAGS]
-    # Asking the compiler for its version would take longer than all the rest of a cached start.
-    compiler = Path(command[0]).stat()
-    system = platform.machine(), os.confstr("CS_GNU_LIBC_VERSION")
-    identity = command, compiler.st_size, compiler.st_mtime_ns, system, _native.HEADERS_DIGEST
-    key = repr((identity, sorted(headers.items()), text))
-    cache = _native.DiskCache.from_environment()
-
-    with tempfile.TemporaryDirectory(prefix="shoal-") as folder:
-        library = Path(folder, "kernel.so")
-        if (code := cache.read(key)) is not None:
-            library.write_bytes(code)
-        else:
-            _compile(command, {**headers, "kernel.cc": text}, library)
-            cache.write(key, library.read_bytes())
+    options = [*_FLAGS, *flags, *_ISA_FLAGS[_native.active_isa()], *_LINK_FLAGS]
+    code = _find_code(options, {**headers, "kernel.cc": text})
+    # Not in a folder of its own: on a network's file system, a loaded file would keep that there.
+    with tempfile.NamedTemporaryFile(prefix="shoal-", suffix=".so") as library:
+        library.write(code)
+        library.flush()
         try:
-            function = ctypes.CDLL(str(library))[symbol]
+            function = ctypes.CDLL(library.name)[symbol]
         except OSError as error:
             raise OSError(
                 f"a compiled kernel could not be loaded ({error}). If code may not run from that "
@@ -53,7 +47,12 @@ def load(text: str, headers: Mapping[str, str], symbol: str, flags: Sequence[str
 
 
 def find_compiler() -> list[str]:
-    chosen = shlex.split(os.environ.get("CXX", ""))
+    try:
+        chosen = shlex.split(os.environ.get("CXX", ""))
+    except ValueError as error:
+        raise FileNotFoundError(
+            f"CXX is {os.environ['CXX']!r}, which is not a command: {str(error).lower()}"
+        ) from None
     for name, *arguments in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
         if path := shutil.which(name):
             return [str(Path(path).absolute()), *arguments]
@@ -64,16 +63,46 @@ def find_compiler() -> list[str]:
     )
 
 
-def _compile(command: list[str], files: Mapping[str, str], library: Path) -> None:
-    for name, text in files.items():
-        library.with_name(name).write_text(text, "utf-8")
-    done = subprocess.run(
-        [*command, "-I", include_dir(), "kernel.cc", "-o", library.name],
-        cwd=library.parent,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        errors="replace",
-        check=False,
-    )
-    if done.returncode != 0 or not library.exists():
-        raise RuntimeError(f"{command[0]} ended with status {done.returncode}:\n{done.stderr}")
+def _find_code(options: Sequence[str], files: Mapping[str, str]) -> bytes:
+    """An entry begins with a line that names its compiler. With none here, any will do."""
+    system = platform.machine(), os.confstr("CS_GNU_LIBC_VERSION")
+    key = repr((options, system, _native.HEADERS_DIGEST, sorted(files.items())))
+    cache = _native.DiskCache.from_environment()
+    made_by, _, code = (cache.read(key) or b"").partition(b"\n")
+    try:
+        command = find_compiler()
+    except FileNotFoundError:
+        if code and not os.environ.get("CXX"):
+            return code
+        raise
+    # Asking the compiler for its version would take longer than all the rest of a cached start.
+    status = Path(command[0]).stat()
+    compiler = repr((command, status.st_size, status.st_mtime_ns)).encode()
+    if made_by != compiler:
+        code, stack_bytes = _compile([*command, *options], files)
+        if stack_bytes > _MOST_STACK_BYTES:
+            own_stack = f"-DSHOAL_STACK_BYTES={stack_bytes + _MOST_STACK_BYTES}"
+            code, _ = _compile([*command, *options, own_stack], files)
+        cache.write(key, compiler + b"\n" + code)
+    return code
+
+
+def _compile(command: list[str], files: Mapping[str, str]) -> tuple[bytes, int]:
+    """The library, and the sum of its functions' frames."""
+    with tempfile.TemporaryDirectory(prefix="shoal-") as name:
+        folder = Path(name)
+        for file, text in files.items():
+            (folder / file).write_text(text, "utf-8")
+        done = subprocess.run(
+            [*command, "-fstack-usage", "-I", include_dir(), "kernel.cc", "-o", "kernel.so"],
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            check=False,
+        )
+        if done.returncode != 0 or not (folder / "kernel.so").exists():
+            raise RuntimeError(f"{command[0]} ended with status {done.returncode}:\n{done.stderr}")
+        reports = b"".join(file.read_bytes() for file in folder.glob("*.su"))
+        frames = re.findall(rb"\t(\d+)\t", reports)
+        return (folder / "kernel.so").read_bytes(), sum(map(int, frames))

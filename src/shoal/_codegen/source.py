@@ -9,7 +9,7 @@ import os
 import re
 import traceback
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 PathLike = os.PathLike[str]
@@ -51,6 +51,12 @@ class Source:
         caller = Path(self._callers[0][0] if self._callers else "").absolute()
         self._home = caller.parent if caller.is_file() else Path.cwd()
         self._snapshot = self._read()
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """Where its files are absent, a copy keeps the text that they had."""
+        vars(self).update(state)
+        if not all(file.is_file() for file in filter(None, self._snapshot.files)):
+            self._snapshot = replace(self._snapshot, stamps={})
 
     def current(self) -> Snapshot:
         if any(stamp(path) != known for path, known in self._snapshot.stamps.items()):

@@ -33,18 +33,26 @@ def for_gpu(text: str) -> str:
 
 
 USERS_SOURCE = f'#include "{header_name(0)}"'
-USERS_SOURCE_ON_GPU = for_gpu(USERS_SOURCE)
 
 
 def cpu_entry(instance: Instance, body: str, *, catches: bool) -> str:
     """The function that the handler calls. Catching a user's exceptions needs `HOST_HEADERS`."""
     opening = "try {" if catches else "{"
-    return f"""extern "C" [[gnu::visibility("default")]] const char* {entry_name(instance)}(
-    const ShoalCall* call, shoal::Int64 begin, shoal::Int64 end, void* workspace) {opening}
+    parameters = "const ShoalCall* call, shoal::Int64 begin, shoal::Int64 end, void* workspace"
+    run = "shoal_run(call, begin, end, workspace)"
+    return f"""static const char* shoal_run({parameters}) {opening}
   const ShoalCall shoal_call = *call;
   {body}
   return nullptr;
 }}{_CATCH * catches}
+extern "C" [[gnu::visibility("default")]] const char* {entry_name(instance)}(
+    {parameters}) {{
+#ifdef SHOAL_STACK_BYTES
+  return shoal::op::call_on_own_stack(SHOAL_STACK_BYTES, [&] {{ return {run}; }});
+#else
+  return {run};
+#endif
+}}
 """
 
 
@@ -74,6 +82,9 @@ def preamble(instance: Instance) -> str:
     rank = len(instance.batch) if instance.needs_strides else 1
     return f"""#include "shoal/launch/op_call.h"
 #include "shoal/core/prelude.h"
+#ifdef SHOAL_STACK_BYTES
+#include "shoal/op/own_stack.h"
+#endif
 struct ShoalAttributes {{ {members} shoal::Int64 end; }};
 using ShoalCall = shoal::op::Call<{len(instance.arrays)}, {rank}, ShoalAttributes>;
 """
@@ -89,6 +100,31 @@ def batch(instance: Instance, index: int) -> str:
 def invocation(instance: Instance, function: str, arrays: Sequence[str]) -> str:
     attributes = [f"shoal_call.attributes.value{i}" for i in range(len(instance.attributes))]
     return f"::{function}({', '.join([*arrays, *attributes])});"
+
+
+def require_references(instance: Instance, function: str) -> str:
+    """Code that does not compile if the function takes a scalar result by value, and so loses it.
+
+    Only then can that argument be a temporary in braces, and the call keep its type.
+    """
+    types = [*map(item_type, instance.arrays)]
+    types += map(attribute_type, instance.native_attributes.values())
+    names = [f"shoal_{i}" for i in range(len(types))]
+    template = ", ".join(f"class Shoal{i}" for i in range(len(types)))
+    parameters = ", ".join(f"Shoal{i}& {name}" for i, name in enumerate(names))
+    is_alike = f"shoal::op::Is<decltype(::{function}({', '.join(names)}))>"
+    checks = []
+    for i, array in enumerate(instance.arrays):
+        if array.is_result and not array.core:
+            arguments = ", ".join([*names[:i], f"{{Shoal{i}()}}", *names[i + 1 :]])
+            checks.append(f"""template <{template}>
+concept ShoalByValue{i} = requires({parameters}) {{ {{ ::{function}({arguments}) }} -> {is_alike}; }};
+static_assert(!ShoalByValue{i}<{", ".join(types)}>,
+  "{function} takes result {i - len(instance.operands)} by value, so nothing is written to it. "
+  "Make that parameter a reference, as in T& y. If it is one, a function of the C library has "
+  "the same name, so rename yours.");
+""")
+    return "".join(checks)
 
 
 def entry_name(instance: Instance) -> str:

@@ -1,11 +1,13 @@
 """Kernels that Shoal compiles from C++ source."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import TypeVar
 
 from shoal._codegen import wrapper
 from shoal._codegen.instance import Instance
+from shoal._codegen.prelude import write_prelude
 from shoal._codegen.program import (
     Code,
     Launch,
@@ -20,6 +22,8 @@ from shoal._primitive.primitive import Arrays
 from shoal.kernels._kernel import Kernel
 
 _T = TypeVar("_T")
+# CUDA's limit, which its compiler does not check.
+_MOST_LOCAL_BYTES = 2**19
 
 
 class CompiledKernel(Kernel):
@@ -45,6 +49,11 @@ class CompiledKernel(Kernel):
     def _array_parameters(self, instance: Instance) -> list[str]:
         """The C++ types with which the function is called, before the attributes."""
 
+    def _users_part(self, instance: Instance) -> str:
+        source = wrapper.USERS_SOURCE
+        prelude = write_prelude(instance, self._source.current().headers)
+        return prelude + (source if instance.platform == "cpu" else wrapper.for_gpu(source))
+
     def _revision(self) -> Hashable:
         return self._source.revision()
 
@@ -62,8 +71,16 @@ class CompiledKernel(Kernel):
         return call_program(instance, key, operands)
 
     def _compile(self, instance: Instance, architecture: str) -> bytes:
-        text, _ = self._plan_for_gpu(instance)
-        return self._binary(instance, text, self._source.current(), architecture)
+        (text, _), snapshot = self._plan_for_gpu(instance), self._source.current()
+        binary = self._binary(instance, text, snapshot, architecture)
+        log = runtime_of(instance).compile_log(text, architecture, snapshot.headers)
+        frame = max(map(int, re.findall(r"(\d+) bytes stack frame", log)), default=0)
+        if frame > _MOST_LOCAL_BYTES:
+            raise RuntimeError(
+                f"{instance.name} has {frame} bytes of local arrays, and a thread of "
+                f"{architecture} can have {_MOST_LOCAL_BYTES}"
+            )
+        return binary
 
     def _binary(self, instance: Instance, text: str, snapshot: Snapshot, target: str) -> bytes:
         runtime = runtime_of(instance)
@@ -80,10 +97,12 @@ class CompiledKernel(Kernel):
         except RuntimeError as error:
             attributes = map(wrapper.attribute_type, instance.native_attributes.values())
             parameters = ", ".join([*self._array_parameters(instance), *attributes])
+            log = self._source.translate(str(error), snapshot).rstrip()
+            # The first error, without its place if that is in the generated code.
+            cause = re.search(r"^(?:kernel\.c\w+\S* )?(.*\berror\b.*)", log, re.MULTILINE)
             raise RuntimeError(
-                f"{instance.name} did not compile for {target}. "
-                f"{self._source.translate(str(error), snapshot).rstrip()}\n"
-                f"Shoal calls {self._function_of(instance)}({parameters})."
+                f"{instance.name} did not compile for {target}. {cause[1] if cause else ''}\n"
+                f"Shoal calls {self._function_of(instance)}({parameters}).\n{log}"
             ) from None
 
     def _function_of(self, instance: Instance) -> str:

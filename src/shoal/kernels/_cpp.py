@@ -63,12 +63,16 @@ class Cpp(CompiledKernel):
             instance, load_program(instance, (text, snapshot.headers), build), operands
         )
 
+    def _users_part(self, instance: Instance) -> str:
+        checks = wrapper.require_references(instance, self._function_of(instance))
+        return f"{super()._users_part(instance)}\n{checks}"
+
     def _text_for_cpu(self, instance: Instance) -> str:
         items = [f"{wrapper.batch(instance, i)}[item]" for i in range(len(instance.arrays))]
         loop = f"""for (shoal::Int64 item = begin; item < end; ++item) {{
     {wrapper.invocation(instance, self._function_of(instance), items)}
   }}"""
-        head = f"{wrapper.HOST_HEADERS}{wrapper.preamble(instance)}{wrapper.USERS_SOURCE}"
+        head = f"{wrapper.HOST_HEADERS}{wrapper.preamble(instance)}{self._users_part(instance)}"
         return f"{head}\n{wrapper.cpu_entry(instance, loop, catches=True)}"
 
     def _plan_for_gpu(self, instance: Instance) -> tuple[str, Launch]:
@@ -77,7 +81,7 @@ class Cpp(CompiledKernel):
         batches = [wrapper.batch(instance, i) for i in range(len(loaders))]
         opened = open_loaders(instance, loaders)
         text = f"""#include "shoal/launch/thread.h"
-{preamble}{wrapper.USERS_SOURCE_ON_GPU}
+{preamble}{self._users_part(instance)}
 SHOAL_KERNEL({threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_call) {{
   using Own = shoal::launch::ThreadItems<{items}, {threads} / shoal::wave::kWidth>;
   const Own own(shoal_call.count);

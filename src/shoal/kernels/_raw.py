@@ -83,7 +83,7 @@ void {wrapper.entry_name(instance)}(const ShoalCall call) {{ shoal_body(call); }
 #define __global__ SHOAL_INLINE
 #undef __launch_bounds__
 #define __launch_bounds__(...)
-{wrapper.USERS_SOURCE_ON_GPU}
+{self._users_part(instance)}
 {body} {{
   {wrapper.invocation(instance, self._function_of(instance), arrays)}
 }}

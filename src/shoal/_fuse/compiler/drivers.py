@@ -9,6 +9,7 @@ import numpy as np
 from shoal._codegen import wrapper
 from shoal._codegen.instance import Instance, Sharing
 from shoal._codegen.loaders import WIDEST_WAVE, choose_loaders, open_loaders
+from shoal._codegen.prelude import write_prelude
 from shoal._fuse.compiler.callees import InlinedOp, gather_sources
 from shoal._fuse.compiler.ir import WAVE
 from shoal._fuse.compiler.kernel import Kernel
@@ -188,6 +189,7 @@ def _assemble(kernel: Kernel, instance: Instance, head: str, loop: str, entry: s
         *(f"{declaration};" for declaration, _ in adapters),
         f"namespace shoal::fuse {{\n{kernel.item}\n{loop}\n}}",
         entry,
+        *(write_prelude(x.instance, x.source.headers) for x in kernel.inlined),
         users if instance.platform == "cpu" else wrapper.for_gpu(users),
         *(f"{declaration} {{\n  {body}\n}}" for declaration, body in adapters),
     ]

@@ -1,0 +1,79 @@
+// Runs an operation that is written for teams on one thread's C arrays, for shoal/solvers.h.
+#pragma once
+
+#include "shoal/scope/team/entries.h"
+
+namespace shoal::op {
+
+// A vector is one column.
+struct Shape {
+  int rows = 0;
+  int columns = 0;
+
+  constexpr bool operator==(const Shape&) const = default;
+  SHOAL_INLINE constexpr bool is_square() const { return rows == columns; }
+  SHOAL_INLINE constexpr int rank() const { return rows < columns ? rows : columns; }
+  // Of a factorization's parts.
+  SHOAL_INLINE constexpr Shape left() const { return {rows, rank()}; }
+  SHOAL_INLINE constexpr Shape diagonal() const { return {rank(), 1}; }
+  SHOAL_INLINE constexpr Shape right() const { return {rank(), columns}; }
+};
+
+template <class T>
+struct Layers {
+  using Entry = T;
+  static constexpr int kCount = 0;
+  static constexpr Shape kShape{1, 1};
+};
+
+template <class T, int N>
+struct Layers<T[N]> {
+  using Entry = typename Layers<T>::Entry;
+  static constexpr int kCount = Layers<T>::kCount + 1;
+  static constexpr Shape kShape{N, Layers<T>::kShape.rows};
+};
+
+template <class A>
+using EntryOf = typename Layers<A>::Entry;
+template <class A>
+constexpr Shape kShape = Layers<A>::kShape;
+template <class A>
+concept Matrix = Layers<A>::kCount == 2;
+template <class A>
+concept Array = Layers<A>::kCount == 1 || Matrix<A>;
+
+// The two moves of shoal/scope/view.h that these operations make. To them a vector is one row.
+template <class T>
+struct ArrayView {
+  T* data;
+  int rows;
+  int columns;
+
+  SHOAL_INLINE void load(auto to) const {
+    for (int k = 0; k < rows * columns; ++k) to(k / columns, k % columns) = data[k];
+  }
+  SHOAL_INLINE void store(auto scratch, auto entry) const {
+    for (int k = 0; k < rows * columns; ++k) data[k] = entry(scratch, k / columns, k % columns);
+  }
+};
+
+template <class T, int N>
+SHOAL_INLINE ArrayView<T> array_view(T (&vector)[N]) {
+  return {&vector[0], 1, N};
+}
+
+template <class T, int kRows, int kColumns>
+SHOAL_INLINE ArrayView<T> array_view(T (&matrix)[kRows][kColumns]) {
+  return {reinterpret_cast<T*>(&matrix), kRows, kColumns};
+}
+
+template <class Operation, class T, int kRows, int kColumns>
+SHOAL_INLINE void run_alone(const T (&a)[kRows][kColumns], auto&... results) {
+  constexpr Spec kSpec{kRows, kColumns, 0, {.uplo = Uplo::kMeanOfBoth}};
+  constexpr team::Footprint kSize = Operation::footprint(kSpec, team::kIsComplex<T>);
+  T scratch[kSize.matrices + kSize.vectors];
+  Operation::run(team::Context<team::Solo<>, T>{kSpec, &scratch[0], &scratch[kSize.matrices]},
+                 op::array_view(a), op::array_view(results)...);
+}
+
+}  // namespace shoal::op
