@@ -146,3 +146,42 @@ def test_bad_definitions():
         matvec.define_derivatives(jvp=matvec_jvp, keep=[2])
     with pytest.raises(TypeError, match="must be an Op or a function, got 'void f"):
         matvec.define_derivatives(jvp="void f() {}")
+
+
+def test_a_linear_operation_is_transposed_by_its_backward_rule():
+    op = make_matvec()
+    a, x, y = normal((5, 3, 4), (4,), (5, 3), dtype="float64")
+    with pytest.raises(NotImplementedError, match=r"cannot transpose.*backward="):
+        jax.linear_transpose(lambda x: op(a, x), x)(y)
+    op.define_derivatives(backward=matvec_backward)
+    assert_close(jax.linear_transpose(lambda x: op(a, x), x)(y), [np.einsum("bij,bi", a, y)])
+    assert_close(jax.linear_transpose(lambda a: op(a, x), a)(y), [np.einsum("bi,j", y, x)])
+
+
+@pytest.mark.usefixtures("jaxs_defaults")
+def test_gradient_of_gmres():
+    op = make_matvec()
+    op.define_derivatives(jvp=matvec_jvp, backward=matvec_backward)
+    a, b = normal((4, 4), (4,), dtype="float64")
+    a += 4 * np.eye(4)
+
+    def total(a, b):
+        return jax.scipy.sparse.linalg.gmres(lambda x: op(a, x), b, tol=1e-12)[0].sum()
+
+    expected = jax.grad(lambda a, b: jax.numpy.linalg.solve(a, b).sum(), (0, 1))(a, b)
+    assert_close(jax.jit(jax.grad(total, (0, 1)))(a, b), expected)
+
+
+def test_integer_results_need_no_rule():
+    op = shoal.Op("floored", "()->int32()", "void floored(double x, int& y) { y = int(x); }")
+    assert jax.grad(lambda x: x * op(x).astype(float))(3.5) == 3
+
+
+def test_gradient_of_a_shared_table_has_no_copy_for_each_item():
+    source = "template <int m> void lookup(const double (&t)[m], int i, double& y) { y = t[i]; }"
+    op = shoal.Op("lookup", "(m),int32()->()", source)
+    op.define_derivatives(jvp=lambda _t, i, dt: dt[i])
+    table, places = np.zeros(10**5), np.arange(10**5, dtype="int32") // 2
+    gradient = jax.jit(jax.grad(lambda t, i: op(t, i).sum())).lower(table, places).compile()
+    assert gradient.memory_analysis().temp_size_in_bytes < 4 * table.nbytes
+    np.testing.assert_array_equal(gradient(table, places), np.repeat([2, 0], 50_000))

@@ -99,23 +99,25 @@ class LinearMap(BatchedPrimitive):
         other = "backward" if direction == "jvp" else "jvp"
         rank = arrays[-1].ndim - len(self._items[other][-1].shape)
         if getattr(self._rules, direction) is None:
-            function = partial(self._by_transposing, direction, other, attributes)
+            function = partial(self._jvp_from_backward, attributes)
         else:
             function = partial(_apply, self._rules, direction, self._items[direction], attributes)
         return _map_items(self._rules.name, function, arrays, rank)
 
-    def _by_transposing(
-        self, direction: str, other: str, attributes: Any, *arrays: jax.Array
-    ) -> Arrays:
+    def _jvp_from_backward(self, attributes: Any, *arrays: jax.Array) -> Arrays:
         saved, linear = arrays[: self._saved], arrays[self._saved :]
-        zeros = [jnp.zeros(*item) for item in self._items[direction]]
-        examples = _compat.vary_alike(linear[0], *zeros)[1:]
-        rule = partial(_apply, self._rules, other, self._items[other], attributes, *saved)
+        zeros = [jnp.zeros(*item) for item in self._items["jvp"]]
+        rule = partial(_apply, self._rules, "backward", self._items["backward"], attributes, *saved)
+        return self._by_transposing("jvp", rule, _compat.vary_alike(linear[0], *zeros)[1:], linear)
+
+    def _by_transposing(
+        self, direction: str, rule: Callable[..., Arrays], examples: Arrays, given: Arrays
+    ) -> Arrays:
         transposed = jax.linear_transpose(rule, *examples)
         try:
-            return list(transposed(list(linear)))
+            return list(transposed(list(given)))
         except Exception as error:
-            mode = "forward" if direction == "jvp" else "reverse"
+            mode, other = ("forward", "backward") if direction == "jvp" else ("reverse", "jvp")
             raise MissingRuleError(
                 f"{self._rules.name} has no rule for {mode} mode, and JAX cannot transpose its "
                 f"{other} rule. Add {direction}=... to {self._rules.name}.define_derivatives."
@@ -142,8 +144,17 @@ class LinearMap(BatchedPrimitive):
 
     def _transpose(self, cotangents: Tangents, *operands: Any, attributes: Any) -> Tangents:
         saved, linear = operands[: self._saved], operands[self._saved :]
-        filled = map(ad.instantiate_zeros, cotangents)
-        pulled = self.evaluate("backward", *saved, *filled, attributes=attributes)
+        filled = [*map(ad.instantiate_zeros, cotangents)]
+        if self._rules.backward is not None:
+            pulled = self.evaluate("backward", *saved, *filled, attributes=attributes)
+        else:
+            # For the whole batch at once, or each item would make a cotangent of all they share.
+            zeros = [
+                ad.instantiate_zeros(ad.Zero(x.aval)) if ad.is_undefined_primal(x) else x
+                for x in linear
+            ]
+            forward = partial(self.evaluate, "jvp", *saved, attributes=attributes)
+            pulled = self._by_transposing("backward", forward, zeros, filled)
         return [None] * len(saved) + [
             unbroadcast(cotangent, x.aval) if ad.is_undefined_primal(x) else None
             for cotangent, x in zip(pulled, linear, strict=True)

@@ -4,11 +4,12 @@ import operator
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 
 from shoal._codegen.attributes import Values
+from shoal._codegen.dtypes import is_inexact
 from shoal._codegen.source import PathLike
 from shoal._op.declaration import Declaration
 from shoal._op.derivatives import Rule, Rules, differentiate
@@ -49,10 +50,21 @@ class Op:
                 f"It got {', '.join(type(x).__name__ for x in kernels) or 'none'}."
             )
         self._primitive = KernelPrimitive(self._declaration, forms)
-        self._primitive.define_jvp(self._refuse_derivative)
+        self._primitive.define_jvp(self._without_rules)
         self._rules: Rules | None = None
+        self._given_rules: dict[str, Any] = {}
         self.__name__ = name
         self._apply_compiled = jax.jit(self._apply, static_argnums=(0, 1))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `pickle` and `copy`. The rules come afterwards, since they may call the operation."""
+        declared = self._declaration
+        arguments = self.__name__, declared.text, self._primitive.kernels, declared.dtypes
+        return _rebuild, (type(self), *arguments, declared.attributes.declared), self._given_rules
+
+    def __setstate__(self, rules: dict[str, Any]) -> None:
+        if rules:
+            self.define_derivatives(**rules)
 
     def __repr__(self) -> str:
         return f"<shoal.Op {self.__name__} {self._declaration.text}>"
@@ -93,7 +105,9 @@ class Op:
             raise ValueError(f"{name} has operands 0 to {count - 1}, got keep={keep}")
         rules = map(self._as_rule, (forward, jvp, backward))
         self._rules = Rules(name, *rules, kept)  # type: ignore[call-arg, arg-type]
+        self._given_rules = {"jvp": jvp, "backward": backward, "forward": forward, "keep": kept}
         self._primitive.define_jvp(partial(differentiate, self._primitive, self._rules))
+        self._primitive.is_differentiable = True
 
     def _revision(self) -> Hashable:
         return tuple(kernel._revision() for kernel in self._primitive.kernels)
@@ -113,9 +127,19 @@ class Op:
             *arrays, **{name: x for name, x in values.items() if name in declared}
         )
 
-    def _refuse_derivative(self, *_: object, **__: object) -> NoReturn:
-        name = self.__name__
+    def _without_rules(self, primals: Sequence[Any], _tangents: object, **params: Any) -> Any:
+        name, dtypes = self.__name__, self._declaration.result_dtypes(*(x.dtype for x in primals))
+        if not any(map(is_inexact, dtypes)):
+            return self._primitive(*primals, **params), []
         raise NotImplementedError(
             f"{name} has no derivative. Call {name}.define_derivatives with backward=... for "
             "reverse mode, jvp=... for forward mode, or both."
         )
+
+
+def _rebuild(
+    kind: type[Op], name: str, signature: str, kernels: Any, dtypes: Any, attributes: Any
+) -> Op:
+    op = kind.__new__(kind)
+    Op.__init__(op, name, signature, *kernels, dtypes=dtypes, attributes=attributes)
+    return op

@@ -1,13 +1,14 @@
 """The primitive of a user's operation, which lowers to the kernel for its platform."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
 from shoal import _compat
+from shoal._codegen.dtypes import is_inexact
 from shoal._codegen.instance import ArrayType, Instance, Sharing
 from shoal._op.declaration import Declaration
 from shoal._primitive.primitive import Arrays, BatchedPrimitive, lower_function
@@ -23,7 +24,8 @@ class KernelPrimitive(BatchedPrimitive):
         super().__init__(declaration.name, declaration.signature, declaration.result_dtypes)
         self.declaration = declaration
         self.kernels = kernels
-        ad.primitive_transposes[self.primitive] = self._refuse_transpose
+        self.is_differentiable = False
+        ad.primitive_transposes[self.primitive] = self._transpose
 
     def kernel_for(self, platform: str | None) -> Kernel | None:
         native = [x for x in self.kernels if not isinstance(x, NumPy) and platform in x._platforms]
@@ -88,5 +90,20 @@ class KernelPrimitive(BatchedPrimitive):
 
         return lower_function(evaluate, context, values)
 
-    def _refuse_transpose(self, *_: object, **__: object) -> NoReturn:
-        raise NotImplementedError(f"{self.name} is a kernel, which JAX cannot transpose")
+    def _transpose(self, cotangents: Sequence[Any], *operands: Any, **params: Any) -> list[Any]:
+        """JAX asks only where the operation is linear, and so is its own derivative at zero."""
+        if not self.is_differentiable:
+            raise NotImplementedError(
+                f"{self.name} is a kernel, which JAX cannot transpose. If it is linear, give its "
+                f"transpose to {self.name}.define_derivatives as backward=..."
+            )
+        linear = {i: x.aval for i, x in enumerate(operands) if ad.is_undefined_primal(x)}
+
+        def apply(given: dict[int, jax.Array]) -> dict[int, jax.Array]:
+            results = self(*(given.get(i, x) for i, x in enumerate(operands)), **params)
+            return {i: x for i, x in enumerate(results) if is_inexact(x.dtype)}
+
+        zeros = {i: ad.instantiate_zeros(ad.Zero(aval)) for i, aval in linear.items()}
+        results, pull_back = jax.vjp(apply, zeros)
+        (pulled,) = pull_back({i: ad.instantiate_zeros(cotangents[i]) for i in results})
+        return [pulled.get(i) for i in range(len(operands))]

@@ -77,7 +77,7 @@ class Triton(Kernel):
     ) -> None:
         super().__init__(platforms, GPUS)
         try:
-            self._triton = importlib.import_module("triton")
+            importlib.import_module("triton")
         except ImportError as error:
             raise ImportError('a Triton kernel needs pip install "jax-shoal[triton]"') from error
         if not isinstance(function, self._triton.JITFunction):
@@ -88,6 +88,11 @@ class Triton(Kernel):
         self._function = function
         self._grid, self._items_per_block = grid, items_per_block
         self._constants, self._options = constants or {}, options or {}
+
+    @property
+    def _triton(self) -> Any:
+        """A module among its attributes would keep a kernel from being pickled."""
+        return importlib.import_module("triton")
 
     def _call(self, instance: Instance, operands: Arrays) -> Arrays:
         instance = instance.copying(self._needs_copy)
