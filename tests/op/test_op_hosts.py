@@ -138,6 +138,7 @@ def test_numpy_function_on_each_shard():
         (lambda x: 1 // 0, "ZeroDivisionError"),
         (lambda x: (x, x), "returned 2 results, not 1"),
         (lambda x: x[:, :1], r"returned shape \(2, 1\) where it needs \(2, 3\)"),
+        (lambda x: x[:1], r"returned shape \(1, 3\) where it needs \(2, 3\)"),
         (lambda x: x + 1j, "returned complex64 where it needs float32"),
         (lambda x: x.fill(0), "read-only"),
     ],

@@ -50,9 +50,12 @@ class NumPy(Kernel):
         checked = []
         for x, kind in zip(map(np.asarray, results), instance.results, strict=True):
             shape = *instance.batch, *kind.core
-            batch = zip(x.shape, instance.batch, strict=False)
             fits = x.ndim == len(shape) and x.shape[len(instance.batch) :] == kind.core
-            if not fits or any(own not in (1, size) for own, size in batch):
+            # A result may be shared only along a dimension where some operand is.
+            if not fits or any(
+                own != size and not any(own == each.shape[axis] for each in operands)
+                for axis, (own, size) in enumerate(zip(x.shape, instance.batch, strict=False))
+            ):
                 raise ValueError(f"{subject} shape {x.shape} where it needs {shape}")
             if x.dtype.kind in "OSU" or not keeps_kind(x.dtype, kind.dtype):
                 raise TypeError(f"{subject} {x.dtype} where it needs {kind.dtype}")
