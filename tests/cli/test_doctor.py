@@ -102,3 +102,13 @@ def test_unsafe_cache_and_bad_setting(diagnose, monkeypatch, tmp_path):
     status, text = diagnose("kernel cache")
     assert status == 1
     assert "must be a whole number of megabytes" in text
+
+
+def test_compiler_that_is_named_and_absent(diagnose, monkeypatch):
+    monkeypatch.setenv("CXX", "/nonexistent")
+    status, text = diagnose("processor")
+    assert status == 1
+    assert "/nonexistent" in text
+    monkeypatch.delenv("CXX")
+    monkeypatch.setenv("PATH", "")
+    assert diagnose("processor")[0] == 0

@@ -3,6 +3,7 @@
 import importlib.metadata
 import os
 import platform
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,7 @@ from shoal import _compat
 from shoal._accelerate import switch
 from shoal._cli.cache import describe as describe_cache
 from shoal._cli.doctor import known_answers
+from shoal._codegen import host_compiler
 from shoal._installation import GPU_RUNTIMES
 
 _REPORT_IT = "Please report this to Shoal's maintainers, with the output of `shoal doctor --json`."
@@ -43,6 +45,13 @@ def versions() -> Findings:
 def processor() -> Findings:
     yield Finding("instruction sets", ", ".join(_native.supported_isas()))
     yield Finding("in use", _native.active_isa())
+    try:
+        yield Finding("C++ compiler", shlex.join(host_compiler.find_compiler()))
+    except FileNotFoundError as error:
+        if os.environ.get("CXX"):
+            yield Finding("C++ compiler", "missing", str(error))
+        else:
+            yield Finding("C++ compiler", "none; only shoal.Op and shoal.fuse need one")
 
 
 def gpu_libraries() -> Findings:
