@@ -7,6 +7,7 @@
 #include "shoal/linalg/solver/block.h"
 #include "shoal/linalg/solver/group.h"
 #include "shoal/op/complex_math.h"
+#include "shoal/op/dual_solvers.h"
 #include "shoal/op/math.h"
 #include "shoal/op/own_stack.h"
 #include "shoal/operations/banded.h"
@@ -96,6 +97,23 @@ void run_fused_block(const Arguments& args) {
   matmul(a, vectors, a);
   op::call_on_own_stack(1 << 20, [] { return ""; });
   return op::complex_math::sin(Complex<double>(a[0][0])).re;
+}
+
+[[maybe_unused]] void run_users_derivatives(const double (&a)[2][2], double (&gradient)[2][2]) {
+  op::dual::Lifted<double[2][2]> x;
+  op::dual::lift(x, a);
+  op::dual::pull_back(x, gradient, [&](double& sum) {
+    op::dual::Number<double> q[2][2];
+    op::dual::Number<double> r[2][2];
+    op::dual::Number<double> values[2];
+    qr(x, q, r);
+    svdvals(r, values);
+    eigvalsh(q, values);
+    cholesky(r);
+    cho_solve(r, values);
+    inv(q);
+    op::dual::add_pairing(sum, pow(det(q), values[0]), 1.0);
+  });
 }
 
 }  // namespace

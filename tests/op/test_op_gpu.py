@@ -72,7 +72,7 @@ def test_kernels_compile(architecture):
         sys.path += [{str(ROOT / "examples")!r}, {str(ROOT / "examples/scale")!r}]
         import newton, rms_norm, with_raw
         from shoal._op.checks import results, trial
-        from support.ops import OPEN_NAMESPACES, SCALE, make_prelude_op, normal
+        from support.ops import OPEN_NAMESPACES, SCALE, make_automatic_op, make_prelude_op, normal
         jax.config.update("jax_enable_x64", True)
         cases = [
             (with_raw.scale, normal((5, 1), (7,))),
@@ -83,6 +83,7 @@ def test_kernels_compile(architecture):
             (make_prelude_op("complexes"), normal((5,), dtype="complex64")),
             (make_prelude_op("factors"), normal((5, 4, 3))),
             (make_prelude_op("draws"), [jax.random.key(0), 0.0]),
+            (make_automatic_op("kepler", tolerance=1e-6), normal((5,), (5,))),
         ]
         for dtype in "float16", "bfloat16", "uint64", "complex128":
             op = shoal.Op("scale", "(),()->()", SCALE, dtypes=[dtype])

@@ -122,3 +122,60 @@ def make_prelude_op(name):
     dtypes = "float32", "float64", "complex64", "complex128"
     attributes = {"k": 2} if name == "draws" else {}
     return shoal.Op(name, *PRELUDE_CASES[name], dtypes=dtypes, attributes=attributes)
+
+
+AUTOMATIC_CASES = {
+    "kepler": (
+        "(),()->(),int32()",
+        """template <class T> void kepler(T mean, T e, T& angle, int& steps, T tolerance) {
+          T change;
+          angle = mean, steps = 0;
+          do {
+            T sine, cosine;
+            sincos(angle, &sine, &cosine);
+            change = (angle - e * sine - mean) / (1 - e * cosine);
+            angle -= change;
+          } while (++steps < 3 || (max(change, -change) > tolerance && steps < 30));
+        }""",
+    ),
+    "solvers": (
+        "(m,n),(n,n)->(n),(n,n),(),(n,n),(n,n),(n),(n,n),(m,k),(k,n),(k),(m,n),(m,k)",
+        """#include "shoal/solvers.h"
+        template <class T, int m, int n, int k>
+        void solvers(const T (&a)[m][n], const T (&b)[n][n], auto& solved, auto& inverse, T& det,
+                     auto& factor, auto& x, auto& w, auto& v, auto& q, auto& r, T (&s)[k],
+                     auto& polar, auto& u, int) {
+          T lu[n][n], spare[n][n], vh[k][n];
+          for (int i = 0; i < n; ++i) {
+            solved[i] = a[0][i];
+            for (int j = 0; j < n; ++j) {
+              lu[i][j] = spare[i][j] = inverse[i][j] = x[i][j] = b[i][j];
+              factor[i][j] = i == j;
+              for (int l = 0; l < n; ++l) factor[i][j] += b[l][i] * b[l][j];
+            }
+          }
+          shoal::solve(lu, solved);
+          shoal::inv(inverse);
+          det = shoal::det(spare);
+          shoal::cholesky(factor);
+          shoal::cho_solve(factor, x);
+          shoal::eigh(b, w, v);
+          shoal::qr(a, q, r);
+          shoal::svd(a, u, s, vh);
+          shoal::matmul(u, vh, polar);
+          // Each vector's sign is free.
+          for (int j = 0; j < n; ++j)
+            for (int i = n - 1; i >= 0; --i) v[i][j] *= v[0][j];
+          for (int j = 0; j < k; ++j) {
+            for (T& entry : r[j]) entry *= q[0][j];
+            for (int i = m - 1; i >= 0; --i) q[i][j] *= q[0][j], u[i][j] *= u[0][j];
+          }
+        }""",
+    ),
+}
+
+
+def make_automatic_op(name, **attributes):
+    op = shoal.Op(name, *AUTOMATIC_CASES[name], attributes=attributes)
+    op.define_derivatives(jvp="auto", backward="auto")
+    return op

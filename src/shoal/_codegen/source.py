@@ -4,6 +4,7 @@ Shoal reads them all itself and gives them numbered names. So a cache key holds 
 compiled, and no path reaches a compiler. Messages get the real names back.
 """
 
+import copy
 import linecache
 import os
 import re
@@ -11,6 +12,7 @@ import traceback
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 PathLike = os.PathLike[str]
 
@@ -50,6 +52,7 @@ class Source:
         ]
         caller = Path(self._callers[0][0] if self._callers else "").absolute()
         self._home = caller.parent if caller.is_file() else Path.cwd()
+        self._head = self._tail = ""
         self._snapshot = self._read()
 
     def __setstate__(self, state: dict[str, object]) -> None:
@@ -58,13 +61,19 @@ class Source:
         if not all(file.is_file() for file in filter(None, self._snapshot.files)):
             self._snapshot = replace(self._snapshot, stamps={})
 
+    def between(self, head: str, tail: str) -> Self:
+        """A copy with generated code around the user's, whose lines keep their numbers."""
+        extended = copy.copy(self)
+        extended._head, extended._tail = f"{head}\n#line 1\n", f'\n\n#line 1 "generated"\n{tail}\n'
+        return extended
+
     def current(self) -> Snapshot:
-        if any(stamp(path) != known for path, known in self._snapshot.stamps.items()):
-            self._snapshot = self._read()
-        return self._snapshot
+        snapshot, root = self._refresh(), header_name(0)
+        text = self._head + snapshot.headers[root] + self._tail
+        return replace(snapshot, headers=snapshot.headers | {root: text})
 
     def revision(self) -> Hashable:
-        return tuple(self.current().stamps.values())
+        return tuple(self._refresh().stamps.values())
 
     def translate(self, message: str, snapshot: Snapshot) -> str:
         """Points a compiler's message at the user's own files and lines."""
@@ -90,6 +99,11 @@ class Source:
             if starts:
                 return name, min(starts, key=lambda start: abs(start - call_line))
         return "<source>", 0
+
+    def _refresh(self) -> Snapshot:
+        if any(stamp(path) != known for path, known in self._snapshot.stamps.items()):
+            self._snapshot = self._read()
+        return self._snapshot
 
     def _read(self) -> Snapshot:
         snapshot = Snapshot()

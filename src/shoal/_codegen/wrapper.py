@@ -118,7 +118,9 @@ def require_references(instance: Instance, function: str) -> str:
         if array.is_result and not array.core:
             arguments = ", ".join([*names[:i], f"{{Shoal{i}()}}", *names[i + 1 :]])
             checks.append(f"""template <{template}>
-concept ShoalByValue{i} = requires({parameters}) {{ {{ ::{function}({arguments}) }} -> {is_alike}; }};
+concept ShoalByValue{i} = requires({parameters}) {{
+  {{ ::{function}({arguments}) }} -> {is_alike};
+}};
 static_assert(!ShoalByValue{i}<{", ".join(types)}>,
   "{function} takes result {i - len(instance.operands)} by value, so nothing is written to it. "
   "Make that parameter a reference, as in T& y. If it is one, a function of the C library has "

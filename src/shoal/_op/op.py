@@ -4,13 +4,14 @@ import operator
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import jax
 
 from shoal._codegen.attributes import Values
 from shoal._codegen.dtypes import is_inexact
 from shoal._codegen.source import PathLike
+from shoal._op.automatic import AutomaticRules
 from shoal._op.declaration import Declaration
 from shoal._op.derivatives import Rule, Rules, differentiate
 from shoal._op.primitive import KernelPrimitive
@@ -81,8 +82,8 @@ class Op:
     def define_derivatives(
         self,
         *,
-        jvp: Rule | None = None,
-        backward: Rule | None = None,
+        jvp: Rule | Literal["auto"] | None = None,
+        backward: Rule | Literal["auto"] | None = None,
         forward: Rule | None = None,
         keep: Sequence[int] | None = None,
     ) -> None:
@@ -90,6 +91,7 @@ class Op:
 
         Rules take the attributes by keyword. Only floating-point arrays have tangents and
         cotangents. If just one direction is given, in JAX, the other is its transpose.
+        For "auto", Shoal runs the operation's `Cpp` template on dual numbers.
 
         Args:
             jvp: From what was saved and the operands' tangents, the results' tangents.
@@ -103,9 +105,15 @@ class Op:
         kept = range(count) if keep is None else list(map(operator.index, keep))
         if not all(0 <= index < count for index in kept):
             raise ValueError(f"{name} has operands 0 to {count - 1}, got keep={keep}")
-        rules = map(self._as_rule, (forward, jvp, backward))
-        self._rules = Rules(name, *rules, kept)  # type: ignore[call-arg, arg-type]
-        self._given_rules = {"jvp": jvp, "backward": backward, "forward": forward, "keep": kept}
+        given = {"jvp": jvp, "backward": backward, "forward": forward}
+        rules: dict[str, Any] = dict(given)
+        if roles := [x for x in ("jvp", "backward") if given[x] == "auto"]:
+            if forward is not None or keep is not None:
+                raise TypeError(f'{name}: with an "auto" rule, it takes neither forward nor keep')
+            automatic = AutomaticRules(self._declaration, self._primitive.kernels, Op)
+            rules |= {role: getattr(automatic, role)() for role in ("forward", *roles)}
+        self._rules = Rules(name, **{x: self._as_rule(rules[x]) for x in rules}, keep=kept)
+        self._given_rules = {**given, "keep": None if keep is None else kept}
         self._primitive.define_jvp(partial(differentiate, self._primitive, self._rules))
         self._primitive.is_differentiable = True
 
