@@ -4,6 +4,10 @@
 #include "shoal/core/complex_operators.h"
 #include "shoal/fuse/complex.h"
 
+#ifndef SHOAL_ON_GPU
+#include <math.h>  // NOLINT(modernize-deprecated-headers): the names must be global, as on a GPU.
+#endif
+
 namespace shoal::op::complex_math {
 
 // clang-format off

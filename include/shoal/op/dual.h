@@ -132,24 +132,27 @@ struct Number {
   friend SHOAL_INLINE bool isnan(Number x) { return ::isnan(x.value); }
   friend SHOAL_INLINE bool isinf(Number x) { return ::isinf(x.value); }
   friend SHOAL_INLINE bool isfinite(Number x) { return ::isfinite(x.value); }
-
-  // A constant keeps its type here, so that a branch goes the way that it does for a `float`.
-#define SHOAL_COMPARISON(op) \
-  friend SHOAL_INLINE bool operator op(Number x, Number y) { return x.value op y.value; } \
-  friend SHOAL_INLINE bool operator op(Number x, Constant auto y) { return x.value op y; } \
-  friend SHOAL_INLINE bool operator op(Constant auto x, Number y) { return x op y.value; }
-  SHOAL_COMPARISON(<)
-  SHOAL_COMPARISON(<=)
-  SHOAL_COMPARISON(>)
-  SHOAL_COMPARISON(>=)
-  SHOAL_COMPARISON(==)
-  SHOAL_COMPARISON(!=)
-#undef SHOAL_COMPARISON
 #undef SHOAL_RULE
 #undef SHOAL_OF_X_Y
 #undef SHOAL_OF_X
   // clang-format on
 };
+
+// A constant keeps its type here, so that a branch goes the way that it does for a `float`. As
+// friends, NVRTC 13.0 would not find these.
+// clang-format off
+#define SHOAL_COMPARISON(op) \
+  template <class R> SHOAL_INLINE bool operator op(Number<R> x, Number<R> y) { return x.value op y.value; } \
+  template <class R, Constant S> SHOAL_INLINE bool operator op(Number<R> x, S y) { return x.value op y; } \
+  template <class R, Constant S> SHOAL_INLINE bool operator op(S x, Number<R> y) { return x op y.value; }
+// clang-format on
+SHOAL_COMPARISON(<)
+SHOAL_COMPARISON(<=)
+SHOAL_COMPARISON(>)
+SHOAL_COMPARISON(>=)
+SHOAL_COMPARISON(==)
+SHOAL_COMPARISON(!=)
+#undef SHOAL_COMPARISON
 
 // The rest work on each entry of a scalar or a C array.
 

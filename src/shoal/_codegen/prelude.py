@@ -33,6 +33,12 @@ _MACROS = {
 _SINCOS_FOR_HIP = """#ifdef __HIP__
 template <class = void> __device__ void sincos(float x, float* s, float* c) { sincosf(x, s, c); }
 #endif"""
+# CUDA's own cannot choose between float and double for an integer.
+_MIXED_ON_GPU = """template <class A, class B>
+  requires(requires(A a) {{ a << 1; }} != requires(B b) {{ b << 1; }} &&
+           (shoal::kIsSame<decltype(A() + B()), float> ||
+            shoal::kIsSame<decltype(A() + B()), double>))
+SHOAL_INLINE auto {0}(A a, B b) {{ return ::f{0}(decltype(a + b)(a), decltype(a + b)(b)); }}"""
 # Words that can stand before a name which is not being declared.
 _NOT_A_TYPE = r"(?!(?:return|else|case|do|and|or|not|throw)\b)"
 
@@ -62,6 +68,9 @@ def _write(source: str, is_cpu: bool, is_complex: bool) -> str:
 
     if not is_cpu and _is_called("sincos", text) and not _is_declared("sincos", text):
         lines.append(_SINCOS_FOR_HIP)
+    for name in () if is_cpu else ("min", "max"):
+        if _is_called(name, text) and not _is_declared(name, text):
+            lines.append(_MIXED_ON_GPU.format(name))
     if _is_called("assert", text) and not _is_declared("assert", text):
         lines.append('#include "shoal/op/assert.h"')
     return "".join(f"{line}\n" for line in lines)
