@@ -115,8 +115,10 @@ def _conventional_eig(a):
 
 
 def frechet_by_blocks(a, e):
-    whole, n = scipy.linalg.expm(np.block([[a, e], [0 * a, a]])), a.shape[-1]
-    return whole[..., :n, :n], whole[..., :n, n:]
+    """A large direction would make SciPy square, and lose digits, where `a` needs no squaring."""
+    scale, n = 2.0**-20, a.shape[-1]
+    whole = scipy.linalg.expm(np.block([[a, scale * e], [0 * a, a]]))
+    return whole[..., :n, :n], whole[..., :n, n:] / scale
 
 
 def _tridiagonal_solve(below, middle, above, b):
