@@ -62,22 +62,23 @@ def _write(source: str, is_cpu: bool, is_complex: bool) -> str:
     real = [x for x in _FUNCTIONS if is_cpu and not (is_open and x in ("min", "max"))]
     groups = {"math": real, "complex_math": _OF_COMPLEX * (is_complex or "Complex" in text)}
     for header, names in groups.items():
-        if wanted := [x for x in names if _is_called(x, text) and not _is_declared(x, text)]:
+        if wanted := [x for x in names if _is_needed(x, text)]:
             lines.append(f'#include "shoal/op/{header}.h"')
             lines += [f"using shoal::op::{header}::{name};" for name in wanted]
 
-    if not is_cpu and _is_called("sincos", text) and not _is_declared("sincos", text):
+    if not is_cpu and _is_needed("sincos", text):
         lines.append(_SINCOS_FOR_HIP)
     for name in () if is_cpu else ("min", "max"):
-        if _is_called(name, text) and not _is_declared(name, text):
+        if _is_needed(name, text):
             lines.append(_MIXED_ON_GPU.format(name))
-    if _is_called("assert", text) and not _is_declared("assert", text):
+    if _is_needed("assert", text):
         lines.append('#include "shoal/op/assert.h"')
     return "".join(f"{line}\n" for line in lines)
 
 
-def _is_called(name: str, text: str) -> bool:
-    return re.search(rf"(?<![\w.:])(?<!->){name}\s*\(", text) is not None
+def _is_needed(name: str, text: str) -> bool:
+    is_called = re.search(rf"(?<![\w.:])(?<!->){name}\s*\(", text) is not None
+    return is_called and not _is_declared(name, text)
 
 
 def _is_declared(name: str, text: str) -> bool:

@@ -27,16 +27,16 @@ class AutomaticRules:
         subject = f'{declaration.name} cannot have "auto" derivatives'
         if not self._kernels:
             raise TypeError(f"{subject}, since it has no Cpp kernel")
-        every_choice = [declaration.array_dtypes(x) for x in declaration.dtypes]
-        for dtype in [*declaration.dtypes, *filter(is_inexact, every_choice[0])]:
+        dtypes = declaration.array_dtypes(declaration.dtypes[0])
+        for dtype in [*declaration.dtypes, *filter(is_inexact, dtypes)]:
             if dtype.name not in ("float32", "float64"):
                 raise TypeError(f"{subject} in {dtype}, but only in float32 and float64")
 
         # Arrays go by their position in the signature.
         count = len(declaration.signature.operands)
         self._operands = range(count)
-        self._arrays = range(len(every_choice[0]))
-        moving = [i for i in self._arrays if is_inexact(every_choice[0][i])]
+        self._arrays = range(len(dtypes))
+        moving = [i for i in self._arrays if is_inexact(dtypes[i])]
         self._inputs = [i for i in moving if i < count]
         self._outputs = [i for i in moving if i >= count]
         # The function writes these too, so a rule has them as results, and they are dropped.
