@@ -12,14 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 from shoal import linalg
 from shoal.linalg._inverse import inv_p
-from support.functions import (
-    FUNCTIONS,
-    assert_close,
-    both_routes,
-    every_function,
-    every_solver,
-    gradient,
-)
+from support.functions import assert_close, both_routes, every_function, every_solver, gradient
 from support.matrices import well_conditioned
 from support.meshes import assert_sharded, both_axis_types, make_mesh, place, run_without_gathering
 
@@ -93,16 +86,8 @@ def test_shared_operand(function, axis_type, n, shared):
     assert_sharded(jax.tree.leaves(found)[0], mesh, "x")
 
 
-# Left to JAX 0.10 on two cores, logm can deadlock here.
-@pytest.mark.parametrize(
-    ("function", "n"),
-    [
-        pytest.param(function, n, marks=marks, id=f"{n}-{function.name}")
-        for function in FUNCTIONS
-        for n, marks in [(5, ()), (36, pytest.mark.without_kernels)]
-        if (function.name, n) != ("logm", 36)
-    ],
-)
+@every_function
+@both_routes
 def test_scan_inside_shard_map(function, n):
     mesh, arguments = make_mesh(AxisType.Auto), function.arguments((8,), n)
 

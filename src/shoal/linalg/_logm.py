@@ -1,5 +1,6 @@
 """The principal logarithm."""
 
+import math
 from typing import Any
 
 import jax
@@ -11,14 +12,15 @@ from jax.typing import ArrayLike
 from shoal._primitive import Operation, Signature
 from shoal.linalg import _arguments as check
 from shoal.linalg._frechet import define_derivatives, in_corner
-from shoal.linalg._matrices import diagonal, identity_like, scale_of, substitute, triangle
+from shoal.linalg._matmul import product
+from shoal.linalg._matrices import diagonal, identity_like, scale_of, triangle
 from shoal.linalg._operations import define
 from shoal.linalg._schur import primary_function
 from shoal.linalg._solve_rules import Arrays
 from shoal.linalg._sqrtm import root_in_jax
 
 # As in include/shoal/linalg/functions/triangular.h.
-_RADIUS, _NODES = 0.25, 8
+_RADIUS = 0.25
 
 
 def logm(A: ArrayLike) -> Array:
@@ -66,12 +68,14 @@ def _log_in_jax(t: Array) -> Arrays:
     state = lax.while_loop(lambda state: jnp.any(is_far(state)), take_root, start)
     x = jnp.where(distance(state) <= _RADIUS, difference(state), jnp.nan)
 
-    def add_fraction(total: Array, rule: Array) -> tuple[Array, None]:
-        fraction = substitute(identity_like(t) + (rule[0] + 1) / 2 * x, x, upper=True, trans=0)
-        return total + rule[1] / 2 * fraction, None
+    # A series where the kernel has fractions, whose triangular solves can deadlock JAX 0.10's CPU.
+    def add_term(total: Array, coefficient: Array) -> tuple[Array, None]:
+        return product(x, total) + coefficient * x, None
 
-    rules = jnp.array(np.stack(np.polynomial.legendre.leggauss(_NODES), axis=1), t.dtype)
-    total = lax.scan(add_fraction, jnp.zeros_like(t), rules)[0]
+    # The last term is below the rounding error of the first.
+    powers = np.arange(math.ceil(math.log(jnp.finfo(t.dtype).eps, _RADIUS)), 0, -1)
+    coefficients = jnp.array(-((-1.0) ** powers) / powers, t.dtype)
+    total = lax.scan(add_term, jnp.zeros_like(t), coefficients)[0]
     return [lax.complex(jnp.ldexp(total.real, state[2]), jnp.ldexp(total.imag, state[2]))]
 
 
