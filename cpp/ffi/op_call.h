@@ -1,6 +1,10 @@
 // A call of a user's compiled program, which an attribute names by its key.
+//
+// Its operands are those of the program, and then one for each result that starts with a value.
+// XLA gives those two the same memory, but forgets to when it splits a call among devices.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 
 #include "ffi/call.h"
@@ -18,7 +22,11 @@ class OpCall {
     const auto key = frame.attributes.get<std::int64_t>("program");
     const auto attributes = frame.attributes.get<std::string_view>("attributes");
     if (!key.has_value() || !attributes.has_value()) return error("needs a program and attributes");
-    const Result<op::Program*> program = op::find_program(*key);
+    Result<op::Program*> program = op::find_program(*key);
+    if (!program) {
+      const auto recipe = frame.attributes.get<std::string_view>("recipe");
+      if (recipe.has_value()) program = op::build_program(*key, *recipe);
+    }
     if (!program) return program.error();
     program_ = *program;
     if (read_arrays(frame, *attributes)) return {};
@@ -26,7 +34,7 @@ class OpCall {
   }
 
   std::span<Buffer> buffers() { return buffers_; }
-  // An Op cannot be exported, so every call of one has been lowered with barriers.
+  // Every call of an Op, in any release, has been lowered with barriers.
   static bool is_isolated() { return true; }
 
   Status run_on_cpu(const cpu::Pool& pool) { return op::run_on_cpu(pool, *program_, parameters()); }
@@ -39,28 +47,44 @@ class OpCall {
 
  private:
   bool read_arrays(const Frame& frame, std::string_view attributes) {
-    const std::size_t operands = frame.operands.size();
-    auto first = frame.results.get<xla::ffi::AnyBuffer>(0);
-    if (operands + frame.results.size() != program_->item_bytes.size() || !first ||
-        dimensions(**first).size() < program_->batch_rank) {
+    const std::size_t count = program_->item_bytes.size();
+    const std::size_t operands = count - frame.results.size();
+    const auto& updated = program_->updated;
+    if (count < frame.results.size() || operands + updated.size() != frame.operands.size())
       return false;
-    }
-    op::Parameters& parameters =
-        parameters_.emplace(*program_, dimensions(**first).first(program_->batch_rank), attributes);
-    buffers_.resize(program_->item_bytes.size());
-    const auto set = [&](std::size_t index, const xla::ffi::AnyBuffer& buffer) {
-      buffers_[index] = locate(buffer, index >= operands);
-      return parameters.set_shape(index, dimensions(buffer), buffers_[index].bytes);
+    const auto for_each_array = [&](auto visit) {
+      for (std::size_t i = 0; i < operands; ++i) {
+        const auto buffer = frame.operands.get<xla::ffi::AnyBuffer>(i);
+        if (!buffer || !visit(i, *buffer)) return false;
+      }
+      for (std::size_t i = operands; i < count; ++i) {
+        auto buffer = frame.results.get<xla::ffi::AnyBuffer>(i - operands);
+        if (!buffer || !visit(i, **buffer)) return false;
+      }
+      return true;
     };
-    for (std::size_t i = 0; i < operands; ++i) {
-      const auto buffer = frame.operands.get<xla::ffi::AnyBuffer>(i);
-      if (!buffer || !set(i, *buffer)) return false;
+
+    // Along each dimension some array has the whole batch. With sums, no one array need have it.
+    batch_.resize(program_->batch_rank);
+    buffers_.resize(count);
+    const auto measure = [&](std::size_t index, const xla::ffi::AnyBuffer& buffer) {
+      buffers_[index] = locate(buffer, index >= operands);
+      const op::Extents own = dimensions(buffer);
+      if (own.size() < batch_.size()) return false;
+      std::ranges::transform(batch_, own, batch_.begin(), std::ranges::max);
+      return true;
+    };
+    if (!for_each_array(measure)) return false;
+    for (std::size_t i = 0; i < updated.size(); ++i) {
+      const auto start = frame.operands.get<xla::ffi::AnyBuffer>(operands + i);
+      Buffer& result = buffers_[updated[i]];
+      if (!start || locate(*start, false).bytes != result.bytes) return false;
+      result.start = start->untyped_data();
     }
-    for (std::size_t i = 0; i < frame.results.size(); ++i) {
-      auto buffer = frame.results.get<xla::ffi::AnyBuffer>(i);
-      if (!buffer || !set(operands + i, **buffer)) return false;
-    }
-    return true;
+    op::Parameters& parameters = parameters_.emplace(*program_, batch_, attributes);
+    return for_each_array([&](std::size_t index, const xla::ffi::AnyBuffer& buffer) {
+      return parameters.set_shape(index, dimensions(buffer), buffers_[index].bytes);
+    });
   }
 
   op::Parameters& parameters() {
@@ -72,9 +96,10 @@ class OpCall {
   const op::Program* program_ = nullptr;
   std::optional<op::Parameters> parameters_;
   // Allocating would take as long as the rest of a small call.
-  std::array<Buffer, 16> usual_;
+  std::array<std::int64_t, 80> usual_;
   std::pmr::monotonic_buffer_resource memory_{usual_.data(), sizeof(usual_)};
   std::pmr::vector<Buffer> buffers_{&memory_};
+  std::pmr::vector<std::int64_t> batch_{&memory_};
 };
 
 }  // namespace shoal::ffi

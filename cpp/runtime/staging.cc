@@ -17,6 +17,10 @@ Int64 padded_bytes(Buffer buffer) {
   return divide_up(buffer.bytes, kScratchAlignment) * kScratchAlignment;
 }
 
+bool starts_elsewhere(Buffer buffer) {
+  return buffer.start != nullptr && buffer.start != buffer.data;
+}
+
 bool overlap(Buffer a, Buffer b) {
   return std::max(address(a), address(b)) < std::min(address(a) + a.bytes, address(b) + b.bytes);
 }
@@ -25,6 +29,7 @@ bool overlap(Buffer a, Buffer b) {
 
 Result<Staging> Staging::plan(std::span<const Buffer> buffers) {
   Staging staging;
+  staging.has_start_elsewhere_ = std::ranges::any_of(buffers, starts_elsewhere);
   for (std::size_t i = 0; i < buffers.size(); ++i) {
     if (buffers[i].bytes > 0 && address(buffers[i]) % kChunkBytes != 0) staging.add(i, buffers[i]);
   }
@@ -54,6 +59,10 @@ Staging::Transfers Staging::redirect(std::span<Buffer> buffers, void* scratch) c
     }
     buffer.data = next;
     next += padded_bytes(buffer);
+  }
+  for (const Buffer& buffer : buffers) {
+    if (starts_elsewhere(buffer))
+      transfers.before.push_back({.to = buffer.data, .from = buffer.start, .bytes = buffer.bytes});
   }
   return transfers;
 }

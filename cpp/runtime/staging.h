@@ -17,6 +17,8 @@ struct Buffer {
   void* data;
   Int64 bytes;
   bool is_result;
+  // For a result that the kernel also reads: where its first value is. Usually that is `data`.
+  const void* start = nullptr;
 };
 
 class Staging {
@@ -24,6 +26,7 @@ class Staging {
   // Fails if two results overlap, since nothing says which of them should be left.
   static Result<Staging> plan(std::span<const Buffer> buffers);
 
+  bool has_transfers() const { return bytes_ > 0 || has_start_elsewhere_; }
   // The scratch memory that it needs: usually none.
   Int64 bytes() const { return bytes_; }
 
@@ -41,6 +44,7 @@ class Staging {
 
   std::vector<std::size_t> staged_;
   Int64 bytes_ = 0;
+  bool has_start_elsewhere_ = false;
 };
 
 }  // namespace shoal

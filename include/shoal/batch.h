@@ -14,6 +14,16 @@ struct Geometry {
   int inner_rank = 0;
   const Int64* inner_extent = nullptr;
   const Int64* inner_stride = nullptr;
+
+  SHOAL_INLINE Int64 offset(Int64 item) const {
+    Int64 inner = 0;
+    SHOAL_UNROLL
+    for (int axis = inner_rank - 1; axis >= 0; --axis) {
+      inner += item % inner_extent[axis] * inner_stride[axis];
+      item /= inner_extent[axis];
+    }
+    return inner + item * outer_stride;
+  }
 };
 
 }  // namespace op
@@ -28,15 +38,7 @@ class Batch {
   SHOAL_INLINE Int64 size() const { return geometry_.size; }
 
   // Items that share an operand get the same memory.
-  SHOAL_INLINE Item& operator[](Int64 item) const {
-    Int64 offset = 0;
-    SHOAL_UNROLL
-    for (int axis = geometry_.inner_rank - 1; axis >= 0; --axis) {
-      offset += item % geometry_.inner_extent[axis] * geometry_.inner_stride[axis];
-      item /= geometry_.inner_extent[axis];
-    }
-    return first_[offset + item * geometry_.outer_stride];
-  }
+  SHOAL_INLINE Item& operator[](Int64 item) const { return first_[geometry_.offset(item)]; }
 
  private:
   Item* first_;

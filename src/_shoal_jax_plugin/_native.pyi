@@ -92,7 +92,7 @@ class Dispatch(Enum):
     JAX = 2
 
 class CpuCode:
-    def __init__(self, address: int, item_cost: int, item_grain: int, /) -> None: ...
+    def __init__(self, address: int, item_cost: int, item_grain: int, parts: int = 0) -> None: ...
 
 class GpuCode:
     def __init__(
@@ -130,6 +130,7 @@ def add_program(
     needs_strides: bool,
     code: CpuCode | GpuCode,
     workspace_bytes: int,
+    updated: Sequence[int],
     /,
 ) -> None: ...
 def dry_run_program(runtime: Runtime, ordinal: int, key: int, count: int, /) -> None: ...

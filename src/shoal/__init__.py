@@ -5,6 +5,7 @@ from shoal import _compat, kernels, linalg, plugin
 from shoal._accelerate import switch as _switch
 from shoal._accelerate.explanation import explain
 from shoal._accelerate.switch import accelerate, accelerated
+from shoal._codegen import program as _program
 from shoal._fuse.function import fuse
 from shoal._installation import cmake_dir, include_dir
 from shoal._op.checks import check
@@ -25,5 +26,6 @@ __all__ = [
 ]
 
 _targets.register()
+_program.register_target()
 _compat.hide_own_frames()
 _switch.follow_environment()

@@ -12,7 +12,18 @@ import shoal
 from shoal import kernels
 from shoal._op.checks import results
 from shoal._op.checks.trial import Trial
-from support.ops import MATVEC, make_matvec, matvec_backward, matvec_in_numpy, matvec_jvp, normal
+from support.ops import (
+    MATVEC,
+    histogram_in_jax,
+    make_histogram,
+    make_matvec,
+    make_smooth,
+    make_update,
+    matvec_backward,
+    matvec_in_numpy,
+    matvec_jvp,
+    normal,
+)
 
 OPERANDS = normal((6, 3, 4), (6, 4))
 PLATFORM = jax.export.default_export_platform()
@@ -33,7 +44,18 @@ def test_right_operation_passes():
     op = make_matvec()
     op.define_derivatives(forward=op, jvp=matvec_jvp, backward=matvec_backward)
     report = shoal.check(op, *OPERANDS, reference=matvec_in_numpy, compile_for=["sm_80"])
-    names = ["written", "operands", "reference", "jit", "vmap", "sharding", "forward", "jvp", "vjp"]
+    names = [
+        "bounds",
+        "written",
+        "operands",
+        "reference",
+        "jit",
+        "vmap",
+        "sharding",
+        "forward",
+        "jvp",
+        "vjp",
+    ]
     assert {*(f"cpu {name}" for name in names), "sm_80 compile"} <= set(report.passed)
     assert "skipped cpu platforms: it is the first" in str(report)
 
@@ -43,6 +65,51 @@ def test_right_operation_passes():
 )
 def test_unwritten_result(bug):
     assert "written" in failed_checks(planted(*bug))
+
+
+@pytest.mark.parametrize(
+    ("bug", "message"),
+    [
+        (("j < n", "j <= n"), r"matvec: it uses index 4 of '(const )?float ?\[4\]' at <source>:6"),
+        (("y[i] = T(0);", "y[i] = (&y[0])[-1] = T(0);"), "matvec: it writes outside parameter 2"),
+        (("x[j];", "(&x[0])[j + (&x[0] != nullptr)];"), "it reads outside an array"),
+    ],
+    ids=["subscript", "written pointer", "read pointer"],
+)
+def test_access_out_of_bounds(bug, message):
+    with pytest.raises(AssertionError, match=f"FAILED cpu bounds: {message}"):
+        shoal.check(planted(*bug), *OPERANDS)
+
+
+def test_access_out_of_bounds_in_a_rule():
+    source = "void rule(const float (&)[3], float y, float (&x)[3]) { x[int(y * 0 - 1)] = y; }"
+    op = shoal.Op("f", "(3)->()", "void f(const float (&x)[3], float& y) { y = x[0]; }")
+    op.define_derivatives(backward=shoal.Op("rule", "(3),()->(3)", source))
+    with pytest.raises(AssertionError, match=r"rule: it uses index -1 .* at .*test_check.py:\d+"):
+        shoal.check(op, np.ones((2, 3), "float32"))
+
+
+def test_scratch_that_is_read_before_it_is_written():
+    source = "void f(float x, float& y, float (&s)[2]) { s[0] = x; y = x + (s[1] != s[1]); }"
+    op = shoal.Op("f", "()->()", kernels.Cpp(source, scratch="(2)"))
+    assert "bounds" in failed_checks(op, normal((5,)), platform="cpu")
+
+
+def test_sums_updates_and_lanes_pass():
+    bins, (x,) = np.arange(6, dtype="int32"), normal((6, 7))
+    report = shoal.check(make_histogram(), bins, x[:, 0], reference=histogram_in_jax)
+    assert {"cpu sums", "cpu reference", "cpu written", "cpu sharding"} <= set(report.passed)
+    assert "cpu operands" in shoal.check(make_update(), bins, x, x[:, 0], bins).passed
+    assert "cpu bounds" in shoal.check(make_smooth(), x).passed
+
+
+def test_sum_that_depends_on_the_items_before():
+    source = """void f(float x, shoal::Sum<float> y) {
+      static thread_local int calls = 0;
+      y += ++calls % 9999 * x * x;
+    }"""
+    op = shoal.Op("f", "()->()", kernels.Cpp(source, platforms="cpu"), sums=[0])
+    assert "sums" in failed_checks(op, normal((5,)), platform="cpu")
 
 
 def test_unwritten_integer_result():

@@ -157,9 +157,13 @@ def test_platform_without_a_kernel():
         op(1.0, 2.0)
 
 
-def test_export_is_refused():
-    with pytest.raises(NotImplementedError, match="matvec cannot be exported"):
-        jax.export.export(jax.jit(make_matvec()))(*normal((3, 4), (4,)))
+def test_what_cannot_be_exported():
+    op = shoal.Op("negate", "(n)->(n)", kernels.NumPy(np.negative))
+    with pytest.raises(NotImplementedError, match=r"negate cannot be exported.*kernel is NumPy"):
+        jax.export.export(jax.jit(op))(*normal((3, 4)))
+    a = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 3"), "float32")
+    with pytest.raises(NotImplementedError, match=r"only its batch can be symbolic.*m = rows"):
+        jax.export.export(jax.jit(make_matvec()))(a, *normal((3,)))
 
 
 def test_executable_from_another_process():

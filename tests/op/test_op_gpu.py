@@ -11,7 +11,18 @@ from _shoal_jax_plugin import _native
 from emulator import Emulator
 from shoal import kernels
 from shoal._codegen import wrapper
-from support.ops import MATVEC, SCALE, instance_of, make_matvec, matvec_in_numpy, normal
+from support.functions import assert_close
+from support.ops import (
+    MATVEC,
+    SCALE,
+    SMOOTH,
+    instance_of,
+    make_matvec,
+    make_smooth,
+    matvec_in_numpy,
+    normal,
+    smooth_in_jax,
+)
 from support.processes import ROOT, compile_cpp, run_python
 from support.vendors import ROCM_VARIABLES, needs_vendors
 
@@ -51,6 +62,30 @@ def test_loaders_in_the_emulator(emulator_folder, width, core, dtype, is_shared,
 
 
 @pytest.mark.native
+@pytest.mark.parametrize(("width", "n"), [(32, 1100), (64, 13_000)], ids=["shared", "workspace"])
+def test_lanes_in_the_emulator(emulator_folder, width, n):
+    op, (x,) = make_smooth(128), normal((3, n))
+    (kernel,) = op._primitive.kernels
+    instance = kernel._specialise(instance_of(op, "cuda", x.shape))
+    text, launch = kernel._plan_for_gpu(instance)
+    arrays = {"operand0": x, "result0": 0 * x[:, 1:], "result1": 0 * x[:, 0]}
+    pointers = "(void*)x.operands[0], x.results[0], x.results[1]"
+    if size := kernel._workspace_bytes(instance):
+        arrays["workspace"], pointers = (
+            np.full(2 * size, 0xFF, np.uint8),
+            f"{pointers}, x.workspace",
+        )
+    text = f"""#include "shoal/launch/arguments.h"
+        {text.replace(wrapper.USERS_SOURCE, SMOOTH)}
+        extern "C" void run(shoal::launch::Arguments x) {{
+          shoal_op_smooth({{x.batch, {{{pointers}}}}});
+        }}"""
+    grid = 2 if size else 3, launch.block[0], launch.shared_bytes
+    after = Emulator(emulator_folder, width).launch(text, "run", grid, arrays, len(x))
+    assert_close([after["result0"], after["result1"]], smooth_in_jax(x), 1e-6)
+
+
+@pytest.mark.native
 def test_newton_example_stays_in_registers(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     op = __import__("newton").newton
@@ -72,6 +107,7 @@ def test_kernels_compile(architecture):
         sys.path += [{str(ROOT / "examples")!r}, {str(ROOT / "examples/scale")!r}]
         import newton, rms_norm, with_raw
         from shoal._op.checks import results, trial
+        from support import ops
         from support.ops import OPEN_NAMESPACES, SCALE, make_automatic_op, make_prelude_op, normal
         jax.config.update("jax_enable_x64", True)
         cases = [
@@ -85,6 +121,9 @@ def test_kernels_compile(architecture):
             (make_prelude_op("draws"), [jax.random.key(0), 0.0]),
             (make_automatic_op("kepler", tolerance=1e-6), normal((5,), (5,))),
         ]
+        bins, histogram = np.zeros(999, "int32"), ops.make_histogram()
+        histogram.define_derivatives(backward="auto")
+        cases += [(histogram, (bins, 1.0)), (ops.make_smooth(256), normal((5, 9000), dtype="float64"))]
         for dtype in "float16", "bfloat16", "uint64", "complex128":
             op = shoal.Op("scale", "(),()->()", SCALE, dtypes=[dtype])
             cases.append((op, [np.ones(5, dtype)] * 2))
@@ -109,7 +148,7 @@ def test_launch_through_a_recording_driver(tmp_path):
 
         def add(key, shared, workspace=0):
             code = _native.GpuCode({"sm_90": b""}, "f", [0], (3, 1, 1), (64, 1, 1), 100, shared)
-            _native.add_program(key, "f", [4, 4], 1, False, code, workspace)
+            _native.add_program(key, "f", [4, 4], 1, False, code, workspace, [])
 
         small, large = 1, 2
         add(small, 99_000), add(large, 300_000)

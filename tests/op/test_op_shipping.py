@@ -1,4 +1,4 @@
-"""An operation can be copied, sent to another process, and run where there is no compiler."""
+"""An operation can be copied, exported, sent to another process, and run where there is no compiler."""
 
 import copy
 import pickle
@@ -6,6 +6,7 @@ import pickle
 import jax
 import numpy as np
 import pytest
+from jax.experimental import serialize_executable
 
 import shoal
 from shoal import kernels
@@ -15,6 +16,7 @@ from support.ops import (
     SCALE,
     instance_of,
     make_matvec,
+    make_shipped_program,
     matvec_backward,
     matvec_in_numpy,
     normal,
@@ -50,6 +52,33 @@ def test_a_pickle_carries_its_files(tmp_path):
     for file in tmp_path.iterdir():
         file.unlink()
     assert pickle.loads(sent)(2.0, 3.0) == 8
+
+
+def test_a_program_runs_in_a_process_that_never_declared_its_operations(tmp_path):
+    program, reference, (bins, x) = make_shipped_program()
+    (count,) = jax.export.symbolic_shape("count")
+    shapes = jax.ShapeDtypeStruct((count,), "int32"), jax.ShapeDtypeStruct((count, 7), "float32")
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("shoal_op_v1")]
+    exported = jax.export.export(program, disabled_checks=allowed)(*shapes)
+    executable = serialize_executable.serialize(program.lower(bins, x).compile())
+    stored = exported.serialize(), executable, (bins, x), jax.device_get(reference(bins, x))
+    (tmp_path / "stored").write_bytes(pickle.dumps(stored))
+    run_python(f"""
+        import pathlib, pickle, jax, shoal
+        from jax.experimental.serialize_executable import deserialize_and_load
+        from support.functions import assert_close
+        stored = pathlib.Path({str(tmp_path / "stored")!r}).read_bytes()
+        exported, executable, operands, expected = pickle.loads(stored)
+        assert_close(jax.export.deserialize(exported).call(*operands), expected, 1e-4)
+        loaded = deserialize_and_load(*executable, execution_devices=jax.devices()[:1])
+        assert_close(loaded(*operands), expected, 1e-4)
+    """)
+
+
+def test_a_recipe_from_a_later_release():
+    call = jax.ffi.ffi_call("shoal_op_v1", jax.ShapeDtypeStruct((), "float32"))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="stored in format 2.*Install a later"):
+        call(program=np.int64(0), attributes="", recipe='{"format": 2}').block_until_ready()
 
 
 @pytest.mark.native

@@ -1,5 +1,7 @@
 """Users' operations that several test files need."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -60,7 +62,9 @@ def instance_of(op, platform, *shapes, dtype="float32", **attributes):
     """What lowering gives a kernel, for shapes whose batches have the same rank."""
     operands = [jax.ShapeDtypeStruct(shape, dtype) for shape in shapes]
     values = op._declaration.attributes.bind(attributes)
-    return op._primitive.instance(platform, operands, attributes=values)
+    return op._primitive.instance(
+        platform, operands, attributes=values, summed=op._primitive.sum_whole_batch(operands)
+    )
 
 
 # By name: a signature and a source.
@@ -179,3 +183,92 @@ def make_automatic_op(name, **attributes):
     op = shoal.Op(name, *AUTOMATIC_CASES[name], attributes=attributes)
     op.define_derivatives(jvp="auto", backward="auto")
     return op
+
+
+def make_histogram(bins=8, **options):
+    """The weights in each bin, how many there are, their total, and each one's square."""
+    source = """
+        template <class T, int m>
+        void histogram(int bin, T weight, shoal::Sum<T[m]> weights, shoal::Sum<int[m]> counts,
+                       shoal::Sum<T> total, T& square, int) {
+          weights[bin] += weight;
+          counts[bin] += 1;
+          total -= -weight;
+          square = weight * weight;
+        }"""
+    signature = "int32(),()->(m),int32(m),(),()"
+    return shoal.Op(
+        "histogram", signature, source, attributes={"m": bins}, sums=[0, 1, 2], **options
+    )
+
+
+def histogram_in_jax(bins, weights, m=8):
+    bins, weights = jnp.broadcast_arrays(bins, weights)
+    chosen = bins[..., None] == jnp.arange(m, dtype="int32").reshape(*[1] * bins.ndim, m)
+    axes = tuple(range(bins.ndim))
+    in_bins = jnp.where(chosen, weights[..., None], 0).sum(axes)
+    return in_bins, chosen.sum(axes, "int32"), weights.sum(), weights * weights
+
+
+# Rows of any length, through every function of the header. It needs its barriers.
+SMOOTH = """
+#include "shoal/lanes.h"
+template <class T, int n>
+void smooth(const T (&x)[n], T (&y)[n - 1], T& range, T (&centred)[n]) {
+  namespace lanes = shoal::lanes;
+  const auto entry = [&](int i) { return x[i]; };
+  const auto mean = lanes::sum(n, entry) / n;
+  lanes::for_each(n, [&](int i) { centred[n - 1 - i] = x[i] - mean; });
+  lanes::for_each(n - 1, [&](int i) { y[i] = centred[i] * centred[i + 1]; });
+  const auto width = lanes::max(n, entry) - lanes::min(n, entry);
+  lanes::once([&] { range = width; });
+}
+"""
+
+
+def make_smooth(lanes=64, **options):
+    kernel = shoal.kernels.Cpp(SMOOTH, scratch="(n)", lanes=lanes)
+    return shoal.Op("smooth", "(n)->(n-1),()", kernel, **options)
+
+
+def smooth_in_jax(x):
+    centred = (x - x.mean(-1, keepdims=True))[..., ::-1]
+    return centred[..., :-1] * centred[..., 1:], x.max(-1) - x.min(-1)
+
+
+def make_update():
+    source = """
+        template <class T, int n>
+        void update(int at, T x, T& before, T (&row)[n], int& count) {
+          before = row[at];
+          row[at] *= x;
+          ++count;
+        }"""
+    signature = "int32(),(n),(),int32()->(),(n),int32()"
+    return shoal.Op("update", signature, source, in_place={1: 1, 3: 2})
+
+
+def update_in_jax(at, row, x, count):
+    return row[at], row.at[at].multiply(x), count + 1
+
+
+def make_shipped_program():
+    """Jitted, with every part of a recipe; the same in plain JAX; and operands for them.
+
+    tests/released/operations.jaxexport is an export of it, so the second must keep its meaning.
+    """
+    histogram, update, smooth = make_histogram(), make_update(), make_smooth()
+    histogram.define_derivatives(backward="auto")
+    source = "template <class T> void scale(T x, T& y, T by, const char* s) { y = by * x * *s; }"
+    attributes = {"by": 0.25, "letter": "a"}
+    scale = shoal.Op("scale", "()->()", shoal.kernels.Cpp(source, simd=True), attributes=attributes)
+
+    def run(histogram, update, smooth, scale, bins, x):
+        rows = update(abs(bins) % 7, x, x[:, 0], bins)[1]
+        weights = scale(smooth(rows)[1]) / 99
+        return jax.value_and_grad(lambda w: (histogram(bins, w)[0] ** 2).sum())(weights)
+
+    in_jax = histogram_in_jax, jax.vmap(update_in_jax), smooth_in_jax, lambda x: x * 97 / 4
+    operands = np.arange(500, dtype="int32") % 9, *normal((500, 7))
+    with_ops = jax.jit(partial(run, histogram, update, smooth, scale))
+    return with_ops, jax.jit(partial(run, *in_jax)), operands

@@ -43,7 +43,8 @@ std::vector<Isa> supported_isas() {
 #endif
 #ifdef SHOAL_HAS_AVX512
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("fma")) {
+      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("fma")) {
     isas.push_back(Isa::kAvx512);
   }
 #endif

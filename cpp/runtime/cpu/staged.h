@@ -12,7 +12,7 @@ template <class Run>
 Status run_staged(std::span<Buffer> buffers, Run run) {
   const Result<Staging> staging = Staging::plan(buffers);
   if (!staging) return staging.error();
-  if (staging->bytes() == 0) return run();
+  if (!staging->has_transfers()) return run();
 
   const auto copy_all = [](std::span<const launch::Copy> copies) {
     for (const auto& [to, from, bytes] : copies) {

@@ -78,7 +78,7 @@ Status enqueue(const Queue& queue, std::span<Buffer> buffers,
                const std::function<Status()>& launch) {
   const Result<Staging> staging = Staging::plan(buffers);
   if (!staging) return refuse(staging.error());
-  if (staging->bytes() == 0 && queue.is_isolated) return launch();
+  if (!staging->has_transfers() && queue.is_isolated) return launch();
 
   const Result<const Driver*> driver = queue.runtime.vendor().driver();
   if (!driver) return driver.error();
@@ -92,7 +92,7 @@ Status enqueue(const Queue& queue, std::span<Buffer> buffers,
 
   // XLA captures a call again whenever a loop moves its slices, and can update a graph only with
   // one of the same shape. So a graph has both copies, even while they have nothing to do.
-  const int least_launches = *graph != nullptr ? 1 : 0;
+  const int least_launches = *graph != nullptr && !queue.is_isolated ? 1 : 0;
   const Staging::Transfers transfers = staging->redirect(buffers, *scratch);
   Status status = launch_copies(queue, transfers.before, least_launches);
   if (status) status = launch();

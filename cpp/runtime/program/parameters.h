@@ -20,8 +20,8 @@ class Parameters {
   Parameters(const Program& program, Extents batch, std::string_view attributes);
 
   // Where an array's batch differs from the call's, its items are all alike along that dimension:
-  // a shared operand has one copy for each shard that there may be. False if it has other items
-  // than the program takes.
+  // a shared operand or a sum has one copy for each shard that there may be. False if it has
+  // other items than the program takes.
   [[nodiscard]] bool set_shape(std::size_t index, Extents dimensions, Int64 bytes);
   void set_data(std::size_t index, void* data) { words_[1 + index] = std::bit_cast<Int64>(data); }
 

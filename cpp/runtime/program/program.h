@@ -1,8 +1,11 @@
 // A user's kernel, compiled for one choice of types and sizes.
 #pragma once
 
+#include <atomic>
 #include <map>
+#include <memory>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -18,6 +21,10 @@ struct CpuCode {
   // As in cpu::Work.
   Int64 item_cost;
   Int64 item_grain = 1;
+  // If not 0, the batch is cut into so many parts, and `begin` and `end` count those.
+  Int64 parts = 0;
+  // What an item took in the last call that was timed. A hint cannot know a user's function.
+  std::shared_ptr<std::atomic<double>> item_seconds = std::make_shared<std::atomic<double>>(1.0);
 };
 
 struct GpuCode {
@@ -40,11 +47,20 @@ struct Program {
   // For each thread of a CPU. On a GPU it is for each block: the call's last array is then the
   // workspace, the grid has no more blocks than that serves, and they loop over the batch.
   Int64 workspace_bytes = 0;
+  // The arrays that are results and start with a value. The call's last operands hold those.
+  std::vector<std::size_t> updated;
 };
 
 // A program stays until the process ends, since any executable may still name it.
 void add_program(Int64 key, Program program);
 
 Result<Program*> find_program(Int64 key);
+
+// Adds the program that a recipe describes, and returns the key that it chose.
+using Builder = Result<Int64> (*)(std::string_view recipe);
+void set_builder(Builder builder);
+
+// For a call that was lowered in another process.
+Result<Program*> build_program(Int64 key, std::string_view recipe);
 
 }  // namespace shoal::op

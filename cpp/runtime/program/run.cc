@@ -1,12 +1,19 @@
 #include "runtime/program/run.h"
 
 #include <algorithm>
+#include <chrono>
 
 #include "common/arithmetic.h"
 #include "runtime/cpu/launch.h"
+#include "runtime/gpu/queue.h"
 
 namespace shoal::op {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// A shorter call is over before another thread has woken.
+constexpr double kLeastSharedSeconds = 30e-6;
 
 Result<gpu::LoadedKernel*> load(gpu::Runtime& runtime, int ordinal, const Program& program) {
   // Never destroyed, like the programs.
@@ -28,20 +35,37 @@ Result<gpu::LoadedKernel*> load(gpu::Runtime& runtime, int ordinal, const Progra
 
 Status run_on_cpu(const cpu::Pool& pool, const Program& program, Parameters& parameters) {
   const auto& code = std::get<CpuCode>(program.code);
+  const Int64 count = parameters.count();
+  cpu::Work work{count, code.item_cost, program.workspace_bytes, code.item_grain};
+  if (code.parts > 0) {
+    work.item_cost *= divide_up(count, code.parts);
+    work.items = code.parts;
+  }
+  const bool is_short = *code.item_seconds * static_cast<double>(count) < kLeastSharedSeconds;
+  std::atomic<Clock::rep> ticks = 0;
   const auto run = [&](cpu::Subproblem part, void* workspace) -> Status {
+    // A call that the hint keeps whole is too small to spare the time for a clock.
+    const bool is_timed = is_short || part.items.end - part.items.begin < work.items;
+    const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
     const char* failure = code.run(parameters.at(0), part.items.begin, part.items.end, workspace);
+    if (is_timed) ticks += (Clock::now() - start).count();
     if (failure == nullptr) return {};
     return error("the kernel threw: ", failure);
   };
-  const cpu::Work work{parameters.count(), code.item_cost, program.workspace_bytes,
-                       code.item_grain};
-  return cpu::launch_on(pool, work, std::cref(run));
+  const cpu::Pool alone;
+  Status status = cpu::launch_on(is_short ? alone : pool, work, std::cref(run));
+  if (ticks > 0) {
+    const std::chrono::duration<double> spent = Clock::duration(ticks);
+    *code.item_seconds = spent.count() / static_cast<double>(count);
+  }
+  return status;
 }
 
 Status prepare_on_gpu(gpu::Runtime& runtime, int ordinal, const Program& program) {
   const auto kernel = load(runtime, ordinal, program);
   if (!kernel) return kernel.error();
-  return {};
+  if (program.updated.empty()) return {};
+  return gpu::prepare_copies(runtime, ordinal);
 }
 
 Status run_on_gpu(gpu::Runtime& runtime, int ordinal, void* stream, const Program& program,

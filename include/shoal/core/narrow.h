@@ -38,10 +38,16 @@ struct Brain16 {
   }
 
   static SHOAL_INLINE unsigned short round(float wide) {
+#if __CUDA_ARCH__ >= 800
+    unsigned short bits;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(wide));
+    return bits;
+#else
     const auto bits = bit_cast<unsigned>(wide);
     const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
     const unsigned rounded = is_nan ? bits | 0x400000U : bits + 0x7fffU + (bits >> 16 & 1U);
     return static_cast<unsigned short>(rounded >> 16);
+#endif
   }
 };
 

@@ -25,6 +25,7 @@ struct Format<double> {
   static constexpr int kFractionBits = 52;
   static constexpr int kBias = 1023;
   static constexpr double kLargest = 0x1.fffffffffffffp1023;
+  static constexpr double kLogTwo = 0.69314718055994530942;
 };
 
 // How a value type relates to its real part, to one lane of that, and to per-lane integers.

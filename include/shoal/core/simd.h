@@ -59,7 +59,7 @@ struct Pack {
   Pack() = default;
   template <class Number>
     requires std::is_arithmetic_v<Number>
-  explicit Pack(Number value) : lanes(static_cast<S>(value) - Native<S, W>{}) {}
+  constexpr explicit Pack(Number value) : lanes(static_cast<S>(value) - Native<S, W>{}) {}
 
   static Pack of(Native<S, W> lanes) {
     Pack pack;

@@ -96,16 +96,14 @@ SHOAL_INLINE Complex<R> log_plus_one(Complex<R> z) {
   return {select(largest_part(z) < R(0.5), small, whole.re), whole.im};
 }
 
-constexpr double kLogTwo = 0.69314718055994530942;
-
 template <class R>
 SHOAL_INLINE Complex<R> binary_exponential(Complex<R> z) {
-  return exponential(z * R(kLogTwo));
+  return exponential(z * R(Format<double>::kLogTwo));
 }
 
 template <class R>
 SHOAL_INLINE Complex<R> binary_logarithm(Complex<R> z) {
-  return logarithm(z) / R(kLogTwo);
+  return logarithm(z) / R(Format<double>::kLogTwo);
 }
 
 template <class R>

@@ -58,13 +58,13 @@ class ThreadItems {
   Int64 count_;
 };
 
-// For items that are shared, or too large to hold: the function uses global memory.
+// For items that are shared, summed, or too large to hold: the function uses global memory.
 template <class Item, class Own>
 class DirectLoader {
  public:
   SHOAL_INLINE DirectLoader(Batch<Item> batch, const Own& own) : batch_(batch), own_(own) {}
   SHOAL_INLINE void receive() {}
-  SHOAL_INLINE Item& operator[](int k) { return batch_[own_.item(k)]; }
+  SHOAL_INLINE decltype(auto) operator[](int k) { return batch_[own_.item(k)]; }
   SHOAL_INLINE void send() {}
 
  private:

@@ -19,7 +19,7 @@ SHOAL_INLINE void set_identity(Numbers<R, kRows, kColumns>& a) {
 }
 
 SHOAL_INLINE void exchange(auto& row, auto& other) {
-  dual::for_each(
+  op::for_each_entry(
       [](auto& x, auto& y) {
         const auto kept = x;
         x = y;
@@ -29,11 +29,11 @@ SHOAL_INLINE void exchange(auto& row, auto& other) {
 }
 
 SHOAL_INLINE void subtract_multiple(auto& row, auto factor, const auto& other) {
-  dual::for_each([&](auto& x, auto y) { x -= factor * y; }, row, other);
+  op::for_each_entry([&](auto& x, auto y) { x -= factor * y; }, row, other);
 }
 
 SHOAL_INLINE void divide(auto& row, auto divisor) {
-  dual::for_each([&](auto& x) { x /= divisor; }, row);
+  op::for_each_entry([&](auto& x) { x /= divisor; }, row);
 }
 
 // Overwrites b with the solution for the upper triangle whose entries are `upper(i, j)`.

@@ -1,5 +1,38 @@
-// For a user's kernel on a CPU: functions that a GPU's compiler has, and that behave as there.
+// For a user's kernel: the real functions that one platform's compiler has and another's lacks.
 #pragma once
+
+#include "shoal/core/real.h"
+
+#ifdef SHOAL_ON_GPU
+
+namespace shoal::op::math {
+
+// CUDA's own min and max cannot choose between float and double for an integer.
+template <class A, class B>
+concept Mixed = requires(A a) { a << 1; } != requires(B b) { b << 1; } &&
+                (kIsSame<decltype(A() + B()), float> || kIsSame<decltype(A() + B()), double>);
+
+template <class A, class B>
+  requires Mixed<A, B>
+SHOAL_INLINE auto min(A a, B b) {
+  return ::fmin(decltype(a + b)(a), decltype(a + b)(b));
+}
+
+template <class A, class B>
+  requires Mixed<A, B>
+SHOAL_INLINE auto max(A a, B b) {
+  return ::fmax(decltype(a + b)(a), decltype(a + b)(b));
+}
+
+// hipRTC has only the one for double. A template gives way to a compiler that has both.
+template <class = void>
+SHOAL_INLINE void sincos(float x, float* sine, float* cosine) {
+  ::sincosf(x, sine, cosine);
+}
+
+}  // namespace shoal::op::math
+
+#else
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers): the names must be global, as on a GPU.
 
@@ -44,3 +77,5 @@ void sincos(X x, T* sine, T* cosine) {
 }
 
 }  // namespace shoal::op::math
+
+#endif

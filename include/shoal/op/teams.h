@@ -1,6 +1,7 @@
 // Runs an operation that is written for teams on one thread's C arrays, for shoal/solvers.h.
 #pragma once
 
+#include "shoal/op/arrays.h"
 #include "shoal/scope/team/entries.h"
 
 namespace shoal::op {
@@ -20,23 +21,10 @@ struct Shape {
 };
 
 template <class T>
-struct Layers {
-  using Entry = T;
-  static constexpr int kCount = 0;
-  static constexpr Shape kShape{1, 1};
-};
-
+constexpr Shape kShape{1, 1};
 template <class T, int N>
-struct Layers<T[N]> {
-  using Entry = typename Layers<T>::Entry;
-  static constexpr int kCount = Layers<T>::kCount + 1;
-  static constexpr Shape kShape{N, Layers<T>::kShape.rows};
-};
+constexpr Shape kShape<T[N]>{N, kShape<T>.rows};
 
-template <class A>
-using EntryOf = typename Layers<A>::Entry;
-template <class A>
-constexpr Shape kShape = Layers<A>::kShape;
 template <class A>
 concept Matrix = Layers<A>::kCount == 2;
 template <class A>

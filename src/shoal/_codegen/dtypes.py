@@ -6,6 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 
 DType = np.dtype[Any]
+# In a signature, the real part of the generic type.
+REAL = "real"
 
 
 class Spelling(NamedTuple):
@@ -34,6 +36,13 @@ def as_dtype(given: Any) -> DType:
     except TypeError:
         pass
     raise ValueError(f"{given!r} is not one of the types {', '.join(SPELLINGS)}")
+
+
+def resolve_dtype(word: str | None, generic: DType | None) -> DType:
+    """From the word before an array's parenthesis in a signature."""
+    if generic is not None and word in (None, REAL):
+        return real_part_of(generic) if word else generic
+    return as_dtype(word)
 
 
 def is_inexact(dtype: DType) -> bool:

@@ -22,7 +22,7 @@ _AVX_FLAGS = ["-mfma", "-mf16c", "-mno-red-zone"]
 _ISA_FLAGS = {
     "baseline": [],
     "avx2": ["-mavx2", *_AVX_FLAGS],
-    "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", *_AVX_FLAGS],
+    "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", *_AVX_FLAGS],
 }
 # A kernel whose frames add up to more gets a stack of its own, with this much to spare.
 _MOST_STACK_BYTES = 2**20
@@ -93,14 +93,23 @@ def _compile(command: list[str], files: Mapping[str, str]) -> tuple[bytes, int]:
         folder = Path(name)
         for file, text in files.items():
             (folder / file).write_text(text, "utf-8")
-        done = subprocess.run(
-            [*command, "-fstack-usage", "-I", include_dir(), "kernel.cc", "-o", "kernel.so"],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            errors="replace",
-            check=False,
-        )
+        build = [*command, "-fstack-usage", "-I", str(include_dir()), "kernel.cc"]
+        steps = [[*build, "-o", "kernel.so"]]
+        if sanitizers := [x for x in command if x.startswith("-fsanitize=")]:
+            # The code has its own handlers, and the sanitizer's library may not be installed.
+            link = [x for x in command if x not in sanitizers]
+            steps = [[*build, "-c"], [*link, "kernel.o", "-o", "kernel.so"]]
+        for step in steps:
+            done = subprocess.run(
+                step,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                errors="replace",
+                check=False,
+            )
+            if done.returncode != 0:
+                break
         if done.returncode != 0 or not (folder / "kernel.so").exists():
             raise RuntimeError(f"{command[0]} ended with status {done.returncode}:\n{done.stderr}")
         reports = b"".join(file.read_bytes() for file in folder.glob("*.su"))

@@ -11,12 +11,14 @@ from functools import cache
 
 from shoal._codegen.instance import Instance
 
-# A GPU's compiler has these, and a CPU's has the first constants.
-_FUNCTIONS = ("min", "max", "rsqrt", "rsqrtf", "sincos")
+# Those of shoal/op/math.h.
+_ON_GPU = ("min", "max", "sincos")
+_ON_CPU = (*_ON_GPU, "rsqrt", "rsqrtf")
 _OF_COMPLEX = (
     *("real", "imag", "abs", "arg", "sqrt", "exp", "log", "pow"),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh"),
 )
+# A CPU's compiler has these.
 _MACROS = {
     "INFINITY": "shoal::bit_cast<float>(0x7f800000)",
     "NAN": "shoal::bit_cast<float>(0x7fc00000)",
@@ -29,16 +31,6 @@ _MACROS = {
     "M_SQRT2": math.sqrt(2).hex(),
     "M_SQRT1_2": math.sqrt(0.5).hex(),
 }
-# hipRTC has only the one for double. A template gives way to a version that has both.
-_SINCOS_FOR_HIP = """#ifdef __HIP__
-template <class = void> __device__ void sincos(float x, float* s, float* c) { sincosf(x, s, c); }
-#endif"""
-# CUDA's own cannot choose between float and double for an integer.
-_MIXED_ON_GPU = """template <class A, class B>
-  requires(requires(A a) {{ a << 1; }} != requires(B b) {{ b << 1; }} &&
-           (shoal::kIsSame<decltype(A() + B()), float> ||
-            shoal::kIsSame<decltype(A() + B()), double>))
-SHOAL_INLINE auto {0}(A a, B b) {{ return ::f{0}(decltype(a + b)(a), decltype(a + b)(b)); }}"""
 # Words that can stand before a name which is not being declared.
 _NOT_A_TYPE = r"(?!(?:return|else|case|do|and|or|not|throw)\b)"
 
@@ -59,18 +51,16 @@ def _write(source: str, is_cpu: bool, is_complex: bool) -> str:
 
     # An opened namespace brings its own `min` and `max`.
     is_open = re.search(r"\busing\s+namespace\b", text)
-    real = [x for x in _FUNCTIONS if is_cpu and not (is_open and x in ("min", "max"))]
+    real = [x for x in _ON_CPU if not (is_open and x in ("min", "max"))] if is_cpu else _ON_GPU
     groups = {"math": real, "complex_math": _OF_COMPLEX * (is_complex or "Complex" in text)}
     for header, names in groups.items():
         if wanted := [x for x in names if _is_needed(x, text)]:
             lines.append(f'#include "shoal/op/{header}.h"')
             lines += [f"using shoal::op::{header}::{name};" for name in wanted]
 
-    if not is_cpu and _is_needed("sincos", text):
-        lines.append(_SINCOS_FOR_HIP)
-    for name in () if is_cpu else ("min", "max"):
-        if _is_needed(name, text):
-            lines.append(_MIXED_ON_GPU.format(name))
+    # One file may have the functions of several operations, of which only some have sums.
+    if re.search(r"\bSum\s*<", text) and not re.search(r"\b(class|struct|using)\s+Sum\b", text):
+        lines.append('#include "shoal/op/sum.h"')
     if _is_needed("assert", text):
         lines.append('#include "shoal/op/assert.h"')
     return "".join(f"{line}\n" for line in lines)

@@ -84,29 +84,33 @@ def load_program(
 
     `identity` is all that `build` depends on. Its text must be the same in every process.
     """
-    item_bytes = [array.item_bytes for array in instance.arrays]
+    item_bytes = [array.stored.item_bytes for array in instance.arrays]
     layout = instance.name, item_bytes, len(instance.batch), instance.needs_strides
-    digest = hashlib.sha256(repr((instance.platform, layout, identity)).encode()).digest()
+    updated = [i for i, array in enumerate(instance.arrays) if array.has_start]
+    digest = hashlib.sha256(repr((instance.platform, layout, updated, identity)).encode()).digest()
     key = int.from_bytes(digest[:8], signed=True)
     if not _native.has_program(key) and (code := build()) is not None:
-        _native.add_program(key, *layout, code, workspace_bytes)
+        _native.add_program(key, *layout, code, workspace_bytes, updated)
     return key
 
 
-def call_program(instance: Instance, key: int, operands: Arrays) -> Arrays:
-    attributes = {
+def call_program(instance: Instance, key: int, operands: Arrays, recipe: str = "") -> Arrays:
+    """From the `recipe`, another process can build the program."""
+    attributes: dict[str, Any] = {
         "program": np.int64(key),
         # A word of zeros ends them, so that there are never none.
         "attributes": b"".join(map(encode, instance.native_attributes.values())) + bytes(8),
     }
+    if recipe:
+        attributes["recipe"] = recipe
     if instance.devices > 1:
         # XLA in JAX 0.10 overlooks the sharding of an operand that has only batch dimensions.
         operands = [x[..., None] if x.ndim == len(instance.batch) else x for x in operands]
-    return call_target(_register_target(), instance, operands, attributes)
+    return call_target(register_target(), instance, operands, attributes)
 
 
 @cache
-def _register_target() -> str:
+def register_target() -> str:
     targets.register_everywhere(_native.op_targets)
     (name,) = _native.op_targets("cpu")
     return name

@@ -9,7 +9,7 @@ import linecache
 import os
 import re
 import traceback
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -55,6 +55,14 @@ class Source:
         self._head = self._tail = ""
         self._snapshot = self._read()
 
+    @classmethod
+    def of_headers(cls, headers: Mapping[str, str]) -> Self:
+        """From what `users_headers` gave. It has no files."""
+        source = cls("#", ())
+        source._given, source._callers = headers[header_name(0)], []
+        source._snapshot = Snapshot(dict(headers), [None] * len(headers))
+        return source
+
     def __setstate__(self, state: dict[str, object]) -> None:
         """Where its files are absent, a copy keeps the text that they had."""
         vars(self).update(state)
@@ -71,6 +79,10 @@ class Source:
         snapshot, root = self._refresh(), header_name(0)
         text = self._head + snapshot.headers[root] + self._tail
         return replace(snapshot, headers=snapshot.headers | {root: text})
+
+    def users_headers(self) -> dict[str, str]:
+        """Without any generated code."""
+        return self._refresh().headers
 
     def revision(self) -> Hashable:
         return tuple(self._refresh().stamps.values())

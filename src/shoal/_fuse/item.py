@@ -85,6 +85,9 @@ def _list_rules(platform: str, marks: list[Mark]) -> dict[Primitive, _Rule]:
             return refuse(f"{op.name}, whose kernel is not a Cpp", context, *values)
         if not all(x.item_bytes for x in instance.arrays):
             return refuse(f"{op.name} on an empty item", context, *values)
+        if op.declaration.sums or op.declaration.in_place or not kernel._is_inlinable:
+            what = f"{op.name}, which has sums, updates in place, scratch memory or lanes"
+            return refuse(what, context, *values)
         callee = InlinedOp(instance, kernel._function_of(instance), kernel._source.current())
         return mark(context, values, "inlined_op", callee=callee)
 

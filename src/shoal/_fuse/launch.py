@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-import numpy as np
 
 from _shoal_jax_plugin import _native
 from shoal import _installation
 from shoal._codegen import host_compiler, program, wrapper
+from shoal._codegen.cpu_loop import VECTOR_BYTES
 from shoal._codegen.instance import ArrayType, Instance, Sharing
+from shoal._codegen.workspace import plan_workspace
 from shoal._fuse.compiler import drivers
 from shoal._fuse.compiler.ir import WAVE, Block, DeclinedError, Value
 from shoal._fuse.compiler.kernel import (
@@ -24,16 +25,12 @@ from shoal._fuse.compiler.kernel import (
     with_vectors,
 )
 from shoal._primitive.primitive import Arrays
-from shoal._primitive.signature import Shape, Signature
+from shoal._primitive.signature import Shape
 
-_VECTOR_BYTES = {"baseline": 16, "avx2": 32, "avx512": 64}
 # Of -O3's passes, only the one that unrolls the solvers' short loops repays its time.
 HOST_FLAGS = ["-O2", "-fpeel-loops", "-Wno-psabi"]
 # The hint for a CPU's threads, in the units of `cpu::Work`.
 _COST_PER_OPERATION = 8
-# A workspace serves about as many threads as the largest GPUs run at once, if it can in this size.
-_MOST_THREADS = 2**17
-_MOST_WORKSPACE_BYTES = 2**29
 # A GPU's kernel may have 4 KiB of parameters.
 _MOST_PARAMETER_WORDS = 500
 
@@ -110,14 +107,8 @@ def plan(
     arrays += [ArrayType(x.dtype, (x.size,), True) for x in kernel.arrays[len(given) :]]
     if target.is_gpu and kernel.memory.workspace_bytes:
         threads, items, _, block_bytes = drivers.plan_block(kernel, platform)
-        blocks = min(
-            -(-share // items), _MOST_THREADS // threads, _MOST_WORKSPACE_BYTES // block_bytes
-        )
-        # Only an array that has the batch dimensions can be split among devices.
-        arrays.append(ArrayType(np.dtype(np.uint8), (-(-blocks * block_bytes // share),), True))
-    cores = [x.core for x in arrays]
-    signature = Signature(tuple(cores[: len(given)]), tuple(cores[len(given) :]))
-    instance = Instance("fused", signature, platform, None, tuple(arrays), batch, devices, {}, {})
+        arrays.append(plan_workspace(share, threads, items, block_bytes))
+    instance = Instance("fused", platform, None, tuple(arrays), batch, devices, {}, {})
     if not target.is_gpu:
         return Plan(kernel, instance, drivers.write_for_cpu(kernel, instance))
     if len(arrays) * (1 + (len(batch) if instance.needs_strides else 1)) > _MOST_PARAMETER_WORDS:
@@ -128,7 +119,7 @@ def plan(
 
 def _choose_target(platform: str, count: int, group: int) -> Target:
     if platform == "cpu":
-        return with_vectors(CPU, _VECTOR_BYTES[_native.active_isa()] * (count > 1))
+        return with_vectors(CPU, VECTOR_BYTES[_native.active_isa()] * (count > 1))
     if group == 1:
         return GPU
     limits = (each.shared_bytes for each in _installation.local_gpus(platform))

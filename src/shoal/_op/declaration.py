@@ -8,17 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 
 from shoal._codegen.attributes import Attributes
-from shoal._codegen.dtypes import DType, as_dtype, is_inexact, keeps_kind, real_part_of
+from shoal._codegen.dtypes import REAL, DType, as_dtype, is_inexact, keeps_kind, resolve_dtype
 from shoal._codegen.source import require_identifier
 from shoal._primitive.signature import Shape, Signature
-from shoal._primitive.sizes import evaluate, is_name, names_in
-
-_REAL = "real"
+from shoal._primitive.sizes import evaluate_size, is_name, names_in
 
 
 class Declaration:
     def __init__(
-        self, name: str, signature: str, dtypes: Sequence[Any], attributes: Mapping[str, Any]
+        self,
+        name: str,
+        signature: str,
+        dtypes: Sequence[Any],
+        attributes: Mapping[str, Any],
+        sums: Sequence[int],
+        in_place: Mapping[int, int],
     ) -> None:
         self.name = require_identifier("an operation's name", name)
         if not isinstance(signature, str):
@@ -36,8 +40,20 @@ class Declaration:
                 map(as_dtype, dtypes if isinstance(dtypes, list | tuple) else [dtypes])
             )
             self._check_signature()
+            self.sums = self._read_sums(sums)
+            self.in_place = self._read_in_place(in_place)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """As `shoal.Op` takes them."""
+        return {
+            "dtypes": self.dtypes,
+            "attributes": self.attributes.declared,
+            "sums": self.sums,
+            "in_place": self.in_place,
+        }
 
     def generic_dtype(self, dtypes: Sequence[DType]) -> DType | None:
         """T, from the types of operands that have been prepared."""
@@ -46,13 +62,7 @@ class Declaration:
 
     def array_dtypes(self, generic: DType | None) -> list[DType]:
         """Those of the operands, then of the results."""
-
-        def resolve(word: str | None) -> DType:
-            if generic is not None and word in (None, _REAL):
-                return real_part_of(generic) if word else generic
-            return as_dtype(word)
-
-        return list(map(resolve, self.signature.types))
+        return [resolve_dtype(word, generic) for word in self.signature.types]
 
     def result_dtypes(self, *dtypes: DType, **_: object) -> list[DType]:
         return self.array_dtypes(self.generic_dtype(dtypes))[len(dtypes) :]
@@ -65,7 +75,8 @@ class Declaration:
             if size < 0:
                 raise ValueError(f"{self.name}: the attribute {name} is a size, got {size}")
         named = given | found
-        return named | {x: self._evaluate(x, named) for x in self._dimensions() if not is_name(x)}
+        expressions = [x for x in self._dimensions() if not is_name(x)]
+        return named | {x: evaluate_size(self.name, x, named) for x in expressions}
 
     def _dimensions(self) -> list[str]:
         cores = *self.signature.operands, *self.signature.results
@@ -73,16 +84,6 @@ class Declaration:
 
     def _names(self) -> set[str]:
         return {name for x in self._dimensions() for name in names_in(x)}
-
-    def _evaluate(self, expression: str, named: Mapping[str, Any]) -> Any:
-        where = ", ".join(f"{name} = {named[name]}" for name in sorted({*names_in(expression)}))
-        try:
-            size = evaluate(expression, named)
-        except ZeroDivisionError:
-            raise ValueError(f"{self.name}: {expression} divides by zero at {where}") from None
-        if isinstance(size, int) and size < 0:
-            raise ValueError(f"{self.name}: the size {expression} is {size} at {where}")
-        return size
 
     def require_arrays(self, operands: Sequence[object]) -> None:
         if len(operands) != len(self.signature.operands):
@@ -127,9 +128,9 @@ class Declaration:
         signature = self.signature
         if not self.dtypes:
             raise ValueError("dtypes needs at least one type")
-        for word in set(signature.types) - {None, _REAL}:
+        for word in set(signature.types) - {None, REAL}:
             as_dtype(word)
-        if None not in signature.types[: len(signature.operands)] and {None, _REAL} & {
+        if None not in signature.types[: len(signature.operands)] and {None, REAL} & {
             *signature.types
         }:
             raise ValueError(f"{self.text} has no operand of the generic type, which it uses")
@@ -140,6 +141,46 @@ class Declaration:
                     f"no operand of {self.text} has the dimension {name}. "
                     f'Give its size as an attribute: attributes={{"{name}": int}}.'
                 )
+
+    def _read_sums(self, sums: Sequence[int]) -> list[int]:
+        if not isinstance(sums, list | tuple | range):
+            raise TypeError(f"{self.name}: sums is a list of results' positions, got {sums!r}")
+        found = sorted({self._require_position("sums", "result", x) for x in sums})
+        for generic in self.dtypes:
+            results = self.array_dtypes(generic)[len(self.signature.operands) :]
+            for dtype in (results[i] for i in found):
+                if dtype.itemsize < 4 and not is_inexact(dtype):
+                    raise ValueError(f"a sum of integers needs at least 32 bits, got {dtype}")
+        return found
+
+    def _read_in_place(self, in_place: Mapping[int, int]) -> dict[int, int]:
+        if not isinstance(in_place, Mapping):
+            raise TypeError(
+                f"{self.name}: in_place is a dict from an operand's position to its result's, as "
+                f"in {{0: 0}}, got {in_place!r}"
+            )
+        signature, found = self.signature, dict[int, int]()
+        for key, value in in_place.items():
+            operand = self._require_position("in_place", "operand", key)
+            result = self._require_position("in_place", "result", value)
+            if result in (*found.values(), *self.sums):
+                raise ValueError(f"result {result} is in in_place twice, or also in sums")
+            words = signature.types[operand], signature.types[len(signature.operands) + result]
+            if words[0] != words[1] or signature.operands[operand] != signature.results[result]:
+                raise ValueError(
+                    f"result {result} updates operand {operand}, so the two must be written alike "
+                    f"in {self.text}"
+                )
+            found[operand] = result
+        return found
+
+    def _require_position(self, subject: str, kind: str, position: Any) -> int:
+        count = len(self.signature.operands if kind == "operand" else self.signature.results)
+        if isinstance(position, bool) or position not in range(count):
+            raise ValueError(
+                f"{self.text} has {kind}s 0 to {count - 1}, and {subject} has {position!r}"
+            )
+        return int(position)
 
     def _choose_generic_dtype(self, arrays: Sequence[jax.Array]) -> DType | None:
         generic = [x for x, word in zip(arrays, self.signature.types, strict=False) if word is None]

@@ -4,6 +4,7 @@
 and one primitive holds the two: JAX evaluates it in forward mode, and transposes it in reverse.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -16,7 +17,8 @@ from jax.interpreters import ad
 from shoal import _compat
 from shoal._codegen.dtypes import DType, is_inexact, keeps_kind
 from shoal._op.primitive import KernelPrimitive
-from shoal._primitive.primitive import Arrays, BatchedPrimitive, lower_function
+from shoal._op.summing import Summed, SummingPrimitive, find_shared_axes, sum_terms
+from shoal._primitive.primitive import Arrays, lower_function
 from shoal._primitive.sharding import shard_alike, unbroadcast
 from shoal._primitive.signature import Shape, Signature
 
@@ -33,6 +35,17 @@ class Item(NamedTuple):
     dtype: DType
 
 
+class KernelRule(ABC):
+    """A rule that is an operation, and so may be able to sum its terms as it makes them."""
+
+    @abstractmethod
+    def __call__(self, *items: jax.Array, **attributes: Any) -> Any: ...
+
+    @abstractmethod
+    def for_batch(self, items: Sequence[Shape], summed: Summed) -> Rule | None:
+        """The rule of a whole batch of such items, which sums what it can. None if that is none."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rules:
     name: str
@@ -46,14 +59,15 @@ def differentiate(
     operation: KernelPrimitive, rules: Rules, primals: Arrays, tangents: Tangents, **params: Any
 ) -> tuple[Arrays, Tangents]:
     instance = operation.instance(None, primals, **params)
-    rank, attributes = len(instance.batch), instance.attributes
+    batch, attributes, summed = instance.batch, instance.attributes, params["summed"]
+    rank = len(batch)
     if rules.forward is None:
         results, residuals = operation(*primals, **params), []
     else:
         wanted = [Item(x.core, x.dtype) for x in instance.results]
-        forward = partial(_apply, rules, "forward", wanted, attributes)
-        returned = _map_items(rules.name, forward, primals, rank)
-        results, residuals = returned[: len(wanted)], list(returned[len(wanted) :])
+        returned = _apply_to_batch(rules, "forward", wanted, summed, attributes, primals, rank)
+        results = [sum_terms(*pair, batch, batch) for pair in zip(returned, summed, strict=False)]
+        residuals = list(returned[len(wanted) :])
 
     saved = [*(primals[i] for i in rules.keep), *residuals]
     inputs = _fill(*zip(*_inexact(primals, tangents), strict=True))
@@ -63,11 +77,14 @@ def differentiate(
     items = (
         tuple(Item(x.shape[rank:], x.dtype) for x in part) for part in (saved, inputs, outputs)
     )
-    found = iter(_linear_map(rules, *items)(*saved, *inputs, attributes=attributes))
+    summed = tuple(axes for x, axes in zip(results, summed, strict=True) if is_inexact(x.dtype))
+    tangents = _linear_map(rules, *items)(*saved, *inputs, attributes=attributes, summed=summed)
+    seen = _batch_of([*saved, *inputs], rank)
+    found = (sum_terms(*pair, seen, batch) for pair in zip(tangents, summed, strict=True))
     return results, [_like(x, next(found)) if is_inexact(x.dtype) else None for x in results]
 
 
-class LinearMap(BatchedPrimitive):
+class LinearMap(SummingPrimitive):
     """Takes what was saved, then tangents, in which it is linear."""
 
     def __init__(
@@ -82,7 +99,7 @@ class LinearMap(BatchedPrimitive):
         self._rules, self._saved = rules, len(saved)
         self._items = {"jvp": outputs, "backward": inputs}
         # Not compiled whole, which would keep an edited kernel's old code.
-        self.primitive.def_impl(partial(self.evaluate, "jvp"))
+        self.primitive.def_impl(self.push_forward)
         self.define_jvp(self._jvp)
         ad.primitive_transposes[self.primitive] = self._transpose
 
@@ -93,16 +110,32 @@ class LinearMap(BatchedPrimitive):
         *values: Any,
         **params: Any,
     ) -> Any:
-        return lower_function(partial(self.evaluate, "jvp", **params), context, values)
+        return lower_function(partial(self.push_forward, **params), context, values)
 
-    def evaluate(self, direction: str, *arrays: jax.Array, attributes: Any) -> Arrays:
-        other = "backward" if direction == "jvp" else "jvp"
-        rank = arrays[-1].ndim - len(self._items[other][-1].shape)
-        if getattr(self._rules, direction) is None:
-            function = partial(self._jvp_from_backward, attributes)
+    def push_forward(self, *arrays: jax.Array, attributes: Any, summed: Summed) -> Arrays:
+        rules, rank = self._rules, arrays[-1].ndim - len(self._items["backward"][-1].shape)
+        if rules.jvp is None:
+            terms = _map_items(
+                rules.name, partial(self._jvp_from_backward, attributes), arrays, rank
+            )
         else:
-            function = partial(_apply, self._rules, direction, self._items[direction], attributes)
-        return _map_items(self._rules.name, function, arrays, rank)
+            terms = _apply_to_batch(
+                rules, "jvp", self._items["jvp"], summed, attributes, arrays, rank
+            )
+        batch = _batch_of(arrays, rank)
+        return [sum_terms(*pair, batch, batch) for pair in zip(terms, summed, strict=True)]
+
+    def _pull_back(self, arrays: Arrays, inputs: Sequence[Any], attributes: Any) -> Arrays:
+        """`arrays` are what was saved and the results' cotangents. `inputs` have only shapes."""
+        items = self._items["backward"]
+        rank = inputs[0].ndim - len(items[0].shape)
+        seen, batch = _batch_of(arrays, rank), _batch_of([*arrays, *inputs], rank)
+        summed = tuple(find_shared_axes(x.shape[:rank], batch) for x in inputs)
+        terms = _apply_to_batch(self._rules, "backward", items, summed, attributes, arrays, rank)
+        return [
+            jnp.broadcast_to(sum_terms(x, axes, seen, batch), like.shape)
+            for x, axes, like in zip(terms, summed, inputs, strict=True)
+        ]
 
     def _jvp_from_backward(self, attributes: Any, *arrays: jax.Array) -> Arrays:
         saved, linear = arrays[: self._saved], arrays[self._saved :]
@@ -123,37 +156,38 @@ class LinearMap(BatchedPrimitive):
                 f"{other} rule. Add {direction}=... to {self._rules.name}.define_derivatives."
             ) from error
 
-    def _jvp(self, primals: Arrays, tangents: Tangents, *, attributes: Any) -> Any:
+    def _jvp(self, primals: Arrays, tangents: Tangents, **params: Any) -> Any:
         """Only a change of what was saved needs the rule itself to be differentiable."""
         count = self._saved
-        results = self(*primals, attributes=attributes)
+        results = self(*primals, **params)
         terms = []
         if any(x is not None for x in tangents[count:]):
             linear = _fill(primals[count:], tangents[count:])
-            terms.append(self(*primals[:count], *linear, attributes=attributes))
+            terms.append(self(*primals[:count], *linear, **params))
         if moving := [i for i in range(count) if tangents[i] is not None]:
 
             def evaluate(*values: jax.Array) -> Arrays:
                 changed = dict(zip(moving, values, strict=True))
                 arrays = [changed.get(i, x) for i, x in enumerate(primals)]
-                return self.evaluate("jvp", *arrays, attributes=attributes)
+                return self.push_forward(*arrays, **params)
 
             points, steps = ([part[i] for i in moving] for part in (primals, tangents))
             terms.append(jax.jvp(evaluate, points, steps)[1])
         return results, [sum(parts[1:], parts[0]) for parts in zip(*terms, strict=True)]
 
-    def _transpose(self, cotangents: Tangents, *operands: Any, attributes: Any) -> Tangents:
+    def _transpose(self, cotangents: Tangents, *operands: Any, **params: Any) -> Tangents:
         saved, linear = operands[: self._saved], operands[self._saved :]
         filled = [*map(ad.instantiate_zeros, cotangents)]
         if self._rules.backward is not None:
-            pulled = self.evaluate("backward", *saved, *filled, attributes=attributes)
+            inputs = [x.aval if ad.is_undefined_primal(x) else x for x in linear]
+            pulled = self._pull_back([*saved, *filled], inputs, params["attributes"])
         else:
             # For the whole batch at once, or each item would make a cotangent of all they share.
             zeros = [
                 ad.instantiate_zeros(ad.Zero(x.aval)) if ad.is_undefined_primal(x) else x
                 for x in linear
             ]
-            forward = partial(self.evaluate, "jvp", *saved, attributes=attributes)
+            forward = partial(self.push_forward, *saved, **params)
             pulled = self._by_transposing("backward", forward, zeros, filled)
         return [None] * len(saved) + [
             unbroadcast(cotangent, x.aval) if ad.is_undefined_primal(x) else None
@@ -162,6 +196,28 @@ class LinearMap(BatchedPrimitive):
 
 
 _linear_map = cache(LinearMap)
+
+
+def _batch_of(arrays: Sequence[Any], rank: int) -> Shape:
+    return jnp.broadcast_shapes(*(x.shape[:rank] for x in arrays))
+
+
+def _apply_to_batch(
+    rules: Rules,
+    role: str,
+    wanted: Sequence[Item],
+    summed: Summed,
+    attributes: Mapping[str, Any],
+    arrays: Arrays,
+    rank: int,
+) -> Arrays:
+    """A result has a term for each item, unless the rule has summed it."""
+    rule = getattr(rules, role)
+    if isinstance(rule, KernelRule) and (
+        whole := rule.for_batch([x.shape[rank:] for x in arrays], summed)
+    ):
+        return _check(rules, role, wanted, whole(*arrays, **attributes), arrays[-1], rank)
+    return _map_items(rules.name, partial(_apply, rules, role, wanted, attributes), arrays, rank)
 
 
 def _map_items(name: str, function: Callable[..., Arrays], arrays: Arrays, rank: int) -> Arrays:
@@ -182,21 +238,27 @@ def _map_items(name: str, function: Callable[..., Arrays], arrays: Arrays, rank:
 def _apply(
     rules: Rules, role: str, wanted: Sequence[Item], attributes: Mapping[str, Any], *arrays: Any
 ) -> Arrays:
-    """Calls a rule, and checks what it returns. Only `forward` may return more."""
-    returned = getattr(rules, role)(*arrays, **attributes)
+    """To one item."""
+    return _check(rules, role, wanted, getattr(rules, role)(*arrays, **attributes), arrays[-1])
+
+
+def _check(
+    rules: Rules, role: str, wanted: Sequence[Item], returned: Any, operand: Any, rank: int = 0
+) -> Arrays:
+    """What a rule has returned, after `rank` batch dimensions. Only `forward` may return more."""
     found = list(returned) if isinstance(returned, tuple | list) else [returned]
     subject = f"the {role} rule of {rules.name} returned"
     if len(found) < len(wanted) or (len(found) > len(wanted) and role != "forward"):
         raise TypeError(f"{subject} {len(found)} arrays where it needs {len(wanted)}")
     for i, (shape, dtype) in enumerate(wanted):
         x = jnp.zeros(shape, dtype) if found[i] is None else jnp.asarray(found[i])
-        if x.shape != shape or not keeps_kind(x.dtype, dtype):
+        if x.shape[rank:] != shape or not keeps_kind(x.dtype, dtype):
             raise TypeError(
-                f"{subject} {x.dtype}{list(x.shape)} for one item of array {i}, "
+                f"{subject} {x.dtype}{list(x.shape[rank:])} for one item of array {i}, "
                 f"where it needs {dtype}{list(shape)}"
             )
         found[i] = x.astype(dtype)
-    return list(_compat.vary_alike(arrays[-1], *map(jnp.asarray, found))[1:])
+    return list(_compat.vary_alike(operand, *map(jnp.asarray, found))[1:])
 
 
 def _inexact(primals: Arrays, tangents: Tangents) -> list[tuple[jax.Array, Any]]:

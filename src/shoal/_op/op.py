@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, Literal
 
@@ -13,10 +14,15 @@ from shoal._codegen.dtypes import is_inexact
 from shoal._codegen.source import PathLike
 from shoal._op.automatic import AutomaticRules
 from shoal._op.declaration import Declaration
-from shoal._op.derivatives import Rule, Rules, differentiate
+from shoal._op.derivatives import KernelRule, Rule, Rules, differentiate
 from shoal._op.primitive import KernelPrimitive
+from shoal._op.summing import Summed
+from shoal._primitive.signature import Shape
 from shoal.kernels._cpp import Cpp
 from shoal.kernels._kernel import Kernel
+
+# While it is true, the kernels that are traced for a CPU test their accesses.
+checking_bounds = ContextVar("checking_bounds", default=False)
 
 
 class Op:
@@ -33,6 +39,10 @@ class Op:
             the first that runs on it, or else a `NumPy` function.
         dtypes: What the generic type may be.
         attributes: By name, the type or the default of each.
+        sums: The positions of results that are summed over the batch. They have no batch
+            dimensions, and the kernel adds to them.
+        in_place: From an operand's position to that of a result, which starts with its value, and
+            has its memory if JAX can spare that. The kernel gets only the result.
     """
 
     def __init__(
@@ -42,26 +52,34 @@ class Op:
         *kernels: Kernel | str | PathLike,
         dtypes: Sequence[Any] = ("float32", "float64"),
         attributes: Mapping[str, Any] | None = None,
+        sums: Sequence[int] = (),
+        in_place: Mapping[int, int] | None = None,
     ) -> None:
-        self._declaration = Declaration(name, signature, dtypes, attributes or {})
+        self._declaration = Declaration(
+            name, signature, dtypes, attributes or {}, sums, {} if in_place is None else in_place
+        )
         forms = [Cpp(x) if isinstance(x, str | os.PathLike) else x for x in kernels]
         if not forms or not all(isinstance(x, Kernel) for x in forms):
             raise TypeError(
                 f"{name} needs kernels: C++ source, a Path, or those of shoal.kernels. "
                 f"It got {', '.join(type(x).__name__ for x in kernels) or 'none'}."
             )
+        if self._declaration.sums and not all(x._has_sums for x in forms):
+            raise TypeError(
+                f"{name} has sums, so its kernels must be Cpp, NumPy, or Raw without pointers=True"
+            )
         self._primitive = KernelPrimitive(self._declaration, forms)
         self._primitive.define_jvp(self._without_rules)
         self._rules: Rules | None = None
         self._given_rules: dict[str, Any] = {}
         self.__name__ = name
-        self._apply_compiled = jax.jit(self._apply, static_argnums=(0, 1))
+        self._apply_compiled = jax.jit(self._apply, static_argnums=0)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For `pickle` and `copy`. The rules come afterwards, since they may call the operation."""
         declared = self._declaration
-        arguments = self.__name__, declared.text, self._primitive.kernels, declared.dtypes
-        return _rebuild, (type(self), *arguments, declared.attributes.declared), self._given_rules
+        arguments = self.__name__, declared.text, *self._primitive.kernels
+        return _rebuild, (type(self), arguments, declared.options), self._given_rules
 
     def __setstate__(self, rules: dict[str, Any]) -> None:
         if rules:
@@ -71,13 +89,19 @@ class Op:
         return f"<shoal.Op {self.__name__} {self._declaration.text}>"
 
     def __call__(self, /, *operands: Any, **attributes: Any) -> Any:
+        return self._call(operands, attributes)
+
+    def _call(
+        self, operands: Sequence[Any], attributes: Mapping[str, Any], summed: Summed | None = None
+    ) -> Any:
+        """With `summed`, a sum keeps its batch dimensions."""
         self._declaration.require_arrays(operands)
         values = self._declaration.attributes.bind(attributes)
         # An eager call takes jit's fast path. A traced one stays out of jit's caches, which would
         # keep derivative rules that have since been replaced.
         is_traced = any(isinstance(x, jax.core.Tracer) for x in operands)
         apply: Callable[..., Any] = self._apply if is_traced else self._apply_compiled
-        return apply(values, self._revision(), *operands)
+        return apply((values, summed, self._revision(), checking_bounds.get()), *operands)
 
     def define_derivatives(
         self,
@@ -110,7 +134,7 @@ class Op:
         if roles := [x for x in ("jvp", "backward") if given[x] == "auto"]:
             if forward is not None or keep is not None:
                 raise TypeError(f'{name}: with an "auto" rule, it takes neither forward nor keep')
-            automatic = AutomaticRules(self._declaration, self._primitive.kernels, Op)
+            automatic = AutomaticRules(self._declaration, self._primitive.kernels, _make_rule)
             rules |= {role: getattr(automatic, role)() for role in ("forward", *roles)}
         self._rules = Rules(name, **{x: self._as_rule(rules[x]) for x in rules}, keep=kept)
         self._given_rules = {**given, "keep": None if keep is None else kept}
@@ -120,20 +144,23 @@ class Op:
     def _revision(self) -> Hashable:
         return tuple(kernel._revision() for kernel in self._primitive.kernels)
 
-    def _apply(self, values: Values, revision: Hashable, *operands: Any) -> Any:
+    def _apply(self, static: tuple[Values, Summed | None, Hashable, bool], *operands: Any) -> Any:
+        values, summed, revision, checks_bounds = static
         arrays = self._declaration.prepare(operands, values)
-        results = self._primitive(*arrays, attributes=values, revision=revision)
+        axes = summed or self._primitive.sum_whole_batch(arrays)
+        results = self._primitive(
+            *arrays, attributes=values, summed=axes, revision=revision, checks_bounds=checks_bounds
+        )
+        if summed is None:
+            results = [
+                jax.lax.squeeze(x, range(len(a))) for x, a in zip(results, axes, strict=True)
+            ]
         return results[0] if len(results) == 1 else tuple(results)
 
     def _as_rule(self, rule: Rule | None) -> Rule | None:
         if rule is not None and not callable(rule):
             raise TypeError(f"a rule of {self.__name__} must be an Op or a function, got {rule!r}")
-        if not isinstance(rule, Op):
-            return rule
-        declared = rule._declaration.attributes.types
-        return lambda *arrays, **values: rule(
-            *arrays, **{name: x for name, x in values.items() if name in declared}
-        )
+        return OpRule(rule) if isinstance(rule, Op) else rule
 
     def _without_rules(self, primals: Sequence[Any], _tangents: object, **params: Any) -> Any:
         name, dtypes = self.__name__, self._declaration.result_dtypes(*(x.dtype for x in primals))
@@ -145,9 +172,36 @@ class Op:
         )
 
 
-def _rebuild(
-    kind: type[Op], name: str, signature: str, kernels: Any, dtypes: Any, attributes: Any
-) -> Op:
+class OpRule(KernelRule):
+    """It takes only the attributes that it declares."""
+
+    def __init__(self, op: Op) -> None:
+        self.op = op
+
+    def __call__(self, *items: jax.Array, **attributes: Any) -> Any:
+        return self._call(None, *items, **attributes)
+
+    def for_batch(self, items: Sequence[Shape], summed: Summed) -> Rule | None:
+        declared = self.op._declaration
+        # An operation of smaller items would sum over a part of these too.
+        if not declared.sums or [*map(len, items)] != [*map(len, declared.signature.operands)]:
+            return None
+        positions = range(len(declared.signature.results))
+        own = [summed[i] if i in declared.sums and i < len(summed) else () for i in positions]
+        return partial(self._call, tuple(own))
+
+    def _call(self, summed: Summed | None, /, *arrays: jax.Array, **attributes: Any) -> Any:
+        declared = self.op._declaration.attributes.types
+        return self.op._call(arrays, {k: x for k, x in attributes.items() if k in declared}, summed)
+
+
+def _make_rule(*arguments: Any, refuse: Rule, **options: Any) -> OpRule:
+    op = Op(*arguments, **options)
+    op.define_derivatives(jvp=refuse, backward=refuse)
+    return OpRule(op)
+
+
+def _rebuild(kind: type[Op], arguments: Sequence[Any], options: Mapping[str, Any]) -> Op:
     op = kind.__new__(kind)
-    Op.__init__(op, name, signature, *kernels, dtypes=dtypes, attributes=attributes)
+    Op.__init__(op, *arguments, **options)
     return op

@@ -9,15 +9,16 @@ from jax.interpreters import ad
 
 from shoal import _compat
 from shoal._codegen.dtypes import is_inexact
-from shoal._codegen.instance import ArrayType, Instance, Sharing
+from shoal._codegen.instance import ArrayType, Instance, Sharing, Summation, find_row_axis
 from shoal._op.declaration import Declaration
-from shoal._primitive.primitive import Arrays, BatchedPrimitive, lower_function
+from shoal._op.summing import Summed, SummingPrimitive
+from shoal._primitive.primitive import Arrays, lower_function
 from shoal._primitive.signature import Shape
 from shoal.kernels._kernel import Kernel
 from shoal.kernels._numpy import NumPy
 
 
-class KernelPrimitive(BatchedPrimitive):
+class KernelPrimitive(SummingPrimitive):
     """A call has `attributes`, and a `revision` that keeps JAX from reusing outdated code."""
 
     def __init__(self, declaration: Declaration, kernels: Sequence[Kernel]) -> None:
@@ -26,6 +27,12 @@ class KernelPrimitive(BatchedPrimitive):
         self.kernels = kernels
         self.is_differentiable = False
         ad.primitive_transposes[self.primitive] = self._transpose
+
+    def sum_whole_batch(self, operands: Sequence[Any]) -> Summed:
+        """As a user's call does."""
+        rank = max(map(len, self.signature.batches([x.shape for x in operands])))
+        positions = range(len(self.signature.results))
+        return tuple(tuple(range(-rank * (i in self.declaration.sums), 0)) for i in positions)
 
     def kernel_for(self, platform: str | None) -> Kernel | None:
         native = [x for x in self.kernels if not isinstance(x, NumPy) and platform in x._platforms]
@@ -42,15 +49,31 @@ class KernelPrimitive(BatchedPrimitive):
         shapes = [x.shape for x in operands]
         batches = self.signature.batches(shapes)
         batch = jnp.broadcast_shapes(*batches)
+        sums, in_place = self.declaration.sums, self.declaration.in_place
+        row_axis = find_row_axis(batch)
+
+        def describe(
+            dtype: Any, core: Shape, own: Shape, is_result: bool, **more: Any
+        ) -> ArrayType:
+            follows_rows = own[row_axis:][:1] == batch[row_axis:][:1]
+            return ArrayType(dtype, core, is_result, Sharing.of(own, batch), follows_rows, **more)
+
         arrays = [
-            ArrayType(x.dtype, x.shape[len(own) :], False, Sharing.of(own, batch))
-            for x, own in zip(operands, batches, strict=True)
+            describe(x.dtype, x.shape[len(own) :], own, False)
+            for i, (x, own) in enumerate(zip(operands, batches, strict=True))
+            if i not in in_place
         ]
-        for shape, dtype in self._result_types(operands, **params):
-            arrays.append(ArrayType(dtype, shape[len(batch) :], True))
+        starts = {result: operand for operand, result in in_place.items()}
+        for i, (shape, dtype) in enumerate(self._result_types(operands, **params)):
+            axes = tuple(len(batch) + axis for axis in params["summed"][i])
+            own = tuple(1 if axis in axes else size for axis, size in enumerate(batch))
+            summation = Summation(axes) if i in sums else None
+            core = shape[len(batch) :]
+            arrays.append(
+                describe(dtype, core, own, True, updates=starts.get(i), summation=summation)
+            )
         return Instance(
             name=self.name,
-            signature=self.signature,
             platform=platform,
             dtype=self.declaration.generic_dtype([x.dtype for x in operands]),
             arrays=tuple(arrays),
@@ -59,6 +82,7 @@ class KernelPrimitive(BatchedPrimitive):
             sizes=self._sizes(shapes, params),
             attributes=params["attributes"],
             writes_in_place=params.get("writes_in_place", False),
+            checks_bounds=params.get("checks_bounds", False) and platform == "cpu",
         )
 
     def _sizes(self, shapes: Sequence[Shape], params: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -71,22 +95,28 @@ class KernelPrimitive(BatchedPrimitive):
         *values: Any,
         **params: Any,
     ) -> Any:
-        if _compat.is_exporting(context):
-            raise NotImplementedError(
-                f"{self.name} cannot be exported, since its kernel exists only in this process"
-            )
         if (kernel := self.kernel_for(platform)) is None:
             raise NotImplementedError(
                 f"{self.name} has no kernel for {platform or 'this platform'}. Add one, or a "
                 "shoal.kernels.NumPy function, which runs anywhere."
             )
+        if _compat.is_exporting(context) and not kernel._has_recipe:
+            raise NotImplementedError(
+                f"{self.name} cannot be exported for {platform}, where its kernel is "
+                f"{type(kernel).__name__}. Only Cpp and Raw kernels can be."
+            )
         devices = _compat.count_automatic_devices(context)
         instance = self.instance(platform, context.avals_in, devices, **params)
+        if symbolic := [x for x in instance.sizes.items() if not isinstance(x[1], int)]:
+            raise NotImplementedError(
+                f"{self.name} is compiled for the sizes of an item, so only its batch can be "
+                f"symbolic. It got {symbolic[0][0]} = {symbolic[0][1]}."
+            )
 
         def evaluate(*operands: jax.Array) -> Arrays:
             if instance.count > 0 and any(x.item_bytes for x in instance.results):
-                return kernel._call(instance, operands)
-            return [jnp.zeros((*instance.batch, *x.core), x.dtype) for x in instance.results]
+                return kernel._call(instance, operands)[: len(instance.results)]
+            return [jnp.zeros(instance.result_shape(x), x.dtype) for x in instance.results]
 
         return lower_function(evaluate, context, values)
 

@@ -180,14 +180,14 @@ class Operation(BatchedPrimitive):
         operands = self.as_stored(operands, params)
         if by_rows:
             results[0] = ShapedArray(operands[-1].shape, results[0].dtype)
+        batch = results[0].shape[: results[0].ndim - len(self.signature.results[0])]
         if workspace_bytes:
             # Only an array that has the batch dimensions can be split among devices.
-            batch = self.signature.batches([x.shape for x in operands])[0]
             results.append(ShapedArray((*batch, workspace_bytes), np.dtype(np.uint8)))
         attributes = {name: np.int32(params[name]) for name in kernel.attributes}
         # Tells a GPU's handler that `custom_call` has put barriers around it.
         attributes["isolated"] = np.int32(1)
-        outputs = custom_call(kernel.name, self.signature, operands, results, attributes)
+        outputs = custom_call(kernel.name, batch, operands, results, attributes)
         return [outputs[0].mT if by_rows else outputs[0], *outputs[1:count]]
 
 

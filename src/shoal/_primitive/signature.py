@@ -31,7 +31,7 @@ class Signature:
         try:
             if text.count("->") != 1:
                 raise ValueError('it needs one "->"')
-            operands, results = map(_parse_side, text.split("->"))
+            operands, results = map(parse_arrays, text.split("->"))
         except ValueError as error:
             raise ValueError(
                 f'the signature {text!r} is malformed: {error}. An example is "(n,n),(n)->(n)".'
@@ -56,26 +56,8 @@ class Signature:
             if isinstance(name, str)
         }
 
-    def sharding_rule(self, batch: Shape, shapes: Sequence[Shape]) -> str:
-        """Shardy's rule for a call whose operands, then results, have these shapes.
 
-        Batch dimensions are split alike. Each core dimension gets a factor of its own, so that a
-        sharding there does not spread.
-        """
-        sizes = list(batch)
-        mappings = []
-        for shape in shapes:
-            core = shape[len(batch) :]
-            factors = [*range(len(batch)), *range(len(sizes), len(sizes) + len(core))]
-            sizes.extend(core)
-            mappings.append(f"[{', '.join(map(_factor_name, factors))}]")
-        operands = ", ".join(mappings[: len(self.operands)])
-        results = ", ".join(mappings[len(self.operands) :])
-        factor_sizes = ", ".join(f"{_factor_name(i)}={size}" for i, size in enumerate(sizes))
-        return f"#sdy.op_sharding_rule<({operands})->({results}) {{{factor_sizes}}}, custom>"
-
-
-def _parse_side(text: str) -> list[tuple[str | None, Core]]:
+def parse_arrays(text: str) -> list[tuple[str | None, Core]]:
     arrays = []
     for part in _split(text):
         match = _ARRAY.fullmatch(part)
@@ -109,8 +91,3 @@ def _split(text: str) -> Iterator[str]:
     """At the commas outside parentheses."""
     commas = [i for i, depth in enumerate(_depths(text)[:-1]) if (text[i], depth) == (",", 0)]
     return (text[start + 1 : end] for start, end in pairwise([-1, *commas, len(text)]))
-
-
-def _factor_name(index: int) -> str:
-    letters = "ijklmnopqrstuvwxyz"
-    return letters[index] if index < len(letters) else f"z_{index - len(letters) + 1}"

@@ -38,7 +38,19 @@ def names_in(dimension: str) -> list[str]:
     return re.findall(NAME, dimension, re.ASCII)
 
 
-def evaluate(expression: str, sizes: Mapping[str, Any]) -> Any:
+def evaluate_size(subject: str, expression: str, sizes: Mapping[str, Any]) -> Any:
+    """`subject` begins an error's message."""
+    where = ", ".join(f"{name} = {sizes[name]}" for name in sorted({*names_in(expression)}))
+    try:
+        size = _evaluate(expression, sizes)
+    except ZeroDivisionError:
+        raise ValueError(f"{subject}: {expression} divides by zero at {where}") from None
+    if isinstance(size, int) and size < 0:
+        raise ValueError(f"{subject}: the size {expression} is {size} at {where}")
+    return size
+
+
+def _evaluate(expression: str, sizes: Mapping[str, Any]) -> Any:
     def value_of(node: Any) -> Any:
         if isinstance(node, ast.BinOp):
             return _OPERATORS[type(node.op)](value_of(node.left), value_of(node.right))

@@ -3,7 +3,7 @@
 import re
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from shoal._codegen import wrapper
 from shoal._codegen.instance import Instance
@@ -17,7 +17,9 @@ from shoal._codegen.program import (
     local_architectures,
     runtime_of,
 )
+from shoal._codegen.recipe import write_recipe
 from shoal._codegen.source import PathLike, Snapshot, Source, require_identifier
+from shoal._codegen.sums import plan_sums
 from shoal._primitive.primitive import Arrays
 from shoal.kernels._kernel import Kernel
 
@@ -27,6 +29,8 @@ _MOST_LOCAL_BYTES = 2**19
 
 
 class CompiledKernel(Kernel):
+    _has_sums = _has_recipe = True
+
     def __init__(
         self,
         source: str | PathLike,
@@ -49,6 +53,17 @@ class CompiledKernel(Kernel):
     def _array_parameters(self, instance: Instance) -> list[str]:
         """The C++ types with which the function is called, before the attributes."""
 
+    @abstractmethod
+    def _settings(self, instance: Instance) -> dict[str, Any]:
+        """Its form and its arguments, for a recipe."""
+
+    def _specialise(self, instance: Instance) -> Instance:
+        """Makes the choices that decide the call's arrays."""
+        return plan_sums(instance)
+
+    def _workspace_bytes(self, instance: Instance) -> int:
+        return 0
+
     def _users_part(self, instance: Instance) -> str:
         source = wrapper.USERS_SOURCE
         prelude = write_prelude(instance, self._source.current().headers)
@@ -58,6 +73,18 @@ class CompiledKernel(Kernel):
         return self._source.revision()
 
     def _call(self, instance: Instance, operands: Arrays) -> Arrays:
+        instance = self._specialise(instance)
+        kernel = {
+            "headers": self._source.users_headers(),
+            "function": self._function,
+            **self._settings(instance),
+        }
+        return call_program(
+            instance, self._load(instance), operands, write_recipe(instance, kernel)
+        )
+
+    def _load(self, instance: Instance) -> int:
+        """Compiles it, and returns the program's key."""
         (text, launch), snapshot = self._plan_for_gpu(instance), self._source.current()
 
         def build() -> Code | None:
@@ -67,10 +94,11 @@ class CompiledKernel(Kernel):
             }
             return gpu_code(binaries, wrapper.entry_name(instance), [0], launch)
 
-        key = load_program(instance, (text, snapshot.headers, launch), build)
-        return call_program(instance, key, operands)
+        identity = text, snapshot.headers, launch
+        return load_program(instance, identity, build, self._workspace_bytes(instance))
 
     def _compile(self, instance: Instance, architecture: str) -> bytes:
+        instance = self._specialise(instance)
         (text, _), snapshot = self._plan_for_gpu(instance), self._source.current()
         binary = self._binary(instance, text, snapshot, architecture)
         log = runtime_of(instance).compile_log(text, architecture, snapshot.headers)

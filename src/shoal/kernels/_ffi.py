@@ -28,7 +28,7 @@ class Ffi(Kernel):
     """A handler of XLA's foreign function interface, for one platform.
 
     It gets a buffer for each operand and result, with the batch dimensions first, and the
-    attributes by name.
+    attributes by name. Operands that are updated in place come after the others.
 
     Args:
         library: The path of the shared library. It is opened when the platform first needs it.

@@ -10,6 +10,11 @@ GPUS = ("cuda", "rocm")
 
 
 class Kernel(ABC):
+    _has_sums = False
+    """Whether it can serve an operation that has sums."""
+    _has_recipe = False
+    """Whether its calls hold all that another process needs."""
+
     def __init__(self, platforms: str | Collection[str], possible: Collection[str]) -> None:
         self._platforms = (platforms,) if isinstance(platforms, str) else tuple(platforms)
         if not self._platforms or not set(self._platforms) <= set(possible):

@@ -9,7 +9,6 @@ from shoal._codegen.dtypes import SPELLINGS
 from shoal._codegen.instance import Instance
 from shoal._codegen.program import Launch, read_launch
 from shoal._codegen.source import PathLike
-from shoal._primitive.primitive import Arrays
 from shoal.kernels._compiled import CompiledKernel
 from shoal.kernels._kernel import GPUS
 
@@ -53,18 +52,32 @@ class Raw(CompiledKernel):
         super().__init__(source, function, include_dirs, platforms, GPUS)
         self._launch = grid, block, items_per_block, shared_bytes
         self._takes_pointers = pointers
+        self._has_sums = not pointers
 
     def _array_parameters(self, instance: Instance) -> list[str]:
         if not self._takes_pointers:
-            return [f"shoal::Batch<{wrapper.item_type(array)}>" for array in instance.arrays]
+            return [
+                f"shoal::Batch<{wrapper.batch_item_type(x)}>" for x in instance.parameters.values()
+            ]
         pointers = [
             f"{'' if array.is_result else 'const '}{SPELLINGS[array.dtype.name].cpp}*"
             for array in instance.arrays
         ]
         return [*pointers, "int64_t"]
 
-    def _call(self, instance: Instance, operands: Arrays) -> Arrays:
-        return super()._call(instance.copying(lambda *_: self._takes_pointers), operands)
+    def _specialise(self, instance: Instance) -> Instance:
+        return super()._specialise(instance.copying(lambda *_: self._takes_pointers))
+
+    def _settings(self, instance: Instance) -> dict[str, Any]:
+        launch = read_launch(instance, *self._launch)
+        return {
+            "form": "Raw",
+            "grid": launch.grid,
+            "block": launch.block,
+            "items_per_block": launch.items_per_grid or None,
+            "shared_bytes": launch.shared_bytes,
+            "pointers": self._takes_pointers,
+        }
 
     def _plan_for_gpu(self, instance: Instance) -> tuple[str, Launch]:
         """The kernel becomes a device function, so that the compiler checks how it is called."""
@@ -74,7 +87,7 @@ class Raw(CompiledKernel):
             arrays = [f"static_cast<{x}>(shoal_call.data[{i}])" for i, x in enumerate(types)]
             arrays.append("static_cast<int64_t>(shoal_call.count)")
         else:
-            arrays = [wrapper.batch(instance, i) for i in range(len(instance.arrays))]
+            arrays = [wrapper.batch(instance, i) for i in instance.parameters]
         body = "SHOAL_INLINE void shoal_body(const ShoalCall& shoal_call)"
         text = f"""{wrapper.preamble(instance)}{body};
 extern "C" __global__ __launch_bounds__({math.prod(launch.block)})

@@ -10,7 +10,6 @@ template <class R>
 SHOAL_INLINE R log_scaled(R x, IndexOf<R> exponent) {
   using S = ScalarOf<R>;
   constexpr S kSqrtHalf = static_cast<S>(0.70710678118654752440);
-  constexpr S kLogTwo = static_cast<S>(0.69314718055994530942);
   constexpr int kTerms = sizeof(S) == 4 ? 5 : 11;
 
   // With m in [sqrt(1/2), sqrt(2)), log m = 2 atanh(s) and s^2 < 0.03.
@@ -24,7 +23,7 @@ SHOAL_INLINE R log_scaled(R x, IndexOf<R> exponent) {
   for (int term = kTerms - 1; term >= 0; --term) {
     series = fma(series, s * s, R(S(2) / static_cast<S>(2 * term + 1)));
   }
-  const R log = fma(twos, R(kLogTwo), s * series);
+  const R log = fma(twos, R(static_cast<S>(Format<double>::kLogTwo)), s * series);
   return select(is_zero(x), -infinity<R>(), select(is_infinite(x), x, log));
 }
 

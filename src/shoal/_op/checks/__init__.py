@@ -8,18 +8,20 @@ from typing import Any
 import jax
 
 from _shoal_jax_plugin.targets import PLATFORMS
-from shoal._op.checks import derivatives, results, transformations
+from shoal._op.checks import bounds, derivatives, results, transformations
 from shoal._op.checks.trial import NotApplicableError, Trial
 from shoal._op.op import Op
 from shoal.kernels._numpy import NumPy
 
 _CHECKS: dict[str, Callable[[Trial], None]] = {
+    "bounds": bounds.are_kept,
     "written": results.are_written,
     "operands": results.leave_operands_alone,
     "reference": results.match_reference,
     "platforms": results.match_other_platform,
     "jit": transformations.under_jit,
     "vmap": transformations.under_vmap,
+    "sums": transformations.sum_their_terms,
     "sharding": transformations.under_sharding,
     "forward": derivatives.forward_rule,
     "jvp": derivatives.forward_mode,
@@ -81,6 +83,8 @@ def check(
             report.skipped[name] = str(reason)
         except AssertionError as failure:
             failures.append(f"FAILED {name}: {failure}")
+            if isinstance(failure, bounds.OutOfBoundsError):
+                break
         else:
             report.passed.append(name)
     if failures:

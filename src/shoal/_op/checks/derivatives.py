@@ -80,7 +80,7 @@ def rule_calls(trial: Trial) -> list[Callable[..., Any]]:
     rules, operands = trial.op._rules, _differentiable(trial)
     if rules is None or not operands:
         return []
-    function = _of_one_operand(trial, operands[0])
+    function = _of_one_operand(trial, trial.call, operands[0])
 
     def push_forward(*points: jax.Array) -> Any:
         return jax.jvp(function, (points[operands[0]],), (points[operands[0]],))
@@ -114,7 +114,7 @@ def _probing(trial: Trial) -> Iterator[Iterator[_Probe]]:
 
 
 def _probe(trial: Trial, operand: int) -> _Probe:
-    point, function = trial.operands[operand], _of_one_operand(trial, operand)
+    point, function = trial.operands[operand], _of_one_operand(trial, trial.call_apart, operand)
     dtypes = [x.dtype for x in trial.instance.arrays if is_inexact(x.dtype)]
     coarsest = max(dtypes, key=lambda dtype: float(jnp.finfo(dtype).eps))
     eps = float(jnp.finfo(coarsest).eps)
@@ -148,10 +148,12 @@ def _differentiable(trial: Trial) -> list[int]:
     return [i for i, x in enumerate(trial.operands) if is_inexact(x.dtype)]
 
 
-def _of_one_operand(trial: Trial, operand: int) -> Callable[[jax.Array], list[jax.Array]]:
+def _of_one_operand(
+    trial: Trial, call: Callable[..., list[jax.Array]], operand: int
+) -> Callable[[jax.Array], list[jax.Array]]:
     def function(value: jax.Array) -> list[jax.Array]:
         operands = [value if i == operand else x for i, x in enumerate(trial.operands)]
-        return [x for x in trial.call(*operands) if is_inexact(x.dtype)]
+        return [x for x in call(*operands) if is_inexact(x.dtype)]
 
     return function
 

@@ -25,10 +25,13 @@ def are_written(trial: Trial) -> None:
     if isinstance(trial.kernel, NumPy):
         raise NotApplicableError("a NumPy function returns its results")
     op, instance = trial.op, trial.instance
+    fresh = {i: x for i, x in enumerate(instance.results) if not x.has_start}
+    if not fresh:
+        raise NotApplicableError("every result is a sum, or starts as an operand")
 
     def overwrite(_: object, *operands: jax.Array) -> Any:
-        params = {"attributes": trial.attributes, "revision": op._revision()}
-        return op._primitive(*operands, writes_in_place=True, **params)
+        results = op._primitive(*operands, writes_in_place=True, **trial.params)
+        return [results[i] for i in fresh]
 
     into = jax.jit(overwrite, donate_argnums=0, keep_unused=True)
 
@@ -37,11 +40,11 @@ def are_written(trial: Trial) -> None:
             jnp.full((*instance.batch, *x.core), np.nan if is_inexact(x.dtype) else 1, x.dtype)
             if is_poisoned
             else jnp.zeros((*instance.batch, *x.core), x.dtype)
-            for x in instance.results
+            for x in fresh.values()
         ]
         return trial.run(lambda *operands: into(contents, *operands))
 
-    for i, (x, y) in enumerate(zip(run(True), run(False), strict=True)):
+    for i, x, y in zip(fresh, run(True), run(False), strict=True):
         is_written = np.isnan(widen(x)) == np.isnan(widen(y)) if is_inexact(x.dtype) else x == y
         require_all(is_written, f"result {i} is left unwritten, or read before it is written,")
 
@@ -60,7 +63,9 @@ def match_reference(trial: Trial) -> None:
     if trial.reference is None or trial.reference is trial.kernel:
         raise NotApplicableError("there is no other function to compare with; pass reference=")
     expected = trial.reference._run(trial.instance, [x.copy() for x in trial.operands])
-    trial.compare(trial.run(), expected, "the reference")
+    found = trial.run()
+    shaped = [y.reshape(x.shape) for x, y in zip(found, expected, strict=True)]
+    trial.compare(found, shaped, "the reference")
 
 
 def match_other_platform(trial: Trial) -> None:
@@ -73,11 +78,16 @@ def compile_for(architecture: str, trial: Trial) -> None:
     if not architecture.startswith(("sm_", "gfx")):
         raise ValueError(f'compile_for takes names like "sm_90" or "gfx942", got {architecture!r}')
     platform = "cuda" if architecture.startswith("sm_") else "rocm"
-    programs = [jax.make_jaxpr(x)(*trial.operands) for x in (trial.call, *rule_calls(trial))]
-    calls = [call for program in programs for call in _find_calls(program.jaxpr, platform)]
+    calls = list_calls(trial, platform)
     compiled = [kernel._compile(instance, architecture) for kernel, instance in calls]
     if not any(compiled):
         raise NotApplicableError(f"Shoal compiles no kernel of it for {platform}")
+
+
+def list_calls(trial: Trial, platform: str) -> list[tuple[Kernel, Instance]]:
+    """Of the operation's kernel, and of its rules'."""
+    programs = [jax.make_jaxpr(x)(*trial.operands) for x in (trial.call, *rule_calls(trial))]
+    return [call for program in programs for call in _find_calls(program.jaxpr, platform)]
 
 
 def _find_calls(program: Jaxpr, platform: str) -> Iterator[tuple[Kernel, Instance]]:
@@ -89,7 +99,7 @@ def _find_calls(program: Jaxpr, platform: str) -> Iterator[tuple[Kernel, Instanc
             yield kernel, owner.instance(platform, operands, **equation.params)
         elif isinstance(owner, LinearMap):
             inner = [
-                jax.make_jaxpr(partial(owner.evaluate, "jvp", **equation.params))(*operands).jaxpr
+                jax.make_jaxpr(partial(owner.push_forward, **equation.params))(*operands).jaxpr
             ]
         for each in inner:
             yield from _find_calls(each, platform)

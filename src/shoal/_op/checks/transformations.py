@@ -4,7 +4,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from shoal._op.checks.trial import NotApplicableError, Trial
+from shoal._codegen.dtypes import is_inexact
+from shoal._op.checks.trial import NotApplicableError, Trial, widen
 from shoal.kernels._numpy import NumPy
 
 # Several blocks of any usual size and a remainder, unless the items are large.
@@ -38,9 +39,20 @@ def under_vmap(trial: Trial) -> None:
         copied = [np.broadcast_to(x, y.shape).copy() for x, y in zip(once, operands, strict=True)]
         spread.compare(
             spread.with_operands(once).run(jax.vmap(spread.call, axes)),
-            spread.with_operands(copied).run(),
+            spread.with_operands(copied).run(spread.call_apart),
             f"that with a copy of the shared operand {shared} for each item",
         )
+
+
+def sum_their_terms(trial: Trial) -> None:
+    if not trial.instance.sums:
+        raise NotApplicableError("it has no sums")
+    spread = trial.spread(_count_items(trial))
+    expected = [
+        (widen(x) if is_inexact(x.dtype) else x).sum(0).astype(x.dtype) if kind.summation else x
+        for x, kind in zip(spread.run(spread.call_apart), trial.instance.results, strict=True)
+    ]
+    spread.compare(spread.run(), expected, "the sum of each item's own")
 
 
 def under_sharding(trial: Trial) -> None:

@@ -18,6 +18,8 @@ from shoal.kernels._numpy import NumPy
 
 HostArrays = list[np.ndarray[Any, Any]]
 
+_SAMPLED_TERMS = 16
+
 
 class NotApplicableError(Exception):
     """Why a check cannot be made."""
@@ -54,8 +56,13 @@ class Trial:
         return cls(op, list(map(np.array, arrays)), values, reference, tolerance)
 
     @property
+    def params(self) -> dict[str, Any]:
+        summed = self.op._primitive.sum_whole_batch(self.operands)
+        return {"attributes": self.attributes, "summed": summed, "revision": self.op._revision()}
+
+    @property
     def instance(self) -> Instance:
-        return self.op._primitive.instance(self.platform, self.operands, attributes=self.attributes)
+        return self.op._primitive.instance(self.platform, self.operands, **self.params)
 
     @property
     def kernel(self) -> Kernel | None:
@@ -63,6 +70,10 @@ class Trial:
 
     def call(self, *operands: Any) -> list[jax.Array]:
         return jax.tree.leaves(self.op(*operands, **self.attributes))
+
+    def call_apart(self, *operands: Any) -> list[jax.Array]:
+        """For a `spread` batch. In place of a sum, it gives each item's term."""
+        return (jax.vmap(self.call) if self.instance.sums else self.call)(*operands)
 
     def run(self, function: Callable[..., Any] | None = None) -> HostArrays:
         """The operation, or another function of its operands, on this platform."""
@@ -89,16 +100,25 @@ class Trial:
         return self.with_operands(operands)
 
     def compare(self, found: HostArrays, expected: HostArrays, against: str) -> None:
-        rank = len(self.instance.batch)
-        for i, (x, y) in enumerate(zip(found, expected, strict=True)):
+        for i, (x, y, kind) in enumerate(zip(found, expected, self.instance.results, strict=True)):
+            rank = y.ndim - len(kind.core)
             is_close = x == y
             if is_inexact(y.dtype):
                 tolerance = default_tolerance(y.dtype) if self.tolerance is None else self.tolerance
                 x, y = widen(x), widen(y)
+                size = size_of_items(y, rank)
+                if kind.summation and rank == 0:
+                    size = np.maximum(size, self._typical_sum(i))
                 with np.errstate(invalid="ignore"):
-                    is_near = np.abs(x - y) <= tolerance * size_of_items(y, rank)
+                    is_near = np.abs(x - y) <= tolerance * size
                 is_close |= is_near | (np.isnan(x) & np.isnan(y))
             require_all(is_close, f"result {i} differs from {against}", x, y)
+
+    def _typical_sum(self, result: int) -> Any:
+        """Of terms with random signs. A sum that has cancelled further is still rounded at this."""
+        few = self.spread(min(self.instance.count, _SAMPLED_TERMS))
+        terms = np.nan_to_num(widen(few.run(few.call_apart)[result]), posinf=0, neginf=0)
+        return np.sqrt(np.mean(np.abs(terms) ** 2, axis=0).max() * self.instance.count)
 
 
 def default_tolerance(dtype: Any) -> float:
