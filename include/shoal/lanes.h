@@ -8,7 +8,7 @@
 #include "shoal/core/real.h"
 
 #ifdef SHOAL_ITEM_LANES
-#include "shoal/op/block_lanes.h"
+#include "shoal/op/many_lanes.h"
 #else
 #include "shoal/op/one_lane.h"
 #endif
@@ -25,6 +25,19 @@ SHOAL_INLINE V extreme(bool is_highest) {
   } else {
     return V(is_highest ? infinity<float>() : -infinity<float>());
   }
+}
+
+// As in JAX, a NaN wins.
+template <bool kIsLarger, class V>
+SHOAL_INLINE V choose(V a, V b) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kIsSame<V, float>) {
+    if constexpr (kIsLarger) asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    if constexpr (!kIsLarger) asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  }
+#endif
+  return (kIsLarger ? a > b : a < b) || a != a ? a : b;  // NOLINT(misc-redundant-expression)
 }
 
 }  // namespace op::lanes
@@ -54,23 +67,19 @@ SHOAL_INLINE auto sum(int count, Term term) {
   return op::lanes::reduce(count, V(0), term, [](V a, V b) { return a + b; });
 }
 
-// NOLINTBEGIN(misc-redundant-expression): as in JAX, a NaN wins.
-
 template <class Term>
 SHOAL_INLINE auto max(int count, Term term) {
   using V = decltype(term(0) + term(0));
   return op::lanes::reduce(count, op::lanes::extreme<V>(false), term,
-                           [](V a, V b) { return a > b || a != a ? a : b; });
+                           [](V a, V b) { return op::lanes::choose<true>(a, b); });
 }
 
 template <class Term>
 SHOAL_INLINE auto min(int count, Term term) {
   using V = decltype(term(0) + term(0));
   return op::lanes::reduce(count, op::lanes::extreme<V>(true), term,
-                           [](V a, V b) { return a < b || a != a ? a : b; });
+                           [](V a, V b) { return op::lanes::choose<false>(a, b); });
 }
-
-// NOLINTEND(misc-redundant-expression)
 
 }  // namespace lanes
 

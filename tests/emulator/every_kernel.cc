@@ -1,6 +1,9 @@
 // The GPU kernels are otherwise instantiated only at run time. This shows them to the linters.
+#define SHOAL_ITEM_LANES 64
+
 #include "shoal/core/prelude.h"
 #include "shoal/fuse/block.h"
+#include "shoal/lanes.h"
 #include "shoal/launch/cooperative.h"
 #include "shoal/launch/op_call.h"
 #include "shoal/launch/thread.h"
@@ -8,6 +11,7 @@
 #include "shoal/linalg/solver/group.h"
 #include "shoal/op/complex_math.h"
 #include "shoal/op/dual_solvers.h"
+#include "shoal/op/dual_sum.h"
 #include "shoal/op/math.h"
 #include "shoal/op/own_stack.h"
 #include "shoal/operations/banded.h"

@@ -56,6 +56,12 @@ inline int shuffle_xor(int word, int mask) {
   return emulator::exchange(emulator::Call::kShuffleXor, word)[lane() ^ mask];
 }
 
+// Stricter than a GPU: every group must make the call.
+inline void sync_group(int /*width*/) { sync(); }
+inline int shuffle_xor_in_group(int word, int mask, int /*width*/) {
+  return shuffle_xor(word, mask);
+}
+
 inline int reduce_max(int word) {
   const int* words = emulator::exchange(emulator::Call::kReduce, word);
   for (int i = 0; i < kWidth; ++i) word = words[i] > word ? words[i] : word;

@@ -1,11 +1,15 @@
-// Fused kernels are otherwise instantiated only at run time. This shows their headers to the
-// linters.
+// Fused kernels and users' own are otherwise instantiated only at run time. This shows their
+// headers for a CPU to the linters.
 #define SHOAL_LANES 2
 #define SHOAL_MASK_LANE int64_t
 
 #include "shoal/fuse/calls.h"
 #include "shoal/fuse/complex.h"
 #include "shoal/fuse/memory.h"
+#include "shoal/op/bounds.h"
+#include "shoal/op/one_lane.h"
+#include "shoal/op/pack_solvers.h"
+#include "shoal/op/packs.h"
 
 namespace shoal::fuse {
 namespace {

@@ -62,9 +62,12 @@ def test_loaders_in_the_emulator(emulator_folder, width, core, dtype, is_shared,
 
 
 @pytest.mark.native
-@pytest.mark.parametrize(("width", "n"), [(32, 1100), (64, 13_000)], ids=["shared", "workspace"])
-def test_lanes_in_the_emulator(emulator_folder, width, n):
-    op, (x,) = make_smooth(128), normal((3, n))
+@pytest.mark.parametrize(
+    ("width", "lanes", "shape"), [(64, 8, (16, 30)), (32, 128, (3, 13_000))], ids=["group", "block"]
+)
+def test_lanes_in_the_emulator(emulator_folder, width, lanes, shape):
+    """The first has its scratch in shared memory, and the second in a workspace."""
+    op, (x,) = make_smooth(lanes), normal(shape)
     (kernel,) = op._primitive.kernels
     instance = kernel._specialise(instance_of(op, "cuda", x.shape))
     text, launch = kernel._plan_for_gpu(instance)
@@ -80,7 +83,7 @@ def test_lanes_in_the_emulator(emulator_folder, width, n):
         extern "C" void run(shoal::launch::Arguments x) {{
           shoal_op_smooth({{x.batch, {{{pointers}}}}});
         }}"""
-    grid = 2 if size else 3, launch.block[0], launch.shared_bytes
+    grid = 2, launch.block[0], launch.shared_bytes
     after = Emulator(emulator_folder, width).launch(text, "run", grid, arrays, len(x))
     assert_close([after["result0"], after["result1"]], smooth_in_jax(x), 1e-6)
 
@@ -123,7 +126,8 @@ def test_kernels_compile(architecture):
         ]
         bins, histogram = np.zeros(999, "int32"), ops.make_histogram()
         histogram.define_derivatives(backward="auto")
-        cases += [(histogram, (bins, 1.0)), (ops.make_smooth(256), normal((5, 9000), dtype="float64"))]
+        cases += [(histogram, (bins, 1.0)), (ops.make_smooth(8), normal((5, 30)))]
+        cases += [(ops.make_smooth(256), normal((5, 9000), dtype="float64"))]
         for dtype in "float16", "bfloat16", "uint64", "complex128":
             op = shoal.Op("scale", "(),()->()", SCALE, dtypes=[dtype])
             cases.append((op, [np.ones(5, dtype)] * 2))

@@ -79,6 +79,18 @@ def test_a_numpy_function_gets_the_operand_and_returns_the_result():
     np.testing.assert_array_equal(op(np.zeros(2), np.arange(3.0)), [[0, 0], [1, 1], [2, 2]])
 
 
+@pytest.mark.gpu
+def test_a_raw_kernel_updates_in_place():
+    source = (
+        "__global__ void add(const float* x, float* y, long) { y[blockIdx.x] += x[blockIdx.x]; }"
+    )
+    kernel = kernels.Raw(source, block=1, items_per_block=1, pointers=True)
+    a, b = normal((70,), (70,))
+    np.testing.assert_array_equal(
+        shoal.Op("add", "(),()->()", kernel, in_place={0: 0})(a, b), a + b
+    )
+
+
 @pytest.mark.parametrize(
     ("in_place", "kind", "message"),
     [
@@ -95,7 +107,13 @@ def test_bad_updates(in_place, kind, message):
 
 @pytest.mark.parametrize(
     ("lanes", "n", "dtype"),
-    [(1, 33, "float64"), (32, 2, "float32"), (128, 3001, "bfloat16"), (1024, 20_000, "float32")],
+    [
+        (1, 33, "float64"),
+        (4, 2, "float32"),
+        (32, 2001, "float64"),
+        (128, 3001, "bfloat16"),
+        (1024, 20_000, "float32"),
+    ],
 )
 def test_lanes_and_scratch(lanes, n, dtype):
     (x,) = normal((301, n))
@@ -105,6 +123,21 @@ def test_lanes_and_scratch(lanes, n, dtype):
     for y, expected in zip(found, smooth_in_jax(x.astype("float64")), strict=True):
         tolerance = 4 * float(jnp.finfo(dtype).eps) * np.nanmax(abs(expected))
         np.testing.assert_allclose(y.astype("float64"), expected, 0, tolerance)
+
+
+def test_items_of_one_wave_that_go_different_ways():
+    source = """#include "shoal/lanes.h"
+        void rounds(int count, int& y, int (&seen)[11]) {
+          int total = 0;
+          for (int round = 0; round < count; ++round) {
+            shoal::lanes::for_each(11, [&](int i) { seen[10 - i] = total + i; });
+            total = shoal::lanes::max(count, [&](int i) { return seen[i]; });
+          }
+          shoal::lanes::once([&] { y = total; });
+        }"""
+    op = shoal.Op("rounds", "int32()->int32()", kernels.Cpp(source, scratch="int32(11)", lanes=8))
+    counts = np.arange(999, dtype="int32") * 7 % 12
+    np.testing.assert_array_equal(op(counts), 10 * counts)
 
 
 def test_automatic_derivatives_through_lanes_and_scratch():
@@ -137,11 +170,16 @@ def test_more_items_than_the_scratch_memory_serves():
         ({"scratch": "text(n)"}, ValueError, "'text' is not one of the types"),
         ({"scratch": "(k)"}, ValueError, "dimension k, which is neither in the signature"),
         ({"scratch": "(n-5)"}, ValueError, "the size n-5 is -1 at n = 4"),
-        ({"lanes": 48}, ValueError, "lanes must be 1, or a power of two from 32 to 1024, got 48"),
-        ({"lanes": lambda call: call["n"]}, ValueError, "smooth: lanes must be .* got 4"),
+        ({"lanes": 48}, ValueError, "lanes must be a power of two from 1 to 1024, got 48"),
+        ({"lanes": lambda call: call["n"] + 1}, ValueError, "smooth: lanes must be .* got 5"),
         ({"simd": 8}, TypeError, "simd is True or False"),
     ],
 )
 def test_bad_settings(options, kind, message):
     with pytest.raises(kind, match=message):
         shoal.Op("smooth", "(n)->(n-1),()", kernels.Cpp(SMOOTH, **options))(np.ones(4))
+
+
+def test_lanes_that_would_all_do_the_same_work():
+    with pytest.raises(ValueError, match=r'with lanes must include "shoal/lanes\.h"'):
+        kernels.Cpp(MATVEC, lanes=32)

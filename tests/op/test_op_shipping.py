@@ -1,4 +1,4 @@
-"""An operation can be copied, exported, sent to another process, and run where there is no compiler."""
+"""An operation can be copied, exported, and run in another process or with no compiler."""
 
 import copy
 import pickle
@@ -77,7 +77,7 @@ def test_a_program_runs_in_a_process_that_never_declared_its_operations(tmp_path
 
 def test_a_recipe_from_a_later_release():
     call = jax.ffi.ffi_call("shoal_op_v1", jax.ShapeDtypeStruct((), "float32"))
-    with pytest.raises(jax.errors.JaxRuntimeError, match="stored in format 2.*Install a later"):
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"stored in format 2.*Install a later"):
         call(program=np.int64(0), attributes="", recipe='{"format": 2}').block_until_ready()
 
 

@@ -119,7 +119,7 @@ def test_automatic_derivatives():
 
 def test_an_error_says_that_t_is_a_pack():
     source = "template <class T> void f(T x, T& y) { y = expf(x); }"
-    with pytest.raises(RuntimeError, match="Shoal calls f.const <a pack of doubles>&"):
+    with pytest.raises(RuntimeError, match=r"Shoal calls f\(const <a pack of doubles>&"):
         both_ways("f", "()->()", source)[0](1.0)
 
 

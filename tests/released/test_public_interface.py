@@ -23,6 +23,7 @@ from shoal.linalg._pivots import pivots_to_permutation_p
 from shoal.linalg._qr import apply_reflectors_p, qr_reflectors_p
 from support.functions import assert_close
 from support.matrices import normal, positive_definite
+from support.ops import make_shipped_program
 from support.processes import ROOT
 
 RELEASED = Path(__file__).parent
@@ -168,3 +169,10 @@ def test_stored_matrix_functions():
     assert len(set(re.findall(r"@shoal_\w+_v1", stored.mlir_module()))) == 10
     a, b = normal((5, 4, 4), "float64") + 4 * np.eye(4), normal((5, 4, 2), "float64")
     assert_close(stored.call(a, b), jax.jit(call_every_matrix_function)(a, b))
+
+
+def test_stored_operations():
+    stored = jax.export.deserialize(bytearray((RELEASED / "operations.jaxexport").read_bytes()))
+    assert "@shoal_op_v1" in stored.mlir_module()
+    _, reference, operands = make_shipped_program()
+    assert_close(stored.call(*operands), reference(*operands), 1e-4)

@@ -21,6 +21,16 @@ SHOAL_INLINE int shuffle(int word, int source, int width) {
 
 SHOAL_INLINE int shuffle_xor(int word, int mask) { return __shfl_xor_sync(kAllLanes, word, mask); }
 
+SHOAL_INLINE unsigned own_group(int width) {
+  return kAllLanes >> (kWidth - width) << (lane() & -width);
+}
+
+SHOAL_INLINE void sync_group(int width) { __syncwarp(own_group(width)); }
+
+SHOAL_INLINE int shuffle_xor_in_group(int word, int mask, int width) {
+  return __shfl_xor_sync(own_group(width), word, mask);
+}
+
 SHOAL_INLINE bool any(bool condition) { return __any_sync(kAllLanes, condition); }
 
 SHOAL_INLINE int reduce_max(int word) {

@@ -32,6 +32,12 @@ SHOAL_INLINE int shuffle(int word, int source, int width) {
 
 SHOAL_INLINE int shuffle_xor(int word, int mask) { return __shfl_xor(word, mask, kWidth); }
 
+SHOAL_INLINE void sync_group(int /*width*/) { sync(); }
+
+SHOAL_INLINE int shuffle_xor_in_group(int word, int mask, int /*width*/) {
+  return shuffle_xor(word, mask);
+}
+
 SHOAL_INLINE bool any(bool condition) { return __any(condition); }
 
 SHOAL_INLINE int reduce_max(int word) {

@@ -52,7 +52,7 @@ class CpuLoop(NamedTuple):
 
     @property
     def workspace_bytes(self) -> int:
-        return wrapper.lay_out_scratch(self.instance, self.pack_width)[-1]
+        return wrapper.lay_out(self.instance.scratch, self.pack_width)[-1]
 
     @property
     def _has_vector_math(self) -> bool:
@@ -72,7 +72,7 @@ class CpuLoop(NamedTuple):
         if self.instance.checks_bounds:
             return ["bounds"]
         if self.pack_width > 1:
-            return ["packs", *["pack_solvers"] * wrapper.uses_solvers(headers)]
+            return ["packs", *["pack_solvers"] * wrapper.includes(headers, "solvers")]
         return ["loop_math"] * self._has_vector_math
 
     def _pointers(self) -> dict[str, tuple[str, str]]:
@@ -85,7 +85,7 @@ class CpuLoop(NamedTuple):
             for i, x in self.instance.parameters.items()
             if not x.summation
         }
-        offsets = wrapper.lay_out_scratch(self.instance, self.pack_width)
+        offsets = wrapper.lay_out(self.instance.scratch, self.pack_width)
         for i, array in enumerate(self.instance.scratch):
             kind = wrapper.item_type(array)
             kind = f"shoal::op::packs::Packed<{kind}>" if self._is_transposed(array) else kind

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from shoal._codegen.source import Source
-from shoal._codegen.wrapper import converting_invocation, uses_solvers
+from shoal._codegen.wrapper import converting_invocation, includes
 
 
 class DualRules(NamedTuple):
@@ -42,7 +42,7 @@ class DualRules(NamedTuple):
     def around(self, source: Source) -> Source:
         """Every role has the same text, so that `fuse` can put them in one kernel."""
         names = ["dual", *["dual_sum"] * bool(self.sums)]
-        names += ["dual_solvers"] * uses_solvers(source.users_headers())
+        names += ["dual_solvers"] * includes(source.users_headers(), "solvers")
         head = "\n".join(f'#include "shoal/op/{name}.h"' for name in names)
         return source.between(head, self._write_rules())
 

@@ -1,18 +1,20 @@
 """The kernel in which a GPU calls a user's function of one item."""
 
-import math
 from typing import NamedTuple
 
 from _shoal_jax_plugin import _native
 from shoal._codegen import wrapper
-from shoal._codegen.instance import Instance
-from shoal._codegen.loaders import WIDEST_ACCESS, WIDEST_WAVE, choose_loaders, open_loaders
+from shoal._codegen.instance import ArrayType, Instance
+from shoal._codegen.loaders import WIDEST_WAVE, choose_loaders, open_loaders
 from shoal._codegen.program import Launch
 from shoal._codegen.workspace import MOST_WORKSPACE_BYTES, plan_workspace
 
 # The rest is for the reductions of shoal/lanes.h.
 _MOST_SHARED_SCRATCH = _native.LEAST_SHARED_BYTES - 1024
-_LONGEST_RUN = 8
+# Up to so many lanes are a part of a wave, as in shoal/op/many_lanes.h.
+_NARROWEST_WAVE = 32
+# With fewer threads than this, a GPU is better filled by the smallest blocks.
+_MANY_THREADS = 2**16
 
 
 class Block(NamedTuple):
@@ -20,30 +22,45 @@ class Block(NamedTuple):
 
     threads: int
     items: int
-    workspace_bytes: int
-    shared_bytes: int
+    shared: dict[int, ArrayType]
+    """By position, the scratch arrays that are in shared memory."""
+    spilled: dict[int, ArrayType]
+    """Those in the workspace."""
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.items * wrapper.lay_out(self.shared.values())[-1]
+
+    @property
+    def workspace_bytes(self) -> int:
+        return self.items * wrapper.lay_out(self.spilled.values())[-1]
 
 
 def plan_block(instance: Instance) -> Block:
-    size = wrapper.lay_out_scratch(instance)[-1]
-    if instance.lanes > 1:
-        threads = max(instance.lanes, WIDEST_WAVE if instance.platform == "rocm" else 1)
-        return Block(threads, 1, *((0, size) if size <= _MOST_SHARED_SCRATCH else (size, 0)))
-    # A block of 32 spreads a small batch of long items over the most multiprocessors.
-    most = min(32, instance.share, MOST_WORKSPACE_BYTES // max(size, 1))
-    items = 1 << max(most.bit_length() - 1, 0)
-    return Block(items, items, items * size, 0)
+    lanes, items = instance.lanes, 1
+    if lanes <= _NARROWEST_WAVE:
+        threads = 128 if instance.share * lanes >= _MANY_THREADS else WIDEST_WAVE
+        affordable = MOST_WORKSPACE_BYTES // max(wrapper.lay_out(instance.scratch)[-1], 1)
+        most = max(min(threads // lanes, instance.share, affordable), 1)
+        items = 1 << (most.bit_length() - 1)
+    block = Block(items * lanes, items, {}, dict(enumerate(instance.scratch)))
+    for i, array in sorted(block.spilled.items(), key=lambda each: each[1].item_bytes):
+        size = block.shared_bytes + items * wrapper.lay_out([array])[-1]
+        if lanes > 1 and size <= _MOST_SHARED_SCRATCH:
+            block.shared[i] = block.spilled.pop(i)
+    return block
 
 
 def add_workspace(instance: Instance) -> Instance:
-    threads, items, size, _ = plan_block(instance)
-    if size == 0:
+    block = plan_block(instance)
+    if not block.spilled:
         return instance
     if instance.known_batch != instance.batch:
         raise NotImplementedError(
             f"{instance.name} has scratch memory, so on a GPU its batch cannot be symbolic"
         )
-    return instance.adding(plan_workspace(instance.share, threads, items, size))
+    sizes = block.threads, block.items, block.workspace_bytes
+    return instance.adding(plan_workspace(instance.share, *sizes))
 
 
 def write_kernel(instance: Instance, function: str, users_part: str) -> tuple[str, Launch]:
@@ -72,56 +89,50 @@ SHOAL_KERNEL({threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_cal
 
 
 def _write_in_memory(instance: Instance, function: str, head: str) -> tuple[str, Launch]:
-    """Items are long, so the function has them where they are.
+    """Items are long, so the function has them where they are. It is told that they are apart."""
+    block, last = plan_block(instance), len(instance.arrays) - 1
+    addresses = {
+        f"shoal_array{i}": (x, f"&{wrapper.batch(instance, i)}[shoal_item]")
+        for i, x in instance.parameters.items()
+        if not x.summation
+    }
+    for arrays, memory, place in [
+        (block.shared, "shoal::block::dynamic_memory()", "shoal_place"),
+        (block.spilled, f"shoal_call.data[{last}]", "shoal_slot"),
+    ]:
+        *offsets, size = wrapper.lay_out(arrays.values())
+        for (i, array), offset in zip(arrays.items(), offsets, strict=True):
+            address = f"static_cast<char*>({memory}) + {place} * {size} + {offset}"
+            addresses[f"shoal_scratch{i}"] = array, address
+    parameters = values = ""
+    for name, (array, address) in addresses.items():
+        pointer = wrapper.pointer_to(wrapper.item_type(array))
+        parameters += f",\n    {pointer} __restrict__ {name}"
+        values += f",\n      ({pointer})({address})"
+    items = [
+        f"{wrapper.batch(instance, i)}[shoal_item]" if x.summation else f"*shoal_array{i}"
+        for i, x in instance.parameters.items()
+    ]
+    items += [f"*shoal_scratch{i}" for i in range(len(instance.scratch))]
 
-    It is told that they are aligned and apart, so that it can move 16 bytes at a time. NVRTC
-    believes that only of the parameters of a function that is not inlined.
-    """
-    block, offsets = plan_block(instance), wrapper.lay_out_scratch(instance)
-    parameters = ["const ShoalCall shoal_call", "shoal::Int64 shoal_item"]
-    values, arguments = ["shoal_call", "shoal_item"], list[str]()
-
-    def add_pointer(kind: str, address: str, alignment: int) -> None:
-        name, pointer = f"shoal_array{len(arguments)}", wrapper.pointer_to(kind)
-        parameters.append(f"{pointer} __restrict__ {name}")
-        values.append(f"({pointer})({address})")
-        arguments.append(f"*({pointer})__builtin_assume_aligned({name}, {alignment})")
-
-    for i, array in instance.parameters.items():
-        item = f"{wrapper.batch(instance, i)}[shoal_item]"
-        if array.summation:
-            arguments.append(item)
-        else:
-            alignment = math.gcd(array.item_bytes, WIDEST_ACCESS)
-            add_pointer(wrapper.item_type(array), f"&{item}", alignment)
-    memory = "static_cast<char*>(shoal::block::dynamic_memory())"
-    if block.workspace_bytes:
-        memory = f"static_cast<char*>(shoal_call.data[{len(instance.arrays) - 1}])"
-        memory += f" + shoal_slot * {offsets[-1]}"
-    for array, offset in zip(instance.scratch, offsets, strict=False):
-        add_pointer(wrapper.item_type(array), f"{memory} + {offset}", WIDEST_ACCESS)
-
-    has_lanes, lanes = instance.lanes > 1, ""
-    if has_lanes:
-        sizes = [x.dtype.itemsize for x in instance.parameters.values() if x.core]
-        run = min(WIDEST_ACCESS // min(sizes, default=WIDEST_ACCESS), _LONGEST_RUN)
-        lanes = f"#define SHOAL_ITEM_LANES {block.threads}\n#define SHOAL_ITEM_RUN {run}\n"
-    inlining = (
-        "SHOAL_NO_INLINE" if instance.platform == "cuda" and not instance.sums else "SHOAL_INLINE"
-    )
-    own = "0" if has_lanes else "shoal::block::thread()"
+    lanes = f"#define SHOAL_ITEM_LANES {instance.lanes}\n" * (instance.lanes > 1)
+    finish = "shoal::op::lanes::sync();" * (instance.lanes > 1)
     text = f"""{lanes}#include "shoal/scope/wave.h"
 {head}
-{inlining} void shoal_run_item({", ".join(parameters)}) {{
-  [&](auto&&... items) {{ {wrapper.invocation(instance, function, ["items..."])} }}(
-      {", ".join(arguments)});
+SHOAL_INLINE void shoal_run_item(const ShoalCall& shoal_call,
+    shoal::Int64 shoal_item{parameters}) {{
+  const auto run_item = [&](auto&&... items) SHOAL_INLINE_LAMBDA {{
+    {wrapper.invocation(instance, function, ["items..."])}
+  }};
+  run_item({", ".join(items)});
 }}
 SHOAL_KERNEL({block.threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_call) {{
-  const shoal::Int64 shoal_slot = shoal::block::index() * {block.items} + {own};
+  const int shoal_place = shoal::block::thread() / {instance.lanes} % {block.items};
+  const shoal::Int64 shoal_slot = shoal::block::index() * {block.items} + shoal_place;
   for (shoal::Int64 shoal_item = shoal_slot; shoal_item < shoal_call.count;
        shoal_item += shoal::block::count() * {block.items}) {{
-    shoal_run_item({", ".join(values)});
-    {"shoal::block::sync();" * has_lanes if block.workspace_bytes else "break;"}
+    shoal_run_item(shoal_call, shoal_item{values});
+    {finish if block.spilled else "break;"}
   }}
 }}
 """

@@ -6,7 +6,7 @@ from _shoal_jax_plugin import _native
 from shoal._codegen import wrapper
 from shoal._codegen.instance import Instance, Sharing
 
-WIDEST_ACCESS = 16
+_WIDEST_ACCESS = 16
 WIDEST_WAVE = 64
 _LARGEST_STAGED_ITEM = 576  # more would not stay in registers
 # About as many threads as the largest GPUs run at once. Smaller batches get one item a thread and
@@ -25,12 +25,12 @@ def choose_loaders(instance: Instance, direct: Collection[int] = ()) -> tuple[li
     loaders, staged_bytes = [], 0
     for i, array in enumerate(instance.arrays):
         size = array.item_bytes
-        padded = size + WIDEST_ACCESS
+        padded = size + _WIDEST_ACCESS
         fits = (staged_bytes + padded) * WIDEST_WAVE <= _native.LEAST_SHARED_BYTES
         is_in_place = array.has_start or (array.is_result and instance.writes_in_place)
         if array.sharing is not Sharing.NONE or is_in_place or i in direct:
             loaders.append(_DIRECT)
-        elif WIDEST_ACCESS % size == 0:
+        elif _WIDEST_ACCESS % size == 0:
             loaders.append(_PACKED)
         elif size % 4 == 0 and size <= _LARGEST_STAGED_ITEM and fits:
             loaders.append(_STAGED)
@@ -41,9 +41,9 @@ def choose_loaders(instance: Instance, direct: Collection[int] = ()) -> tuple[li
     if instance.count < _FULL_DEVICE * instance.devices:
         return loaders, 1, WIDEST_WAVE
     largest = max(
-        (x.item_bytes for x in instance.arrays if x.sharing is Sharing.NONE), default=WIDEST_ACCESS
+        (x.item_bytes for x in instance.arrays if x.sharing is Sharing.NONE), default=_WIDEST_ACCESS
     )
-    items = 1 if staged_bytes else max(1, 2 ** (WIDEST_ACCESS // largest).bit_length() // 2)
+    items = 1 if staged_bytes else max(1, 2 ** (_WIDEST_ACCESS // largest).bit_length() // 2)
     threads = next(
         x for x in (256, 128, WIDEST_WAVE) if x * staged_bytes <= _native.LEAST_SHARED_BYTES
     )

@@ -1,6 +1,6 @@
 """The part of the C++ around a user's function that every form shares."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -72,8 +72,9 @@ def pointer_to(kind: str) -> str:
     return f"shoal::op::Pointer<{kind}>"
 
 
-def uses_solvers(headers: Mapping[str, str]) -> bool:
-    return any("shoal/solvers.h" in text for text in headers.values())
+def includes(headers: Mapping[str, str], name: str) -> bool:
+    """Whether a user's source has one of the public headers."""
+    return any(f"shoal/{name}.h" in text for text in headers.values())
 
 
 def attribute_type(value: np.generic | str) -> str:
@@ -138,9 +139,9 @@ def converting_invocation(function: str, arrays: Sequence[str], attributes: Sequ
     return f"if constexpr (requires {{ {plain} }}) {plain} else {braced}" if attributes else plain
 
 
-def lay_out_scratch(instance: Instance, copies: int = 1) -> list[int]:
+def lay_out(arrays: Iterable[ArrayType], copies: int = 1) -> list[int]:
     """The offset of each array, and then the size of them all."""
-    sizes = (-(-copies * x.item_bytes // _CACHE_LINE) * _CACHE_LINE for x in instance.scratch)
+    sizes = (-(-copies * x.item_bytes // _CACHE_LINE) * _CACHE_LINE for x in arrays)
     return [*accumulate(sizes, initial=0)]
 
 

@@ -16,7 +16,7 @@ from shoal._codegen.source import PathLike
 from shoal.kernels._compiled import CompiledKernel
 from shoal.kernels._kernel import GPUS
 
-_LANE_COUNTS = 1, 32, 64, 128, 256, 512, 1024
+_LANE_COUNTS = [2**power for power in range(11)]
 
 
 class Cpp(CompiledKernel):
@@ -32,9 +32,9 @@ class Cpp(CompiledKernel):
         include_dirs: Where to look for headers, after the source's own folder.
         platforms: Any of "cpu", "cuda" and "rocm".
         scratch: Arrays for the function to work in, written as in a signature: "(n,n),int32(n)".
-        lanes: The threads of a GPU that share an item, through the loops of "shoal/lanes.h": 1, or
-            a power of two from 32 to 1024. It may be a function of a dict with the sizes, the
-            attributes and "dtype".
+        lanes: The threads of a GPU that share an item, through the loops of "shoal/lanes.h": a
+            power of two up to 1024. It may be a function of a dict with the sizes, the attributes
+            and "dtype".
         simd: Whether a CPU may give a template a `T` that holds several items, and use vector
             forms of `exp` and the like. Results can then differ in their last bits.
     """
@@ -56,6 +56,11 @@ class Cpp(CompiledKernel):
         self._scratch, self._simd = Scratch.parse(scratch), simd
         self._lanes = lanes if callable(lanes) else _require_lanes("a Cpp kernel", lanes)
         self._rules: DualRules | None = None
+        if lanes != 1 and not wrapper.includes(self._source.users_headers(), "lanes"):
+            raise ValueError(
+                'a Cpp kernel with lanes must include "shoal/lanes.h", and share its work with '
+                "the loops there. Or else each lane would do all of it."
+            )
 
     @property
     def _is_inlinable(self) -> bool:
@@ -130,7 +135,5 @@ class Cpp(CompiledKernel):
 
 def _require_lanes(subject: str, lanes: Any) -> int:
     if isinstance(lanes, bool) or lanes not in _LANE_COUNTS:
-        raise ValueError(
-            f"{subject}: lanes must be 1, or a power of two from 32 to 1024, got {lanes!r}"
-        )
+        raise ValueError(f"{subject}: lanes must be a power of two from 1 to 1024, got {lanes!r}")
     return int(lanes)
