@@ -44,13 +44,13 @@ def measure(name: str, races_warp: bool) -> float:
         from op_warp import IN_WARP
 
         calls["Warp"] = IN_WARP[name](*workload.operands)
+    seconds = time_in_turn({form: Contender(call) for form, call in calls.items()}, REPEATS)
     expected = calls["Op"]()
     for form in [*calls][1:]:
         # Warp's eigenvectors are good to only a few digits.
         tolerance = max(workload.tolerance, 1e-2 * (form == "Warp"))
         require_agreement(f"{name}, {form}", calls[form](), expected, tolerance)
 
-    seconds = time_in_turn({form: Contender(call) for form, call in calls.items()}, REPEATS)
     gain = min(seconds[form] for form in workload.in_jax) / seconds["Op"]
     times = ", ".join(f"{form} {x * 1e3:.3g} ms" for form, x in seconds.items())
     print(f"{name}: {gain:.2f}x JAX ({times})", flush=True)

@@ -157,7 +157,7 @@ def return_mapping(count: int) -> Workload:
 def softmax(rows: int, length: int) -> Workload:
     source = KERNELS / "softmax.h"
     on_cpu = Cpp(source, platforms="cpu", simd=True, scratch="float32(n)")
-    op = shoal.Op("softmax", "(n)->(n)", on_cpu, Cpp(source, lanes=256), dtypes=["bfloat16"])
+    op = shoal.Op("softmax", "(n)->(n)", on_cpu, Cpp(source, lanes=512), dtypes=["bfloat16"])
 
     def in_jax(x: Array) -> Array:
         return jax.nn.softmax(x.astype(jnp.float32)).astype(x.dtype)

@@ -81,7 +81,7 @@ def test_lanes_in_the_emulator(emulator_folder, width, lanes, shape):
     text = f"""#include "shoal/launch/arguments.h"
         {text.replace(wrapper.USERS_SOURCE, SMOOTH)}
         extern "C" void run(shoal::launch::Arguments x) {{
-          shoal_op_smooth({{x.batch, {{{pointers}}}}});
+          shoal_op_smooth({{x.batch, {{}}}}, {pointers});
         }}"""
     grid = 2, launch.block[0], launch.shared_bytes
     after = Emulator(emulator_folder, width).launch(text, "run", grid, arrays, len(x))

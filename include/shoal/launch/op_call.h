@@ -34,11 +34,6 @@ struct Call {
       return {count, kSharing == Sharing::kNone ? 1 : 0};
     }
   }
-
-  template <class Item, Sharing kSharing>
-  SHOAL_INLINE Batch<Item> batch(int array) const {
-    return {static_cast<Item*>(data[array]), geometry<kSharing>(array)};
-  }
 };
 
 // On a CPU, calls `visit(part, first, count)` for each stretch of items that is within one row.

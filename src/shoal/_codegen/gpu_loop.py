@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from _shoal_jax_plugin import _native
 from shoal._codegen import wrapper
+from shoal._codegen.attributes import WORD
 from shoal._codegen.instance import ArrayType, Instance
 from shoal._codegen.loaders import WIDEST_WAVE, choose_loaders, open_loaders
 from shoal._codegen.program import Launch
@@ -89,51 +90,48 @@ SHOAL_KERNEL({threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_cal
 
 
 def _write_in_memory(instance: Instance, function: str, head: str) -> tuple[str, Launch]:
-    """Items are long, so the function has them where they are. It is told that they are apart."""
-    block, last = plan_block(instance), len(instance.arrays) - 1
-    addresses = {
-        f"shoal_array{i}": (x, f"&{wrapper.batch(instance, i)}[shoal_item]")
-        for i, x in instance.parameters.items()
-        if not x.summation
-    }
+    """Items are long, so the function has them where they are.
+
+    The arrays are also parameters of the kernel, since only of those does NVRTC believe that
+    nothing else writes them. It can then keep an operand in registers from one loop to the next.
+    That must not be said of a result, which other lanes do write.
+    """
+    block, name = plan_block(instance), wrapper.entry_name(instance)
+    parameters = "".join(
+        f", void* {'' if x.is_result else '__restrict__ '}shoal_data{i}"
+        for i, x in enumerate(instance.arrays)
+    )
+    items = [
+        f"{wrapper.batch(instance, i, f'shoal_data{i}')}[shoal_item]" for i in instance.parameters
+    ]
+    scratch = {}
     for arrays, memory, place in [
         (block.shared, "shoal::block::dynamic_memory()", "shoal_place"),
-        (block.spilled, f"shoal_call.data[{last}]", "shoal_slot"),
+        (block.spilled, f"shoal_data{len(instance.arrays) - 1}", "shoal_slot"),
     ]:
         *offsets, size = wrapper.lay_out(arrays.values())
         for (i, array), offset in zip(arrays.items(), offsets, strict=True):
             address = f"static_cast<char*>({memory}) + {place} * {size} + {offset}"
-            addresses[f"shoal_scratch{i}"] = array, address
-    parameters = values = ""
-    for name, (array, address) in addresses.items():
-        pointer = wrapper.pointer_to(wrapper.item_type(array))
-        parameters += f",\n    {pointer} __restrict__ {name}"
-        values += f",\n      ({pointer})({address})"
-    items = [
-        f"{wrapper.batch(instance, i)}[shoal_item]" if x.summation else f"*shoal_array{i}"
-        for i, x in instance.parameters.items()
-    ]
-    items += [f"*shoal_scratch{i}" for i in range(len(instance.scratch))]
+            scratch[i] = f"*({wrapper.pointer_to(wrapper.item_type(array))})({address})"
+    items += [scratch[i] for i in sorted(scratch)]
 
     lanes = f"#define SHOAL_ITEM_LANES {instance.lanes}\n" * (instance.lanes > 1)
     finish = "shoal::op::lanes::sync();" * (instance.lanes > 1)
     text = f"""{lanes}#include "shoal/scope/wave.h"
 {head}
-SHOAL_INLINE void shoal_run_item(const ShoalCall& shoal_call,
-    shoal::Int64 shoal_item{parameters}) {{
-  const auto run_item = [&](auto&&... items) SHOAL_INLINE_LAMBDA {{
+SHOAL_KERNEL({block.threads}) {name}(const ShoalCall shoal_call{parameters}) {{
+  const auto run_item = [&](auto&&... items) __attribute__((always_inline)) {{
     {wrapper.invocation(instance, function, ["items..."])}
   }};
-  run_item({", ".join(items)});
-}}
-SHOAL_KERNEL({block.threads}) {wrapper.entry_name(instance)}(const ShoalCall shoal_call) {{
   const int shoal_place = shoal::block::thread() / {instance.lanes} % {block.items};
   const shoal::Int64 shoal_slot = shoal::block::index() * {block.items} + shoal_place;
   for (shoal::Int64 shoal_item = shoal_slot; shoal_item < shoal_call.count;
        shoal_item += shoal::block::count() * {block.items}) {{
-    shoal_run_item(shoal_call, shoal_item{values});
+    run_item({", ".join(items)});
     {finish if block.spilled else "break;"}
   }}
 }}
 """
-    return text, Launch((1, 1, 1), (block.threads, 1, 1), block.items, block.shared_bytes)
+    words = range(1 + len(instance.arrays))
+    threads, shared_bytes = (block.threads, 1, 1), block.shared_bytes
+    return text, Launch((1, 1, 1), threads, block.items, shared_bytes, [WORD * i for i in words])

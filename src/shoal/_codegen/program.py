@@ -27,6 +27,8 @@ class Launch(NamedTuple):
     items_per_grid: int
     """The grid is repeated along x for each so many items. 0 stands for the whole batch."""
     shared_bytes: int = 0
+    offsets: Sequence[int] = (0,)
+    """Of the kernel's parameters, in the bytes of cpp/runtime/program/parameters.cc."""
 
 
 def read_launch(
@@ -71,10 +73,8 @@ def local_architectures(instance: Instance) -> list[str]:
     return sorted({each.architecture for each in _installation.local_gpus(str(instance.platform))})
 
 
-def gpu_code(
-    binaries: dict[str, bytes], entry: str, offsets: Sequence[int], launch: Launch
-) -> _native.GpuCode | None:
-    return _native.GpuCode(binaries, entry, offsets, *launch) if binaries else None
+def gpu_code(binaries: dict[str, bytes], entry: str, launch: Launch) -> _native.GpuCode | None:
+    return _native.GpuCode(binaries, entry, launch.offsets, *launch[:4]) if binaries else None
 
 
 def load_program(

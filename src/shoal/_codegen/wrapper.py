@@ -107,22 +107,23 @@ using ShoalCall = shoal::op::Call<{len(instance.arrays)}, {rank}, ShoalAttribute
 """
 
 
-def batch(instance: Instance, index: int) -> str:
-    """A `shoal::Batch`, from the `ShoalCall` named `shoal_call`, and on a CPU `shoal_part`."""
+def batch(instance: Instance, index: int, data: str | None = None) -> str:
+    """A `shoal::Batch`, from the `ShoalCall` named `shoal_call`, and on a CPU `shoal_part`.
+
+    `data` is the array's address, if that is not to be taken from the call.
+    """
     array = instance.arrays[index]
-    sharing = f"shoal::op::Sharing::{array.sharing.value}"
+    kind, data = f"shoal::Batch<{batch_item_type(array)}>", data or f"shoal_call.data[{index}]"
+    geometry = f"shoal_call.geometry<shoal::op::Sharing::{array.sharing.value}>({index})"
     if array.summation is None:
-        return f"shoal_call.batch<{item_type(array)}, {sharing}>({index})"
+        return f"{kind}(static_cast<{pointer_to(item_type(array))}>({data}), {geometry})"
     count, cycle, first = array.summation.replicas, array.summation.replicas, "0"
     if instance.parts and array.sharing is not Sharing.NONE:
         cycle = count // instance.parts
         first = f"shoal_part * {cycle}"
     replicas = f"{{{count}, {cycle}, {first}, {str(array.summation.is_interleaved).lower()}}}"
     masks = [f"shoal_call.data[{i}]" for i, x in enumerate(instance.operands) if x.is_hidden]
-    return (
-        f"shoal::Batch<{batch_item_type(array)}>(shoal_call.data[{index}], "
-        f"shoal_call.geometry<{sharing}>({index}), {replicas}, {[*masks, 'nullptr'][0]})"
-    )
+    return f"{kind}({data}, {geometry}, {replicas}, {[*masks, 'nullptr'][0]})"
 
 
 def invocation(instance: Instance, function: str, arrays: Sequence[str]) -> str:

@@ -145,7 +145,7 @@ def prepare(function: Block, chosen: Plan) -> Launchable:
         }
         threads, items, shared_bytes, _ = drivers.plan_block(kernel, platform)
         launch = program.Launch((1, 1, 1), (threads, 1, 1), items, shared_bytes)
-        return program.gpu_code(binaries, entry, [0], launch)
+        return program.gpu_code(binaries, entry, launch)
 
     try:
         key = program.load_program(instance, source, build, _workspace_bytes(kernel, platform))

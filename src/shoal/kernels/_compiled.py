@@ -92,7 +92,7 @@ class CompiledKernel(Kernel):
                 architecture: self._binary(instance, text, snapshot, architecture)
                 for architecture in local_architectures(instance)
             }
-            return gpu_code(binaries, wrapper.entry_name(instance), [0], launch)
+            return gpu_code(binaries, wrapper.entry_name(instance), launch)
 
         identity = text, snapshot.headers, launch
         return load_program(instance, identity, build, self._workspace_bytes(instance))

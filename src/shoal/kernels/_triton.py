@@ -106,10 +106,10 @@ class Triton(Kernel):
             if not built:
                 return None
             _, entry, threads, shared_bytes = next(iter(built.values()))
-            sized = launch._replace(block=(threads, 1, 1), shared_bytes=shared_bytes)
-            return gpu_code(
-                {key: x.code for key, x in built.items()}, entry, binding.offsets, sized
+            sized = launch._replace(
+                block=(threads, 1, 1), shared_bytes=shared_bytes, offsets=binding.offsets
             )
+            return gpu_code({key: x.code for key, x in built.items()}, entry, sized)
 
         key = load_program(instance, (self._identity(binding), launch), build)
         return call_program(instance, key, operands)
