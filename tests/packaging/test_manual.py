@@ -39,7 +39,8 @@ def test_c_sample():
 @pytest.mark.parametrize("page", PAGES)
 def test_links_and_paths(page):
     text = (ROOT / page).read_text()
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+    prose = re.sub(r"(?s)```.*?```", "", text)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
         target = (ROOT / page).parent / path if path else ROOT / page
         assert target.exists(), path
         if anchor:
