@@ -105,7 +105,7 @@ void run_fused_block(const Arguments& args) {
 
 [[maybe_unused]] void run_users_derivatives(const double (&a)[2][2], double (&gradient)[2][2]) {
   op::dual::Lifted<double[2][2]> x;
-  op::dual::lift(x, a);
+  op::dual::copy(x, a);
   op::dual::pull_back(x, gradient, [&](double& sum) {
     op::dual::Number<double> q[2][2];
     op::dual::Number<double> r[2][2];
@@ -118,6 +118,11 @@ void run_fused_block(const Arguments& args) {
     inv(q);
     op::dual::add_pairing(sum, pow(det(q), values[0]), 1.0);
   });
+}
+
+[[maybe_unused]] void run_users_lanes(const Batch<Sum<float[4]>>& sums, const float (&x)[4]) {
+  const float top = lanes::max(4, [&](int i) { return x[i]; });
+  lanes::once([&] { op::dual::sum_tangents(sums[0])[1] += top; });
 }
 
 }  // namespace

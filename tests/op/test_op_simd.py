@@ -117,6 +117,13 @@ def test_automatic_derivatives():
     assert_close(*(jax.vmap(jax.value_and_grad(op, (0, 1)))(*operands) for op in ops))
 
 
+def test_an_array_whose_type_is_named_is_not_packed():
+    source = "template <class T> void f(T x, float by, T& y, float& z) { y = x * by, z = -by; }"
+    x, by = normal((99,), (99,))
+    found = both_ways("f", "(),float32()->(),float32()", source)[0](x, by)
+    np.testing.assert_array_equal(found, [x * by, -by])
+
+
 def test_an_error_says_that_t_is_a_pack():
     source = "template <class T> void f(T x, T& y) { y = expf(x); }"
     with pytest.raises(RuntimeError, match=r"Shoal calls f\(const <a pack of doubles>&"):

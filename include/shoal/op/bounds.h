@@ -85,7 +85,7 @@ void run(auto function, auto&&... arrays) {
 
 }  // namespace shoal::op::bounds
 
-// NOLINTNEXTLINE(*-reserved-identifier, *-identifier-naming, misc-definitions-in-headers)
+// NOLINTBEGIN: the compiler fixes its name and its parameters.
 extern "C" [[gnu::visibility("hidden")]] void __ubsan_handle_out_of_bounds(void* data,
                                                                            void* value) {
   using namespace shoal::op::bounds;
@@ -95,5 +95,6 @@ extern "C" [[gnu::visibility("hidden")]] void __ubsan_handle_out_of_bounds(void*
   if ((site.index->info & 1) != 0) index = index << unused >> unused;
   fault = "out of bounds: it uses index " + std::to_string(index) + " of " + site.array->name +
           " at " + site.file + ":" + std::to_string(site.line);
-  std::longjmp(escape, 1);  // NOLINT(*-setjmp-longjmp)
+  std::longjmp(escape, 1);
 }
+// NOLINTEND

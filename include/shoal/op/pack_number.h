@@ -103,6 +103,7 @@ struct Number {
   }
 
   // clang-format off
+  // NOLINTBEGIN(bugprone-macro-parentheses): they define functions.
 #define SHOAL_ARITHMETIC(op) \
   friend Number operator op(Number x, Number y) { return x.pack op y.pack; } \
   Number& operator op##=(Number y) { return *this = *this op y; }
@@ -150,6 +151,7 @@ struct Number {
 #undef SHOAL_OF_X
 #undef SHOAL_COMPARISON
 #undef SHOAL_ARITHMETIC
+  // NOLINTEND(bugprone-macro-parentheses)
   // clang-format on
 };
 

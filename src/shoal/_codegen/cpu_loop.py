@@ -161,7 +161,7 @@ class CpuLoop(NamedTuple):
   shoal_packs::run<{scalar}>(shoal_count, shoal_function, {", ".join(arrays)});"""
 
     def _is_transposed(self, array: ArrayType) -> bool:
-        return self.pack_width > 1 and array.dtype == self.instance.dtype
+        return self.pack_width > 1 and array.is_generic
 
 
 def _steps(array: ArrayType) -> bool:

@@ -50,6 +50,8 @@ class ArrayType:
     updates: int | None = None
     """For a result that starts as an operand, the position of that among the operation's."""
     summation: Summation | None = None
+    is_generic: bool = True
+    """Whether its type is written as T, or T's real part, and not by name."""
     is_hidden: bool = False
     """From the user's function. Such an operand says which items exist; a result is a workspace."""
 

@@ -78,6 +78,7 @@ def _write_array(array: ArrayType) -> dict[str, Any]:
         "follows_rows": array.follows_rows,
         "updates": array.updates,
         "sum": summation and [summation.axes, summation.replicas, summation.is_interleaved],
+        "generic": array.is_generic,
         "hidden": array.is_hidden,
     }
 
@@ -92,5 +93,6 @@ def _read_array(stored: Mapping[str, Any]) -> ArrayType:
         follows_rows=stored["follows_rows"],
         updates=stored["updates"],
         summation=summation and Summation(tuple(summation[0]), *summation[1:]),
+        is_generic=stored["generic"],
         is_hidden=stored["hidden"],
     )

@@ -55,6 +55,11 @@ class Scratch(NamedTuple):
                 f"{instance.name}: its scratch has the generic type, and no operand does"
             )
         return tuple(
-            ArrayType(resolve_dtype(word, instance.dtype), tuple(map(size_of, core)), True)
+            ArrayType(
+                resolve_dtype(word, instance.dtype),
+                tuple(map(size_of, core)),
+                True,
+                is_generic=word in (None, REAL),
+            )
             for word, core in self.arrays
         )

@@ -1,6 +1,6 @@
 """The primitive of a user's operation, which lowers to the kernel for its platform."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.interpreters import ad
 
 from shoal import _compat
-from shoal._codegen.dtypes import is_inexact
+from shoal._codegen.dtypes import REAL, is_inexact
 from shoal._codegen.instance import ArrayType, Instance, Sharing, Summation, find_row_axis
 from shoal._op.declaration import Declaration
 from shoal._op.summing import Summed, SummingPrimitive
@@ -47,36 +47,12 @@ class KernelPrimitive(SummingPrimitive):
     ) -> Instance:
         """For operands whose batches have the same rank."""
         shapes = [x.shape for x in operands]
-        batches = self.signature.batches(shapes)
-        batch = jnp.broadcast_shapes(*batches)
-        sums, in_place = self.declaration.sums, self.declaration.in_place
-        row_axis = find_row_axis(batch)
-
-        def describe(
-            dtype: Any, core: Shape, own: Shape, is_result: bool, **more: Any
-        ) -> ArrayType:
-            follows_rows = own[row_axis:][:1] == batch[row_axis:][:1]
-            return ArrayType(dtype, core, is_result, Sharing.of(own, batch), follows_rows, **more)
-
-        arrays = [
-            describe(x.dtype, x.shape[len(own) :], own, False)
-            for i, (x, own) in enumerate(zip(operands, batches, strict=True))
-            if i not in in_place
-        ]
-        starts = {result: operand for operand, result in in_place.items()}
-        for i, (shape, dtype) in enumerate(self._result_types(operands, **params)):
-            axes = tuple(len(batch) + axis for axis in params["summed"][i])
-            own = tuple(1 if axis in axes else size for axis, size in enumerate(batch))
-            summation = Summation(axes) if i in sums else None
-            core = shape[len(batch) :]
-            arrays.append(
-                describe(dtype, core, own, True, updates=starts.get(i), summation=summation)
-            )
+        batch = jnp.broadcast_shapes(*self.signature.batches(shapes))
         return Instance(
             name=self.name,
             platform=platform,
             dtype=self.declaration.generic_dtype([x.dtype for x in operands]),
-            arrays=tuple(arrays),
+            arrays=tuple(self._list_arrays(operands, batch, params)),
             batch=batch,
             devices=devices,
             sizes=self._sizes(shapes, params),
@@ -84,6 +60,34 @@ class KernelPrimitive(SummingPrimitive):
             writes_in_place=params.get("writes_in_place", False),
             checks_bounds=params.get("checks_bounds", False) and platform == "cpu",
         )
+
+    def _list_arrays(
+        self, operands: Sequence[Any], batch: Shape, params: Mapping[str, Any]
+    ) -> Iterator[ArrayType]:
+        rank, row_axis, in_place = len(batch), find_row_axis(batch), self.declaration.in_place
+
+        def describe(position: int, shape: Shape, dtype: Any, **more: Any) -> ArrayType:
+            return ArrayType(
+                dtype=dtype,
+                core=shape[rank:],
+                is_result=position >= len(operands),
+                sharing=Sharing.of(shape[:rank], batch),
+                follows_rows=rank == 0 or shape[row_axis] == batch[row_axis],
+                is_generic=self.signature.types[position] in (None, REAL),
+                **more,
+            )
+
+        yield from (
+            describe(i, x.shape, x.dtype) for i, x in enumerate(operands) if i not in in_place
+        )
+        starts = {result: operand for operand, result in in_place.items()}
+        for i, (shape, dtype) in enumerate(self._result_types(operands, **params)):
+            axes = tuple(rank + axis for axis in params["summed"][i])
+            own = tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+            summation = Summation(axes) if i in self.declaration.sums else None
+            yield describe(
+                len(operands) + i, own, dtype, updates=starts.get(i), summation=summation
+            )
 
     def _sizes(self, shapes: Sequence[Shape], params: Mapping[str, Any]) -> Mapping[str, Any]:
         return self.declaration.sizes(shapes, params["attributes"])
