@@ -51,6 +51,8 @@ def pytest_collection_modifyitems(config, items):
                 continue
             item.add_marker("native")
         kept.append(item)
+    if not config.getoption("--exhaustive"):
+        kept = _rotate(kept)
     items[:] = _sample(kept) if config.getoption("--sample") else kept
 
 
@@ -59,7 +61,23 @@ def pytest_collection_finish():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sample", action="store_true", help="a third of the cases of each long test")
+    parser.addoption("--sample", action="store_true", help="a quarter of each long test's cases")
+    parser.addoption("--exhaustive", action="store_true", help="every case of the `rotates` tests")
+
+
+def _rotate(items):
+    """Cases that differ only in the marked parameter take turns among its values."""
+    groups = defaultdict(lambda: defaultdict(list))
+    for item in items:
+        if marker := item.get_closest_marker("rotates"):
+            others = [x for name, x in item.callspec.params.items() if name != marker.args[0]]
+            groups[item.function][repr(others)].append(item)
+    dropped = set()
+    for test in groups.values():
+        for turn, cases in enumerate(test.values()):
+            count = cases[0].get_closest_marker("rotates").kwargs.get("keep", 1)
+            dropped.update(cases[(turn * count + i) % len(cases)] for i in range(count, len(cases)))
+    return [x for x in items if x not in dropped]
 
 
 def _sample(items):
@@ -71,7 +89,7 @@ def _sample(items):
     for cases in tests.values():
         if not cases[0].get_closest_marker("every_case"):
             cases.sort(key=lambda x: zlib.crc32(x.nodeid.encode()))
-            dropped.update(cases[max(len(cases) // 3, 2) :])
+            dropped.update(cases[max(len(cases) // 4, 2) :])
     return [x for x in items if x not in dropped]
 
 

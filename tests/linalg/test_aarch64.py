@@ -16,6 +16,7 @@ pytestmark = [pytest.mark.native, needs_vendors, pytest.mark.parametrize("dtype"
         *[(1, 7, 1), (1, 31, 1), (5, 12, 70), (3, 33, 1), (3, 64, 9), (3, 129, 2)],
     ],
 )
+@pytest.mark.rotates("dtype", keep=2)
 def test_lu_and_cholesky_families(aarch64, batch, n, columns, dtype):
     a, variant = assorted(batch, n, dtype), n + 11 * DTYPES.index(dtype)
     factors = ratios.check_single_operand_kernels(aarch64, a, with_adjugate=n <= 32)

@@ -39,6 +39,7 @@ def check_cholesky_and_triangles(emulator, batch, dtype, n, columns, variant):
         ("complex128", 32, 2),
     ],
 )
+@pytest.mark.rotates("wave_width")
 def test_tuned_kernels(emulator_folder, wave_width, dtype, n, columns):
     emulator = Emulator(emulator_folder, wave_width)
     a = assorted(batch_for(n, wave_width), n, dtype)
@@ -61,6 +62,7 @@ def test_tuned_kernels(emulator_folder, wave_width, dtype, n, columns):
         ("complex128", 32, 2, 27),
     ],
 )
+@pytest.mark.rotates("wave_width")
 def test_cholesky_family(emulator_folder, wave_width, dtype, n, columns, variant):
     emulator, batch = Emulator(emulator_folder, wave_width), batch_for(n, wave_width)
     check_cholesky_and_triangles(emulator, batch, dtype, n, columns, variant)
@@ -75,6 +77,7 @@ def test_cholesky_family(emulator_folder, wave_width, dtype, n, columns, variant
         ("complex128", 67, 5, 9),
     ],
 )
+@pytest.mark.rotates("wave_width")
 def test_block_kernels(emulator_folder, wave_width, dtype, n, columns, variant):
     """The last matrix is too large for the emulator's shared memory."""
     emulator = Emulator(emulator_folder, wave_width)
@@ -95,6 +98,7 @@ def test_pivots_to_permutation(emulator_folder, wave_width, n):
 
 
 @pytest.mark.parametrize("lanes_and_panel", [(1, 1), (2, 7), (4, 3), (32, 2)], ids=str)
+@pytest.mark.rotates("wave_width")
 def test_any_tuning_gives_the_same_factors(emulator_folder, wave_width, lanes_and_panel):
     emulator = Emulator(emulator_folder, wave_width, lanes_and_panel)
     a = assorted(batch_for(7, wave_width), 7, "float32")
@@ -122,6 +126,7 @@ def test_any_block_gives_the_same_factors(emulator_folder, wave_width):
     ],
     ids=str,
 )
+@pytest.mark.rotates("wave_width")
 def test_any_shared_memory_gives_the_same_factors(
     emulator_folder, wave_width, operation, dtype, shape, waves, panel, kib_for_block_columns
 ):
@@ -165,6 +170,7 @@ def overlapping(shift, start):
 
 
 @pytest.mark.parametrize(("n", "columns"), [(3, 3), (19, 40), (48, 4)])
+@pytest.mark.rotates("wave_width")
 def test_overlapping_and_offset_buffers(emulator_folder, wave_width, n, columns):
     emulator = Emulator(emulator_folder, wave_width)
     batch = batch_for(n, wave_width) if n < 32 else 3

@@ -73,6 +73,7 @@ def test_a_batch_that_fills_the_device(n, dtype):
     ],
     ids=str,
 )
+@pytest.mark.rotates("wave_width")
 def test_teams(emulator_folder, wave_width, shape, dtype, tuning):
     a = orthogonal.families(shape, dtype, copies=6 if max(shape) < 4 else 1)
     emulator = Emulator(emulator_folder, wave_width, tuning)

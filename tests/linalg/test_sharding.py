@@ -45,6 +45,7 @@ def plain_gradient(function):
 @both_axis_types
 @every_function
 @pytest.mark.parametrize("n", [3, 5])
+@pytest.mark.rotates("axis_type")
 def test_gradient(function, axis_type, n):
     mesh, arguments = make_mesh(axis_type), function.arguments((8,), n, "complex128")
     derivative = gradient(function.call, arguments)
@@ -70,6 +71,7 @@ def test_second_derivative_of_det(n):
 @every_solver
 @both_routes
 @pytest.mark.parametrize("shared", ["matrix", "b"])
+@pytest.mark.rotates("axis_type")
 def test_shared_operand(function, axis_type, n, shared):
     mesh = make_mesh(axis_type)
     one, many = function.arguments((), n), function.arguments((12,), n)

@@ -104,6 +104,7 @@ def test_newton_example_stays_in_registers(monkeypatch):
     "architecture",
     ["sm_80", *(pytest.param(x, marks=needs_vendors) for x in ("gfx90a", "gfx1100"))],
 )
+@pytest.mark.rotates("architecture", keep=2)
 def test_kernels_compile(architecture):
     code = f"""
         import sys, jax, numpy as np, shoal

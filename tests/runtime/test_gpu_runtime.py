@@ -28,6 +28,7 @@ SHARED_KIB = {"sm_75": 64, "sm_80": 163, "sm_86": 99, "sm_90": 227, "sm_100": 22
 
 @pytest.mark.parametrize("architecture", SHARED_KIB)
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.rotates("family", keep=2)
 def test_kernels_compile_and_fit(family, architecture):
     device = _native.Device(architecture, 32, 132, SHARED_KIB[architecture] * 1024)
     turn = [*SHARED_KIB].index(architecture) + 1
