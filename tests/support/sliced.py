@@ -26,7 +26,7 @@ def lowering(how):
                 return usual(target, **options)(context, *operands, **attributes)
             pairs = itertools.product(enumerate(context.avals_in), enumerate(context.avals_out))
             alike = [(i, j) for (i, x), (j, y) in pairs if (x.shape, x.dtype) == (y.shape, y.dtype)]
-            rule = usual(target, operand_output_aliases=dict(alike[:1]), **options)
+            rule = usual(target, **options | {"operand_output_aliases": dict(alike[:1])})
             return rule(context, *operands, **attributes)
 
         return lower if target.startswith("shoal_") else usual(target, **options)
