@@ -49,8 +49,8 @@ MOST_UNROLLED_ENTRIES = 1024
 STEADY_SECONDS = 2e-3
 # A tuning stays in use for larger sizes while it is this close to their best.
 SLACK = 1.03
-# With every core compiling, which about doubles the time.
-LONGEST_COMPILE_SECONDS = 4
+# To size 32 and above it, with every core compiling, which about doubles the time.
+LONGEST_COMPILE_SECONDS = 4, 10
 
 
 class Variant(NamedTuple):
@@ -249,7 +249,8 @@ def measure(arguments: argparse.Namespace) -> None:
 
 def good_tunings(rows: list[dict[str, Any]]) -> dict[tuple[int, int], float]:
     """Those of one kernel that are nearly the fastest, with their times."""
-    quick = [row for row in rows if row["compile_seconds"] < LONGEST_COMPILE_SECONDS]
+    longest = LONGEST_COMPILE_SECONDS[rows[0]["n"] > _native.LARGEST_SMALL_SIZE]
+    quick = [row for row in rows if row["compile_seconds"] < longest]
     quick = quick or [min(rows, key=lambda row: row["compile_seconds"])]
     limit = SLACK * min(row["ns"] for row in quick)
     return {(row["lanes"], row["panel"]): row["ns"] for row in quick if row["ns"] <= limit}

@@ -81,6 +81,19 @@ def test_teams(emulator_folder, wave_width, shape, dtype, tuning):
 
 
 @pytest.mark.native
+@pytest.mark.rotates("wave_width")
+@both_widths
+@pytest.mark.parametrize(
+    ("shape", "dtype", "lanes"), [((70, 67), "float32", 128), ((18, 21), "complex64", 8)], ids=str
+)
+def test_qr_with_columns_in_registers(emulator_folder, wave_width, shape, dtype, lanes):
+    """Over several waves, and with several columns for each lane. The last panel is short."""
+    emulator = Emulator(emulator_folder, wave_width, (lanes, 1))
+    orthogonal.check_qr_variants(emulator, shape, dtype, 5, 2)
+    orthogonal.check_qr(emulator, orthogonal.families(shape, dtype, copies=1), full=True)
+
+
+@pytest.mark.native
 @both_widths
 def test_teams_whose_matrices_are_in_the_workspace(emulator_folder, wave_width):
     emulator = Emulator(emulator_folder, wave_width, (64, 1))

@@ -40,8 +40,27 @@ int most_useful_lanes(const Problem& problem) {
   return columns <= kFewColumns ? 1 : columns;
 }
 
+// The blocks that leave enough registers for lanes that hold a QR's columns. Otherwise 0.
+int count_residents(const Problem& problem, const gpu::Device& device, int lanes, BlockSize block) {
+  // Each of a multiprocessor's schedulers has registers of its own.
+  constexpr int kSchedulers = 4;
+  constexpr int kRegisters = 1 << 14;
+  constexpr int kMostResidents = 16;  // on the oldest GPUs
+  constexpr int kOverheadBytes = 1024;
+  if (info(problem.operation).routine != Routine::kGeqrf) return 0;
+  const int entry_bytes = info(problem.type).bytes;
+  const int held = operations::Qr::job_of(problem.spec()).held_bytes(lanes, entry_bytes) / 4;
+  if (held == 0) return 0;
+  const int registers = held + (entry_bytes == 4 ? 64 : 100);
+  const int waves = kSchedulers * (kRegisters / (registers * device.wave_width));
+  const int fitting = std::min(waves * device.wave_width / block.threads,
+                               device.shared_bytes / (block.shared_bytes + kOverheadBytes));
+  return std::clamp(fitting, 1, kMostResidents);
+}
+
 gpu::KernelSource generate_source(const Problem& problem, const gpu::Device& device, Tuning tuning,
                                   BlockSize block, bool is_on_chip) {
+  if (is_on_chip) block.residents = count_residents(problem, device, tuning.lanes, block);
   const std::string call = concatenate("run_teams<T, kSpec, Function::footprint(kSpec, ",
                                        spell(is_complex(problem.type)), "), launch::TeamOf<",
                                        tuning.lanes, ", ", tuning.panel, ">, ", block.threads, ", ",

@@ -12,16 +12,21 @@ template <class V>
 struct Reflection {
   V tau;
   RealOf<V> beta;
+  RealOf<V> scale;
+  V reciprocal;
+
+  // Of v, from that of x.
+  SHOAL_INLINE V entry_from(V x) const { return x * scale * reciprocal; }
 };
 
-// Finds the H with H^H x = (beta, 0, ...), and overwrites x with v, whose first entry is 1.
+// Finds the H with H^H x = (beta, 0, ...). `for_each_other(visit)` visits this lane's share of the
+// entries after the first.
 template <class Team, class V>
-SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
+SHOAL_INLINE Reflection<V> find_reflection(V head, auto for_each_other) {
   using R = RealOf<V>;
   using Index = IndexOf<V>;
-  const V head = x(0, 0);
   Index field = largest_exponent_field(imaginary_part(head));
-  for_each<Team>(1, length, [&](int i) { field = max(field, largest_exponent_field(x(i, 0))); });
+  for_each_other([&](V x) { field = max(field, largest_exponent_field(x)); });
   field = Team::max(field);
   const auto is_done = field == Index(0);
 
@@ -30,16 +35,24 @@ SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
   const R scale = power_of_two<V>(-exponent);
   const V alpha = select(is_done, V(1), head * scale);
   R squares(0);
-  for_each<Team>(1, length, [&](int i) { squares = squares + squared_modulus(x(i, 0) * scale); });
+  for_each_other([&](V x) { squares = squares + squared_modulus(x * scale); });
   const R beta = -copy_sign(sqrt(Team::sum(squares) + squared_modulus(alpha)), real_part(alpha));
 
   const V gap = alpha + V(-beta);
-  const V reciprocal = select(is_done, V(0), unscaled_reciprocal(gap));
-  Team::sync();
-  for_each<Team>(0, length, [&](int i) { x(i, 0) = i == 0 ? V(1) : x(i, 0) * scale * reciprocal; });
-  Team::sync();
   return {select(is_done, V(0), -gap / beta),
-          select(is_done, real_part(head), beta * power_of_two<V>(exponent))};
+          select(is_done, real_part(head), beta * power_of_two<V>(exponent)), scale,
+          select(is_done, V(0), unscaled_reciprocal(gap))};
+}
+
+// The same, and overwrites x with v, whose first entry is 1.
+template <class Team, class V>
+SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
+  const Reflection<V> h = find_reflection<Team>(
+      x(0, 0), [&](auto visit) { for_each<Team>(1, length, [&](int i) { visit(x(i, 0)); }); });
+  Team::sync();
+  for_each<Team>(0, length, [&](int i) { x(i, 0) = i == 0 ? V(1) : h.entry_from(x(i, 0)); });
+  Team::sync();
+  return h;
 }
 
 // a = (I - tau v v^H) a, or the same with the conjugate of v.

@@ -161,6 +161,20 @@ struct GlobalView : Window<T> {
     const auto columns = static_cast<unsigned>(this->columns);
     const auto rows = static_cast<unsigned>(this->rows);
     const auto first = scratch.shifted(-member() * scratch_stride);
+    if (kThreads % columns == 0 && rows * columns % kThreads == 0) {
+      // A thread keeps to one column, so its addresses are constants apart.
+      const unsigned thread = static_cast<unsigned>(block::thread()) % kThreads;
+      const auto j = static_cast<int>(thread % columns);
+      SHOAL_NO_UNROLL
+      for (int item = 0; item < items; ++item) {
+        const auto each = first.shifted(item * scratch_stride);
+        T* const own = this->data + (item * rows + thread / columns) * this->stride + j;
+        SHOAL_UNROLL_BY(8)
+        for (unsigned i = 0; i < rows; i += kThreads / columns)
+          visit(each, static_cast<int>(i + thread / columns), j, item, own + i * this->stride);
+      }
+      return;
+    }
     SHOAL_UNROLL_SOME
     for (unsigned k = static_cast<unsigned>(block::thread()) % kThreads; k < items * rows * columns;
          k += kThreads) {

@@ -11,11 +11,9 @@ struct Qr : team::Orthogonal<team::Method::kQr, true> {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto a, auto q, auto r) {
     const auto scratch = load(context, a);
-    const team::Job job = scratch.job;
     team::triangularise<Team>(scratch);
     team::store_triangle(scratch, r);
-    team::multiply_reflections<Team>(scratch.a(), scratch.taus(), job.rank(), scratch.a(), job.m,
-                                     job.factor_columns());
+    team::form_q<Team>(scratch);
     q.store(scratch, [](auto each, int i, int j) { return each.a()(i, j) * each.unit(); });
   }
 };

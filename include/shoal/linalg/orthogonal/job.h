@@ -1,6 +1,7 @@
 // What a team is asked to do, and the scratch memory that it needs.
 #pragma once
 
+#include "shoal/core/chunk.h"
 #include "shoal/core/options.h"
 
 namespace shoal::team {
@@ -9,6 +10,25 @@ enum class Method : unsigned char { kQr, kApplyReflectors, kEigh, kSvd };
 
 // Right-hand sides that are reflected together.
 constexpr int kWidestRhsBlock = 32;
+
+// Of a lane's registers.
+constexpr int kMostHeldBytes = 512;
+
+// Where a QR keeps its reflectors while its columns are in registers. See held_columns.h.
+struct HeldLayout {
+  int rows;
+  int rank;
+  int chunk;  // the entries of one access
+  int panel;
+
+  SHOAL_INLINE constexpr int padded_rows() const { return (rows + chunk - 1) / chunk * chunk; }
+
+  // Of row 0 of reflector k, which has only the rows from its panel's first.
+  SHOAL_INLINE constexpr int place_of(int k) const {
+    const int first = k / panel * panel;
+    return k * (padded_rows() - first) + first * (first + panel) / 2 - first;
+  }
+};
 
 struct Job {
   Method method;
@@ -30,6 +50,22 @@ struct Job {
   SHOAL_INLINE constexpr int factor_columns() const { return is_full() ? rows() : rank(); }
   SHOAL_INLINE constexpr int stored_columns() const {
     return factor_columns() > columns() ? factor_columns() : columns();
+  }
+
+  // A wider panel wastes more work on rows that are done, and has less code to compile.
+  SHOAL_INLINE constexpr HeldLayout held_layout(int lanes, int entry_bytes) const {
+    const int panel = m > 64 ? 16 : m > 16 ? 8 : 4;
+    return {m, rank(), lanes == 1 ? 1 : kChunkBytes / entry_bytes, panel < lanes ? panel : lanes};
+  }
+
+  // What each lane of a GPU keeps of a QR in its registers, or 0 if the matrix stays in memory.
+  SHOAL_INLINE constexpr int held_bytes(int lanes, int entry_bytes) const {
+    const HeldLayout layout = held_layout(lanes, entry_bytes);
+    // The scratch of two lanes is not aligned to a chunk.
+    const bool has_room =
+        lanes > 2 && layout.place_of(rank() - 1) + layout.padded_rows() <= first_matrix_size();
+    const int bytes = (stored_columns() + lanes - 1) / lanes * m * entry_bytes;
+    return (lanes == 1 || has_room) && bytes <= kMostHeldBytes ? bytes : 0;
   }
 
   // Lanes take rows at some times and columns at others. An odd stride keeps both apart in the

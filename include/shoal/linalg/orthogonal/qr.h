@@ -2,20 +2,47 @@
 #pragma once
 
 #include "shoal/blas/householder.h"
+#include "shoal/linalg/orthogonal/held_columns.h"
 #include "shoal/linalg/orthogonal/scratch.h"
 
 namespace shoal::team {
+
+template <class Team>
+constexpr Job kQrJob = Orthogonal<Method::kQr, false>::job_of(Team::kSpec);
+
+template <class Team, class V>
+concept HoldsColumns =
+    requires { Team::kSpec; } && kQrJob<Team>.held_bytes(Team::kLanes, sizeof(V)) > 0;
+
+template <class Team, class V, int kColumns>
+using Held = HeldColumns<Team, V, kQrJob<Team>.held_layout(Team::kLanes, sizeof(V)), kColumns>;
 
 // geqr2. Leaves R's diagonal in `diagonals().d`, the rest of it above that of `a`, and the
 // reflectors below.
 template <class Team, class V>
 SHOAL_ONE_COPY void triangularise(Scratch<V> scratch) {
-  const Job job = scratch.job;
-  normalise<Team>(scratch);
-  SHOAL_NO_UNROLL
-  for (int k = 0; k < job.rank(); ++k) {
-    clear_column<Team>(scratch.a().from(k, k), job.m - k, job.n - k, scratch.taus()[k],
-                       scratch.diagonals().d[k]);
+  if constexpr (HoldsColumns<Team, V>) {
+    Held<Team, V, kQrJob<Team>.n>(scratch).triangularise();
+  } else {
+    const Job job = scratch.job;
+    normalise<Team>(scratch);
+    SHOAL_NO_UNROLL
+    for (int k = 0; k < job.rank(); ++k) {
+      clear_column<Team>(scratch.a().from(k, k), job.m - k, job.n - k, scratch.taus()[k],
+                         scratch.diagonals().d[k]);
+    }
+  }
+}
+
+// ung2r. Overwrites the reflectors with Q.
+template <class Team, class V>
+SHOAL_INLINE void form_q(Scratch<V> scratch) {
+  if constexpr (HoldsColumns<Team, V>) {
+    Held<Team, V, kQrJob<Team>.factor_columns()>(scratch).multiply_reflections();
+  } else {
+    const Job job = scratch.job;
+    multiply_reflections<Team>(scratch.a(), scratch.taus(), job.rank(), scratch.a(), job.m,
+                               job.factor_columns());
   }
 }
 

@@ -104,11 +104,30 @@ struct Fields {
   Index least;
 };
 
-// Scales the matrix exactly, and returns its fields from before. One that is not finite becomes
-// zero. QR scales down only as far as it must, or it could lose a small column.
+// From the matrix's largest field, sets `scale` and `unit`, and returns the function that scales an
+// entry exactly. A matrix that is not finite becomes zero. QR scales down only as far as it must,
+// or it could lose a small column.
+template <class Team, class V>
+SHOAL_INLINE auto choose_scaling(Scratch<V> scratch, IndexOf<V> largest) {
+  using R = RealOf<V>;
+  using Index = IndexOf<V>;
+  const auto is_finite = largest < Index(kNotFinite<V>);
+  const Index limit(kExponentLimit<V>);
+  const Index size = exponent_from_field<V>(largest);
+  const Index exponent = scratch.job.iterates()
+                             ? max(size - Index(kWorkingExponent<V>), -limit)
+                             : max(min(size, Index(0)), size - limit + Index(kQrHeadroom));
+  if (Team::lane() == 0) {
+    scratch.unit() = select(is_finite, R(1), not_a_number<R>());
+    scratch.scale() = scratch.unit() * power_of_two<V>(exponent);
+  }
+  const R factor = power_of_two<V>(-exponent);
+  return [=](V x) { return select(is_finite, x * factor, V(0)); };
+}
+
+// Scales the matrix, and returns its fields from before.
 template <class Team, class V>
 SHOAL_INLINE Fields<IndexOf<V>> normalise(Scratch<V> scratch) {
-  using R = RealOf<V>;
   using Index = IndexOf<V>;
   const Matrix<V> a = scratch.a().transposed();
   const int rows = scratch.job.rows();
@@ -120,22 +139,10 @@ SHOAL_INLINE Fields<IndexOf<V>> normalise(Scratch<V> scratch) {
     fields = {max(fields.largest, field), min(fields.least, field)};
   });
   fields.largest = Team::max(fields.largest);
-
-  const auto is_finite = fields.largest < not_finite;
-  const Index limit(kExponentLimit<V>);
-  const Index size = exponent_from_field<V>(fields.largest);
-  const Index exponent = scratch.job.iterates()
-                             ? max(size - Index(kWorkingExponent<V>), -limit)
-                             : max(min(size, Index(0)), size - limit + Index(kQrHeadroom));
-  const R factor = power_of_two<V>(-exponent);
+  const auto scaled = choose_scaling<Team>(scratch, fields.largest);
   for_each<Team>(0, columns, [&](int j) {
-    overwrite<1>(a.from(j, 0), rows,
-                 [&](int, int i) { return select(is_finite, a(j, i) * factor, V(0)); });
+    overwrite<1>(a.from(j, 0), rows, [&](int, int i) { return scaled(a(j, i)); });
   });
-  if (Team::lane() == 0) {
-    scratch.unit() = select(is_finite, R(1), not_a_number<R>());
-    scratch.scale() = scratch.unit() * power_of_two<V>(exponent);
-  }
   Team::sync();
   return fields;
 }

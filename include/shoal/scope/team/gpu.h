@@ -65,4 +65,12 @@ struct BlockTeam {
   }
 };
 
+// A team whose algorithms may keep the matrix in registers: it knows the sizes at compile time, and
+// its scratch is in shared memory, aligned to its lanes' words.
+template <class Team, Spec kSizes>
+struct Sized : Team {
+  static constexpr Spec kSpec = kSizes;
+  using InWave = WaveTeam<(Team::kLanes < wave::kWidth ? Team::kLanes : wave::kWidth)>;
+};
+
 }  // namespace shoal::team
