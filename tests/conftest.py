@@ -53,7 +53,12 @@ def pytest_collection_modifyitems(config, items):
         kept.append(item)
     if not config.getoption("--exhaustive"):
         kept = _rotate(kept)
-    items[:] = _sample(kept) if config.getoption("--sample") else kept
+    sampled, others = _sample(kept)
+    if config.getoption("--sample"):
+        kept = [x for x in kept if x not in others]
+    if config.getoption("--skip-sample"):
+        kept = [x for x in kept if x not in sampled]
+    items[:] = kept
 
 
 def pytest_collection_finish():
@@ -62,6 +67,7 @@ def pytest_collection_finish():
 
 def pytest_addoption(parser):
     parser.addoption("--sample", action="store_true", help="a quarter of each long test's cases")
+    parser.addoption("--skip-sample", action="store_true", help="the other three quarters")
     parser.addoption("--exhaustive", action="store_true", help="every case of the `rotates` tests")
 
 
@@ -81,16 +87,19 @@ def _rotate(items):
 
 
 def _sample(items):
-    """By a hash, since a stride would keep meeting the same value of some parameter."""
-    tests, dropped = defaultdict(list), set()
+    """The cases that only `--sample` runs, and those that it leaves out.
+
+    By a hash, since a stride would keep meeting the same value of some parameter.
+    """
+    tests, sampled, others = defaultdict(list), set(), set()
     for item in items:
-        if not item.get_closest_marker("native"):
+        if not any(map(item.get_closest_marker, ["native", "every_case"])):
             tests[item.function].append(item)
     for cases in tests.values():
-        if not cases[0].get_closest_marker("every_case"):
-            cases.sort(key=lambda x: zlib.crc32(x.nodeid.encode()))
-            dropped.update(cases[max(len(cases) // 4, 2) :])
-    return [x for x in items if x not in dropped]
+        cases.sort(key=lambda x: zlib.crc32(x.nodeid.encode()))
+        sampled.update(cases[: len(cases) // 4])
+        others.update(cases[max(len(cases) // 4, 2) :])
+    return sampled, others
 
 
 @pytest.fixture(autouse=True)

@@ -12,7 +12,7 @@ from support import ratios
 from support.backends import DefaultDevice
 from support.matrices import DTYPES, assorted, assorted_positive, normal, widen
 
-pytestmark = pytest.mark.every_isa
+pytestmark = [pytest.mark.every_isa, pytest.mark.every_case]
 
 DEVICE = DefaultDevice()
 # Two of the widest packs, or a whole wave, and some left over.

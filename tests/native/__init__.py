@@ -44,7 +44,8 @@ class Aarch64(FileBackend):
         self.program = build(
             "cpu_kernel",
             shared_folder,
-            "CMAKE_CXX_FLAGS=-O1",
+            # Inlining whole kernels would nearly double the time to build them.
+            "CMAKE_CXX_FLAGS=-O1 -Dflatten=unused",
             "CMAKE_SYSTEM_NAME=Linux",
             "CMAKE_SYSTEM_PROCESSOR=aarch64",
             f"CMAKE_CXX_COMPILER={AARCH64_TOOLS / 'aarch64-conda-linux-gnu-c++'}",

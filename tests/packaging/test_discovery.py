@@ -40,7 +40,7 @@ def test_any_order_of_plugins(is_first):
             step()
         import shoal
         ours = [name for name in received if name.startswith("shoal")]
-        assert ours == list(shoal.plugin.registrations()["rocm"]), ours
+        assert ours == [*shoal.plugin.registrations()["rocm"], "shoal_op_v1"], ours
     """
     run_python(code, JAX_PLATFORMS="cpu")
 
