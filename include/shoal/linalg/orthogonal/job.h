@@ -54,7 +54,9 @@ struct Job {
 
   // A wider panel wastes more work on rows that are done, and has less code to compile.
   SHOAL_INLINE constexpr HeldLayout held_layout(int lanes, int entry_bytes) const {
-    const int panel = m > 64 ? 16 : m > 16 ? 8 : 4;
+    int panel = 4;
+    if (m > 16) panel = 8;
+    if (m > 64) panel = 16;
     return {m, rank(), lanes == 1 ? 1 : kChunkBytes / entry_bytes, panel < lanes ? panel : lanes};
   }
 
