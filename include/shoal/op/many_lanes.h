@@ -2,7 +2,7 @@
 // part of a wave, and more are a whole block.
 #pragma once
 
-#include "shoal/scope/wave.h"
+#include "shoal/scope/group/group.h"
 
 namespace shoal::op::lanes {
 
@@ -27,16 +27,11 @@ SHOAL_INLINE void visit_own(int count, auto visit) {
 }
 
 template <class V>
-struct Words {
-  int word[sizeof(V) / 4];
-};
-
-template <class V>
 SHOAL_INLINE V reduce_in_wave(V own, auto combine) {
   constexpr int kWidth = kIsBlock ? wave::kWidth : kLanes;
   SHOAL_UNROLL
   for (int distance = kWidth / 2; distance > 0; distance /= 2) {
-    auto other = bit_cast<Words<V>>(own);
+    auto other = bit_cast<group::Words<V>>(own);
     for (int& word : other.word) word = wave::shuffle_xor_in_group(word, distance, kWidth);
     own = combine(own, bit_cast<V>(other));
   }
@@ -52,10 +47,11 @@ SHOAL_INLINE V reduce(int count, V identity, auto term, auto combine) {
   if constexpr (kIsBlock) {
     constexpr int kWaves = kIsBlock ? kLanes / wave::kWidth : 1;
     struct Partials {
-      Words<V> of_wave[kWaves];
+      group::Words<V> of_wave[kWaves];
     };
     auto& partials = block::shared_memory<Partials>().of_wave;
-    if (wave::lane() == 0) partials[block::thread() / wave::kWidth] = bit_cast<Words<V>>(own);
+    if (wave::lane() == 0)
+      partials[block::thread() / wave::kWidth] = bit_cast<group::Words<V>>(own);
     sync();
     own = bit_cast<V>(partials[0]);
     SHOAL_UNROLL

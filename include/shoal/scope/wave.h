@@ -9,9 +9,11 @@
 //   sync()                           a barrier that also orders the wave's shared memory
 //   shuffle(word, source, width)     `word` of lane `source % width` among each `width` lanes
 //   shuffle_xor(word, mask)          `word` of lane `lane() ^ mask`
-//   sync_group(width)                as sync(), among each `width` lanes, which others need not
-//   reach shuffle_xor_in_group(word, mask, width)   the same for shuffle_xor any(condition) whether
-//   it holds in some lane reduce_max(word)                 the wave's largest word
+//   sync_group(width)                as sync(), among each `width` lanes alone
+//   shuffle_xor_in_group(word, mask, width)
+//                                    as shuffle_xor, among each `width` lanes alone
+//   any(condition)                   whether it holds in some lane
+//   reduce_max(word)                 the wave's largest word
 //   start_copy(shared, global)       begins to copy an aligned object of 4, 8 or 16 bytes
 //   finish_copies()                  waits for the whole wave's copies, and syncs
 //

@@ -203,8 +203,7 @@ def _write_adapter(place: int, callee: InlinedOp) -> tuple[str, str]:
 
     def arguments() -> Iterator[str]:
         for i, array in enumerate(arrays):
-            kind = wrapper.item_type(array)
-            pointer = kind.replace("[", " (*)[", 1) if "[" in kind else f"{kind}*"
+            pointer = wrapper.pointer_to(wrapper.item_type(array))
             yield f"*reinterpret_cast<{pointer}>(shoal_{i})"
         for value in callee.instance.native_attributes.values():
             if isinstance(value, str):
