@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import zlib
 from collections import defaultdict
 
@@ -33,6 +34,11 @@ settings.load_profile("seeded")
 
 
 BEST_ISA = _native.active_isa()
+# These lean on JAX's internals, so `--sample` and `--skip-sample` both keep cases of each.
+BOTH_JAXES = re.compile(
+    r"released/|test_(switch|planning|explain|products|discovery|cuda_plugin|buffers|sharding"
+    r"|(fused_)?transformations|fallback|op\.py|op_derivatives|op_shipping|op_hosts)"
+)
 
 
 @pytest.hookimpl(trylast=True)  # So the repeats are adjacent, and find their programs compiled.
@@ -66,7 +72,7 @@ def pytest_collection_finish():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sample", action="store_true", help="a quarter of each long test's cases")
+    parser.addoption("--sample", action="store_true", help="about a quarter of the cases")
     parser.addoption("--skip-sample", action="store_true", help="the other three quarters")
     parser.addoption("--exhaustive", action="store_true", help="every case of the `rotates` tests")
 
@@ -97,8 +103,14 @@ def _sample(items):
             tests[item.function].append(item)
     for cases in tests.values():
         cases.sort(key=lambda x: zlib.crc32(x.nodeid.encode()))
-        sampled.update(cases[: len(cases) // 4])
-        others.update(cases[max(len(cases) // 4, 2) :])
+        share = len(cases) // 4
+        if BOTH_JAXES.search(cases[0].nodeid):
+            others.update(cases[max(share, 2) :])
+        else:
+            # Of the tests that have too few cases to share, every other one gives a case.
+            share = share or zlib.crc32(cases[0].originalname.encode()) % 2
+            others.update(cases[share:])
+        sampled.update(cases[:share])
     return sampled, others
 
 

@@ -10,7 +10,7 @@ from shoal._cli.bench.programs import PROGRAMS
 from support.functions import assert_close, gradient, kernels_in
 from support.matrices import normal, positive_definite
 
-pytestmark = [pytest.mark.every_case, pytest.mark.usefixtures("jaxs_defaults")]
+pytestmark = pytest.mark.usefixtures("jaxs_defaults")
 
 KERNELS = {
     "stiff_ode": {"lu_factor", "lu_solve"},

@@ -18,7 +18,7 @@ from support.processes import ROOT
 SMALL = ["bench", "--sizes", "4", "--batches", "20", "--repeats", "1"]
 
 
-pytestmark = pytest.mark.usefixtures("jaxs_defaults")
+pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
 
 
 def test_table_and_json(tmp_path, capsys):

@@ -14,11 +14,7 @@ from numpyro import distributions
 import shoal
 from support.fused import assert_agree, assert_fuses, on_every_scope, strictly, with_lanes
 
-pytestmark = [
-    pytest.mark.every_case,
-    pytest.mark.unoptimised,
-    pytest.mark.usefixtures("jaxs_defaults"),
-]
+pytestmark = [pytest.mark.unoptimised, pytest.mark.usefixtures("jaxs_defaults")]
 
 RATES = np.linspace(0.5, 3, 9)
 

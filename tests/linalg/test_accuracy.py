@@ -34,12 +34,14 @@ def check_every_kernel(batch, n, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", range(1, 34))
+@pytest.mark.rotates("dtype", keep=2)
 def test_every_size(n, dtype):
     check_every_kernel(BATCH, n, dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [2, 7, 8, 16, 31])
+@pytest.mark.rotates("dtype", keep=2)
 def test_batch_narrower_than_a_vector(n, dtype):
     check_every_kernel(1, n, dtype)
 
@@ -107,6 +109,7 @@ def test_many_right_hand_sides(n, columns, dtype):
 
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [3, 5, 7, 8, 11, 16, 23, 32, 53])
+@pytest.mark.rotates("dtype", keep=2)
 def test_batch_that_fills_the_device(n, dtype):
     a = np.tile(assorted(BATCH, n, dtype), (2**20 // (BATCH * n * n), 1, 1))
     ratios.check_solvers(DEVICE, a, DEVICE.lu_factor(a)[:2], 1, [0])

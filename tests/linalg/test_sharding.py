@@ -26,6 +26,7 @@ def exchanges(function, n):
 @every_function
 @both_axis_types
 @both_routes
+@pytest.mark.rotates("axis_type")
 def test_batch(function, axis_type, n):
     mesh, arguments = make_mesh(axis_type, (2, 2)), function.arguments((4, 6), n)
     with jax.set_mesh(mesh):
@@ -90,6 +91,7 @@ def test_shared_operand(function, axis_type, n, shared):
 
 @every_function
 @both_routes
+@pytest.mark.rotates("n")
 def test_scan_inside_shard_map(function, n):
     mesh, arguments = make_mesh(AxisType.Auto), function.arguments((8,), n)
 

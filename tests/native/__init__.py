@@ -44,8 +44,8 @@ class Aarch64(FileBackend):
         self.program = build(
             "cpu_kernel",
             shared_folder,
-            # Inlining whole kernels would nearly double the time to build them.
-            "CMAKE_CXX_FLAGS=-O1 -Dflatten=unused",
+            # Optimising would triple the time to build them.
+            "CMAKE_CXX_FLAGS=-O0",
             "CMAKE_SYSTEM_NAME=Linux",
             "CMAKE_SYSTEM_PROCESSOR=aarch64",
             f"CMAKE_CXX_COMPILER={AARCH64_TOOLS / 'aarch64-conda-linux-gnu-c++'}",

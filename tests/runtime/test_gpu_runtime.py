@@ -28,7 +28,7 @@ SHARED_KIB = {"sm_75": 64, "sm_80": 163, "sm_86": 99, "sm_90": 227, "sm_100": 22
 
 @pytest.mark.parametrize("architecture", SHARED_KIB)
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.rotates("family", keep=2)
+@pytest.mark.rotates("family")
 def test_kernels_compile_and_fit(family, architecture):
     device = _native.Device(architecture, 32, 132, SHARED_KIB[architecture] * 1024)
     turn = [*SHARED_KIB].index(architecture) + 1
@@ -37,17 +37,18 @@ def test_kernels_compile_and_fit(family, architecture):
 
 
 @needs_vendors
-def test_sm_70_gets_nvrtc_12_beside_13():
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.rotates("family", keep=2)
+def test_sm_70_gets_nvrtc_12_beside_13(family):
     code = f"""
         import shoal
         from _shoal_jax_plugin._native import CUDA, Device, add_package_folder
-        from support.plans import FAMILIES, assorted_plans, check_compiles
+        from support.plans import assorted_plans, check_compiles
         add_package_folder("{NVRTC_12_PACKAGES}")
         print(CUDA.compiler()[0], CUDA.compiler("sm_70")[0], CUDA.compiler("sm_75")[0])
         device = Device("sm_70", 32, 80, 96 * 1024)
-        for family in FAMILIES:
-            for plan in assorted_plans(device, family, 0, [3, 8, 19, 32, 96]):
-                check_compiles(CUDA, device, plan)
+        for plan in assorted_plans(device, "{family}", 0, [3, 8, 19, 32, 96]):
+            check_compiles(CUDA, device, plan)
     """
     assert re.findall(r"NVRTC (\d+)", run_python(code)) == ["13", "12", "13"]
 

@@ -6,7 +6,7 @@ import jax
 import pytest
 
 import shoal
-from support.plans import OPERATIONS
+from support.plans import FAMILIES
 from support.processes import ROOT, compile_cpp, run_python
 from support.vendors import HIP_HEADERS, ROCM_VARIABLES, needs_vendors
 
@@ -26,18 +26,19 @@ def test_lowers_to_the_kernels(jaxs_defaults):
 @needs_vendors
 @pytest.mark.native
 @pytest.mark.parametrize("architecture", WAVE_WIDTHS)
-def test_kernels_compile(architecture):
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.rotates("architecture")
+def test_kernels_compile(family, architecture):
     code = f"""
         from _shoal_jax_plugin._native import ROCM, Device
-        from support.plans import FAMILIES, assorted_plans, check_compiles
+        from support.plans import assorted_plans, check_compiles
         device = Device("{architecture}", {WAVE_WIDTHS[architecture]}, 100, 65536)
         turn = {list(WAVE_WIDTHS).index(architecture)}
-        for family in FAMILIES:
-            for plan in assorted_plans(device, family, turn, [3, 8, 19, 32, (255, 53, 96)[turn]]):
-                check_compiles(ROCM, device, plan)
-                print(plan.name)
+        for plan in assorted_plans(device, "{family}", turn, [3, 8, 19, 32, (255, 53, 96)[turn]]):
+            check_compiles(ROCM, device, plan)
+            print(plan.name)
     """
-    assert len(run_python(code, **ROCM_VARIABLES).split()) >= len(OPERATIONS)
+    assert len(run_python(code, **ROCM_VARIABLES).split()) >= len(FAMILIES[family])
 
 
 @needs_vendors
