@@ -21,8 +21,6 @@ target_link_libraries(shoal_xla PUBLIC shoal_core)
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NB_DOMAIN shoal
   cpp/python/gpu.cc cpp/python/linalg.cc cpp/python/module.cc cpp/python/op.cc cpp/python/pjrt.cc)
 target_link_libraries(_native PRIVATE shoal_xla)
-# As for shoal_core.
-set_target_properties(shoal_xla _native PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # Hidden visibility does not reach the standard library's templates, nor with GCC an enum's typeinfo.
 target_link_options(_native PRIVATE
                     LINKER:--version-script=${PROJECT_SOURCE_DIR}/cpp/python/exports.map)

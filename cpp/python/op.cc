@@ -48,7 +48,7 @@ Result<Int64> build_in_python(std::string_view recipe) {
 }
 
 // As a handler does it, but with no arrays: for a driver that only records.
-void dry_run_program(gpu::Runtime& runtime, int ordinal, Int64 key, std::int64_t count) {
+void dry_run(gpu::Runtime& runtime, int ordinal, Int64 key, std::int64_t count) {
   const op::Program& program = *value_or_raise(op::find_program(key));
   op::Parameters parameters(program, {&count, 1}, "");
   value_or_raise(op::run_on_gpu(runtime, ordinal, nullptr, program, parameters));
@@ -71,7 +71,7 @@ void define_op(nb::module_& module) {
                op::add_program(key, {std::move(name), std::move(bytes), batch_rank, needs_strides,
                                      std::move(code), workspace_bytes, std::move(updated)});
              });
-  module.def("dry_run_program", dry_run_program);
+  module.def("dry_run_program", dry_run);
 }
 
 }  // namespace shoal::python
