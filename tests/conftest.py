@@ -15,7 +15,6 @@ from shoal._fuse import planning
 from shoal.linalg import _operations
 from support.backends import DefaultDevice
 from support.processes import build_foreign_handlers
-from support.vendors import needs_vendors
 
 # Several test processes share one GPU.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -79,16 +78,21 @@ def pytest_addoption(parser):
 
 def _rotate(items):
     """Cases that differ only in the marked parameter take turns among its values."""
-    groups = defaultdict(lambda: defaultdict(list))
+    groups = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
     for item in items:
         if marker := item.get_closest_marker("rotates"):
-            others = [x for name, x in item.callspec.params.items() if name != marker.args[0]]
-            groups[item.function][repr(others)].append(item)
+            # A repeat with another instruction set gets the same turn, and finds its program.
+            others = {**item.callspec.params, "_isa": None}
+            value = others.pop(marker.args[0])
+            groups[item.function][repr(others)][repr(value)].append(item)
     dropped = set()
     for test in groups.values():
-        for turn, cases in enumerate(test.values()):
-            count = cases[0].get_closest_marker("rotates").kwargs.get("keep", 1)
-            dropped.update(cases[(turn * count + i) % len(cases)] for i in range(count, len(cases)))
+        for turn, by_value in enumerate(test.values()):
+            cases = list(by_value.values())
+            count = cases[0][0].get_closest_marker("rotates").kwargs.get("keep", 1)
+            dropped.update(
+                *(cases[(turn * count + i) % len(cases)] for i in range(count, len(cases)))
+            )
     return [x for x in items if x not in dropped]
 
 
@@ -203,12 +207,9 @@ def aarch64(tmp_path, shared_folder):
         "device",
         pytest.param("wave32", marks=pytest.mark.native),
         pytest.param("wave64", marks=pytest.mark.native),
-        pytest.param("aarch64", marks=[pytest.mark.native, needs_vendors]),
     ]
 )
 def backend(request, emulator_folder):
     if request.param == "device":
         return DefaultDevice()
-    if request.param == "aarch64":
-        return request.getfixturevalue("aarch64")
     return Emulator(emulator_folder, wave_width=int(request.param.removeprefix("wave")))

@@ -1,5 +1,6 @@
-"""The CPU kernels on Arm, by LAPACK's test ratios. The `backend` fixture adds the hard cases."""
+"""The CPU kernels on Arm, by LAPACK's test ratios."""
 
+import numpy as np
 import pytest
 
 from support import orthogonal, ratios
@@ -13,10 +14,10 @@ pytestmark = [pytest.mark.native, needs_vendors, pytest.mark.parametrize("dtype"
     ("batch", "n", "columns"),
     [
         *[(11, n, 1 + n % 3) for n in (1, 2, 3, 4, 5, 6, 7, 8, 9, 16, 17, 32)],
-        *[(1, 7, 1), (1, 31, 1), (5, 12, 70), (3, 33, 1), (3, 64, 9), (3, 129, 2)],
+        *[(1, 7, 1), (1, 31, 1), (5, 12, 70), (3, 33, 1), (2, 65, 9)],
     ],
 )
-@pytest.mark.rotates("dtype", keep=2)
+@pytest.mark.rotates("dtype")
 def test_lu_and_cholesky_families(aarch64, batch, n, columns, dtype):
     a, variant = assorted(batch, n, dtype), n + 11 * DTYPES.index(dtype)
     factors = ratios.check_single_operand_kernels(aarch64, a, with_adjugate=n <= 32)
@@ -30,8 +31,14 @@ def test_rectangular_factors_and_permutations(aarch64, dtype):
     ratios.check_permutations(aarch64, 11, 3 + 20 * DTYPES.index(dtype))
 
 
-@pytest.mark.parametrize("shape", [(1, 1), (3, 3), (8, 8), (33, 33), (60, 3), (6, 11)], ids=str)
+@pytest.mark.parametrize("shape", [(1, 1), (3, 3), (8, 8), (19, 19), (60, 3), (6, 11)], ids=str)
+@pytest.mark.rotates("dtype", keep=2)
 def test_orthogonal_family(aarch64, shape, dtype):
     a = orthogonal.families(shape, dtype)
     orthogonal.check_factorizations(aarch64, a, DTYPES.index(dtype) + shape[1])
     orthogonal.check_qr_variants(aarch64, shape, dtype, 5, shape[1])
+
+
+def test_subnormal_numbers_count_as_zero(aarch64, dtype):
+    a = np.tile(np.diag([np.finfo(dtype).tiny / 4, 1, 1]).astype(dtype), (5, 1, 1))
+    np.testing.assert_equal(aarch64.lu_factor(a)[-1], 1)

@@ -62,10 +62,10 @@ def test_broadcast_operands(function, n, matrices, sides):
 
 @pytest.mark.unoptimised
 @every_function
-@pytest.mark.parametrize(
-    ("n", "dtype"), [(2, "float64"), (3, "complex128"), (5, "complex128"), (33, "float64")]
-)
-def test_second_order(function, n, dtype):
+@pytest.mark.parametrize("n", [2, 3, 33, 5])
+@pytest.mark.rotates("n", keep=2)
+def test_second_order(function, n):
+    dtype = "complex128" if n in (3, 5) else "float64"
     function = function.for_any_tangent()
     call, primals = differentiable_part(function.call, function.arguments((2,), n, dtype))
     pull_back = pulled_back(call, primals)

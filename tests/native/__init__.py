@@ -37,8 +37,6 @@ def _try_to_build(program, shared_folder, *settings):
 class Aarch64(FileBackend):
     """The CPU kernels, cross-compiled, under QEMU."""
 
-    flushes_subnormals = True
-
     def __init__(self, folder, shared_folder):
         super().__init__(folder)
         self.program = build(

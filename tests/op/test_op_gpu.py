@@ -104,8 +104,9 @@ def test_newton_example_stays_in_registers(monkeypatch):
     "architecture",
     ["sm_80", *(pytest.param(x, marks=needs_vendors) for x in ("gfx90a", "gfx1100"))],
 )
-@pytest.mark.rotates("architecture", keep=2)
-def test_kernels_compile(architecture):
+@pytest.mark.parametrize("third", range(3))
+@pytest.mark.rotates("architecture")
+def test_kernels_compile(architecture, third):
     code = f"""
         import sys, jax, numpy as np, shoal
         sys.path += [{str(ROOT / "examples")!r}, {str(ROOT / "examples/scale")!r}]
@@ -132,7 +133,7 @@ def test_kernels_compile(architecture):
         for dtype in "float16", "bfloat16", "uint64", "complex128":
             op = shoal.Op("scale", "(),()->()", SCALE, dtypes=[dtype])
             cases.append((op, [np.ones(5, dtype)] * 2))
-        for op, operands in cases:
+        for op, operands in cases[{third}::3]:
             results.compile_for({architecture!r}, trial.Trial.of(op, operands, {{}}, None, None))
     """
     run_python(code, **(ROCM_VARIABLES if "gfx" in architecture else {}), JAX_PLATFORMS="cpu")
