@@ -28,6 +28,7 @@ from shoal.linalg._arguments import DTYPES
 WITH_PANELS = ("lu_factor", "solve", "slogdet")
 WITH_FACTORS = ("lu_solve", "cho_solve", "solve_triangular")
 DECOMPOSITIONS = ("qr", "eigh", "eigvalsh", "svd", "svdvals", "eig", "eigvals", "triangular_log")
+HELD = ("qr", "eigh", "eigvalsh")
 EXPONENTIALS = ("expm", "expm_frechet")
 WITH_TEAMS = (*DECOMPOSITIONS, *EXPONENTIALS, "matmul")
 OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos", *WITH_TEAMS)
@@ -101,7 +102,8 @@ def team_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
     if operation == "triangular_log" and np.dtype(dtype).kind != "c":
         return  # The Schur form that it gets is complex.
     for lanes in list_lanes(operation, dtype, n):
-        if n / 8 <= lanes < 2 * n:
+        # Two lanes can share a column that is too long for the registers of one.
+        if n / 8 <= lanes < (4 if n >= 48 and operation in HELD else 2) * n:
             panels = {1, min(max(n // lanes, 1), 4)}
             yield from (Variant(operation, dtype, n, lanes, panel) for panel in sorted(panels))
 

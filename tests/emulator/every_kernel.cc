@@ -41,14 +41,15 @@ void run_every_solver(const Arguments& args, auto solver, auto task) {
   operations::ChoSolve::run(solver, in, in, out);
 }
 
-template <class T, int kLanes, int kThreads, bool kIsOnChip>
-void run_eigvalsh(const Arguments& args) {
-  using operations::Eigvalsh;
-  constexpr Spec kSpec{9};
-  run_teams<T, kSpec, Eigvalsh::footprint(kSpec, false), TeamOf<kLanes>, kThreads, kIsOnChip>(
+template <class T, int N, int kLanes, int kThreads, bool kIsOnChip>
+void run_eigh(const Arguments& args) {
+  using operations::Eigh;
+  constexpr Spec kSpec{N};
+  run_teams<T, kSpec, Eigh::footprint(kSpec, false), TeamOf<kLanes>, kThreads, kIsOnChip>(
       args, [&](auto context, auto task) {
-        Eigvalsh::run(context, task.template view<const T>(args.operands[0], 9, 9),
-                      task.template view<T>(args.results[0], 1, 9));
+        Eigh::run(context, task.template view<const T>(args.operands[0], N, N),
+                  task.template view<T>(args.results[0], 1, N),
+                  task.template view<T>(args.results[1], N, N));
       });
 }
 
@@ -70,8 +71,8 @@ void run_tridiagonal_solve(const Arguments& args) {
   run_blocks<block::Solver<double, Spec{35}, block::Config{64, 16, true, 0, 1}>, 1>(args, run);
   run_blocks<block::Solver<double, Spec{99}, block::Config{128, 8, false, 24}>, 128>(args, run);
   run_tridiagonal_solve(args);
-  run_eigvalsh<float, 4, 64, true>(args);
-  run_eigvalsh<double, 128, 128, false>(args);
+  run_eigh<float, 3, 1, 64, true>(args);
+  run_eigh<double, 17, 128, 128, true>(args);
 }
 
 template <int N, int kLanes>

@@ -102,6 +102,7 @@ def test_grouped_divisions_in_the_emulator(emulator_folder, dtype):
         ("real solvers", 32, 32),
         ("real solvers", 128, 64),
         ("large solvers", 128, 32),
+        ("larger decompositions", 32, 32),
     ],
 )
 def test_solvers_on_groups_in_the_emulator(emulator_folder, name, lanes, wave_width):

@@ -30,6 +30,12 @@ def test_hard_families(shape, dtype):
     orthogonal.check_factorizations(DefaultDevice(), a, DTYPES.index(dtype) + shape[1])
 
 
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("n", [7, 17, 32, 45, 64, 100])
+def test_eigenvalues_that_nearly_coincide(n, dtype):
+    orthogonal.check_eigh(DefaultDevice(), orthogonal.crowded_spectra(n, dtype))
+
+
 @pytest.mark.as_measured
 @pytest.mark.parametrize("dtype", DTYPES)
 @pytest.mark.parametrize("n", [128, 140])
@@ -84,13 +90,36 @@ def test_teams(emulator_folder, wave_width, shape, dtype, tuning):
 @pytest.mark.rotates("wave_width")
 @both_widths
 @pytest.mark.parametrize(
-    ("shape", "dtype", "lanes"), [((70, 67), "float32", 128), ((18, 21), "complex64", 8)], ids=str
+    ("shape", "dtype", "lanes"),
+    [((70, 67), "float32", 128), ((18, 21), "complex64", 8), ((21, 19), "float32", 128)],
+    ids=str,
 )
 def test_qr_with_columns_in_registers(emulator_folder, wave_width, shape, dtype, lanes):
-    """Over several waves, and with several columns for each lane. The last panel is short."""
+    """Over several waves, with several columns for a lane, and with two lanes for a column."""
     emulator = Emulator(emulator_folder, wave_width, (lanes, 1))
     orthogonal.check_qr_variants(emulator, shape, dtype, 5, 2)
     orthogonal.check_qr(emulator, orthogonal.families(shape, dtype, copies=1), full=True)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    ("n", "dtype", "wave_width", "lanes", "shared_bytes"),
+    [
+        pytest.param(8, "float32", 64, 1, 65536, id="a lone lane"),
+        pytest.param(37, "float32", 32, 32, 65536, id="two columns for a lane"),
+        pytest.param(35, "float64", 32, 64, 65536, id="two waves"),
+        pytest.param(19, "complex64", 64, 128, 65536, id="two lanes for a column"),
+        pytest.param(18, "complex128", 32, 64, 4096, id="in the workspace"),
+    ],
+)
+def test_eigh_in_registers_or_by_divide_and_conquer(
+    emulator_folder, n, dtype, wave_width, lanes, shared_bytes
+):
+    emulator = Emulator(emulator_folder, wave_width, (lanes, 1))
+    emulator.device = _native.Device("emulator", wave_width, 0, shared_bytes)
+    random_and_graded = orthogonal.families((n, n), dtype)[:2]
+    a = np.concatenate([random_and_graded, orthogonal.crowded_spectra(n, dtype)])
+    orthogonal.check_eigh(emulator, a, source=n % 3)
 
 
 @pytest.mark.native

@@ -260,13 +260,13 @@ def solvers(dtype):
     return Case(function, [a, b], ulps=200, scale=1)
 
 
-def decompositions(dtype):
+def decompositions(dtype, n=3):
     def function(a):
-        w, v = jnp.linalg.eigh(a[:3] + a[:3].conj().T)
+        w, v = jnp.linalg.eigh(a[:n] + a[:n].conj().T)
         (q, r), (u, s, vh) = jnp.linalg.qr(a), linalg.svd(a, full_matrices=False)
         return w, jnp.abs(v), jnp.abs(q), jnp.abs(r), s, linalg.matmul(u, vh)
 
-    return Case(function, [_matrices(dtype, 4, 3)], ulps=500, scale=1)
+    return Case(function, [_matrices(dtype, n + 1, n)], ulps=500, scale=1)
 
 
 def matrix_functions(dtype, n):
@@ -339,5 +339,6 @@ FOR_GROUPS = {
     "real solvers": lambda: larger_solvers("float64", 10),
     "complex solvers": lambda: larger_solvers("complex64", 7),
     "matrix functions": lambda: matrix_functions("float64", 6),
+    "larger decompositions": lambda: decompositions("float64", 17),
     "large solvers": lambda: larger_solvers("float32", 35),
 }

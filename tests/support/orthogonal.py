@@ -36,6 +36,24 @@ def families(shape, dtype, copies=1):
     return np.concatenate(matrices).astype(dtype)
 
 
+def crowded_spectra(n, dtype):
+    """Hermitian, with rows of like sizes, and with values that coincide or nearly do."""
+    generator, eps, i = np.random.default_rng(n), float(np.finfo(dtype).eps), np.arange(n)
+    bands = [
+        (2 + 0 * i, -1 + 0 * i),
+        (1 + np.abs(i % 7 - 3), np.where(i % 7 == 6, eps**0.5, 1)),  # Wilkinson's, glued
+        (1 + i % 2, eps ** generator.uniform(0.3, 1, n)),
+        (1 + eps * generator.integers(0, 9, n), 16 * eps * generator.normal(size=n)),
+        (generator.choice([-1, 1], n), generator.integers(-1, 2, n)),
+        (1 + i / n, 0 * i),
+    ]
+    tridiagonal = np.array(
+        [np.diag(d) + np.diag(e[:-1], 1) + np.diag(e[:-1], -1) for d, e in bands]
+    )
+    q = np.linalg.qr(widen(normal((n, n), dtype)))[0]
+    return np.concatenate([tridiagonal, q @ tridiagonal[1:4] @ adjoint(q)]).astype(dtype)
+
+
 def orthogonality_ratio(q):
     product = adjoint(widen(q)) @ widen(q)
     return norm(product - np.eye(q.shape[-1])) / (q.shape[-2] * epsilon(q))

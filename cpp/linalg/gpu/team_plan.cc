@@ -40,18 +40,27 @@ int most_useful_lanes(const Problem& problem) {
   return columns <= kFewColumns ? 1 : columns;
 }
 
-// The blocks that leave enough registers for lanes that hold a QR's columns. Otherwise 0.
+// What each lane keeps of the matrix in its registers while it is reduced.
+int held_bytes(const Problem& problem, const gpu::Device& device, int lanes) {
+  const Routine routine = info(problem.operation).routine;
+  const int entry_bytes = info(problem.type).bytes;
+  if (routine == Routine::kGeqrf)
+    return operations::Qr::job_of(problem.spec()).held_bytes(lanes, entry_bytes);
+  if (routine == Routine::kHeev && (lanes == 1 || lanes >= device.wave_width))
+    return operations::Eigh::job_of(problem.spec()).held_bytes(lanes, entry_bytes);
+  return 0;
+}
+
+// The blocks that leave enough registers for lanes that hold columns. Otherwise 0.
 int count_residents(const Problem& problem, const gpu::Device& device, int lanes, BlockSize block) {
   // Each of a multiprocessor's schedulers has registers of its own.
   constexpr int kSchedulers = 4;
   constexpr int kRegisters = 1 << 14;
   constexpr int kMostResidents = 16;  // on the oldest GPUs
   constexpr int kOverheadBytes = 1024;
-  if (info(problem.operation).routine != Routine::kGeqrf) return 0;
-  const int entry_bytes = info(problem.type).bytes;
-  const int held = operations::Qr::job_of(problem.spec()).held_bytes(lanes, entry_bytes) / 4;
+  const int held = held_bytes(problem, device, lanes) / 4;
   if (held == 0) return 0;
-  const int registers = held + (entry_bytes == 4 ? 64 : 100);
+  const int registers = held + (info(problem.type).bytes == 4 ? 64 : 100);
   const int waves = kSchedulers * (kRegisters / (registers * device.wave_width));
   const int fitting = std::min(waves * device.wave_width / block.threads,
                                device.shared_bytes / (block.shared_bytes + kOverheadBytes));

@@ -50,7 +50,10 @@ class SafeRangeDivisor {
     return fma(subtract_product(x, quotient, divisor_), reciprocal_, quotient);
   }
 
-  // Good to about 20 bits.
+  // To a unit in the last place.
+  SHOAL_INLINE S reciprocal() const { return reciprocal_; }
+
+  // Good to a unit in the last place of a float, and to about 20 bits of a double.
   static SHOAL_INLINE S estimate_reciprocal(S x) {
 #ifdef __CUDA_ARCH__
     if constexpr (sizeof(S) == 4) {
@@ -68,6 +71,11 @@ class SafeRangeDivisor {
   S divisor_;
   S reciprocal_;
 };
+
+template <class S>
+SHOAL_INLINE S safe_range_reciprocal(S x) {
+  return SafeRangeDivisor<S>(x).reciprocal();
+}
 
 // Scales any divisor into the safe range.
 template <class S>

@@ -110,7 +110,10 @@ SHOAL_INLINE float sqrt(float x) { return ::sqrtf(x); }
 SHOAL_INLINE double sqrt(double x) { return ::sqrt(x); }
 SHOAL_INLINE float copy_sign(float x, float sign) { return ::copysignf(x, sign); }
 SHOAL_INLINE double copy_sign(double x, double sign) { return ::copysign(x, sign); }
-SHOAL_INLINE double reciprocal_sqrt(double x) { return ::rsqrt(x); }
+
+// To two units in the last place, for any x.
+SHOAL_INLINE float estimate_reciprocal_sqrt(float x) { return ::rsqrtf(x); }
+SHOAL_INLINE double estimate_reciprocal_sqrt(double x) { return ::rsqrt(x); }
 
 // For a normal x. The hardware's estimate is good to two units in the last place, and one Newton
 // step to one.
@@ -124,6 +127,18 @@ SHOAL_INLINE float reciprocal_sqrt(float x) {
 #endif
   return fma(fma(-x * estimate, estimate, 1.0F), 0.5F * estimate, estimate);
 }
+
+// The estimate has about 20 bits, and a step of the third order triples them.
+SHOAL_INLINE double reciprocal_sqrt(double x) {
+#ifdef __CUDACC__
+  double estimate;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(estimate) : "d"(x));
+  const double error = fma(-x * estimate, estimate, 1.0);
+  return fma(fma(error, 0.375, 0.5), error * estimate, estimate);
+#else
+  return ::rsqrt(x);
+#endif
+}
 #else
 SHOAL_INLINE float abs(float x) { return __builtin_fabsf(x); }
 SHOAL_INLINE double abs(double x) { return __builtin_fabs(x); }
@@ -135,6 +150,11 @@ SHOAL_INLINE double copy_sign(double x, double sign) { return __builtin_copysign
 template <class R>
 SHOAL_INLINE R reciprocal_sqrt(R x) {
   return R(1) / sqrt(x);
+}
+
+template <class R>
+SHOAL_INLINE R estimate_reciprocal_sqrt(R x) {
+  return reciprocal_sqrt(x);
 }
 #endif
 

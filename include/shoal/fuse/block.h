@@ -78,10 +78,11 @@ template <class Operation, Spec kSpec, int kScratch, class T, int kLanes>
 SHOAL_INLINE void run_team_together(BlockSeat<kLanes> /*seat*/, T* scratch, auto... views) {
   if constexpr (kSpec.m <= kLargestForWave && kSpec.n <= kLargestForWave) {
     if (block::is_first_wave<kLanes>())
-      run_team_on<team::WaveTeam<wave::kWidth>, Operation, kSpec, kScratch>(scratch,
-                                                                            views.for_wave()...);
+      run_team_on<team::Sized<team::WaveTeam<wave::kWidth>, kSpec>, Operation, kSpec, kScratch>(
+          scratch, views.for_wave()...);
   } else {
-    run_team_on<team::BlockTeam<kLanes>, Operation, kSpec, kScratch>(scratch, views...);
+    run_team_on<team::Sized<team::BlockTeam<kLanes>, kSpec>, Operation, kSpec, kScratch>(scratch,
+                                                                                         views...);
   }
 }
 

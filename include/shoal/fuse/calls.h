@@ -70,7 +70,7 @@ SHOAL_INLINE void run_team_on(V* scratch, auto... views) {
 
 template <class Operation, Spec kSpec, int kScratch, class V>
 SHOAL_ONE_COPY void run_team(V* scratch, auto... views) {
-  run_team_on<team::Solo<>, Operation, kSpec, kScratch>(scratch, views...);
+  run_team_on<team::ThreadTeam<kSpec>, Operation, kSpec, kScratch>(scratch, views...);
 }
 
 #ifdef SHOAL_LANES

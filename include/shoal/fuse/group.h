@@ -188,7 +188,8 @@ SHOAL_INLINE void run_solver_together(Seat<kLanes> seat, auto... views) {
 
 template <class Operation, Spec kSpec, int kScratch, class T, int kLanes>
 SHOAL_INLINE void run_team_together(Seat<kLanes> /*seat*/, T* scratch, auto... views) {
-  run_team_on<team::WaveTeam<kLanes>, Operation, kSpec, kScratch>(scratch, views...);
+  run_team_on<team::Sized<team::WaveTeam<kLanes>, kSpec>, Operation, kSpec, kScratch>(scratch,
+                                                                                      views...);
 }
 
 }  // namespace shoal::fuse

@@ -120,12 +120,10 @@ SHOAL_INLINE void run_teams(const Arguments& args, auto function) {
     T* shared = static_cast<T*>(block::dynamic_memory()) + block::thread() / kLanes * kStride;
     T* matrices =
         kIsOnChip ? shared : static_cast<T*>(args.workspace) + block::index() * kFootprint.matrices;
-    if constexpr (kIsOnChip) {
-      using Sized = team::Sized<Team, kSpec>;
-      function(team::Context<Sized, T>{kCopy, matrices, shared + kFootprint.matrices}, task);
-    } else {
-      function(team::Context<Team, T>{kCopy, matrices, shared}, task);
-    }
+    using Sized = team::Sized<Team, kSpec, kIsOnChip>;
+    function(
+        team::Context<Sized, T>{kCopy, matrices, shared + (kIsOnChip ? kFootprint.matrices : 0)},
+        task);
   }
 }
 

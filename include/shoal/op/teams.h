@@ -60,8 +60,9 @@ SHOAL_INLINE void run_alone(const T (&a)[kRows][kColumns], auto&... results) {
   constexpr Spec kSpec{kRows, kColumns, 0, {.uplo = Uplo::kMeanOfBoth}};
   constexpr team::Footprint kSize = Operation::footprint(kSpec, team::kIsComplex<T>);
   T scratch[kSize.matrices + kSize.vectors];
-  Operation::run(team::Context<team::Solo<>, T>{kSpec, &scratch[0], &scratch[kSize.matrices]},
-                 op::array_view(a), op::array_view(results)...);
+  Operation::run(
+      team::Context<team::ThreadTeam<kSpec>, T>{kSpec, &scratch[0], &scratch[kSize.matrices]},
+      op::array_view(a), op::array_view(results)...);
 }
 
 }  // namespace shoal::op

@@ -22,7 +22,7 @@ struct Eigvalsh : team::Orthogonal<team::Method::kEigh, false> {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto a, auto values) {
     const auto scratch = load(context, a);
-    team::eigh<Team>(scratch);
+    team::eigh<Team, !team::IsSized<Team>>(scratch);
     team::store_values(scratch, values);
   }
 };
@@ -46,7 +46,7 @@ struct Svdvals : team::Orthogonal<team::Method::kSvd, false> {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto a, auto values) {
     const auto scratch = load(context, a);
-    team::svd<Team>(scratch);
+    team::svd<Team, !team::IsSized<Team>>(scratch);
     team::store_values(scratch, values);
   }
 };

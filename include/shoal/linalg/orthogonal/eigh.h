@@ -4,6 +4,8 @@
 
 #include "shoal/blas/householder.h"
 #include "shoal/core/hermitian.h"
+#include "shoal/linalg/orthogonal/divide.h"
+#include "shoal/linalg/orthogonal/held_hermitian.h"
 #include "shoal/linalg/orthogonal/iteration.h"
 #include "shoal/linalg/orthogonal/pivoting.h"
 #include "shoal/linalg/orthogonal/spectrum.h"
@@ -139,11 +141,9 @@ SHOAL_INLINE R wilkinson_shift(Corner corner) {
 // The rotations are those that triangularise T - shift, as in EISPACK's tql2. Found from a bulge
 // instead, they would be rounding errors where the matrix is steeply graded. They are applied to T
 // itself, so no small entry has the shift taken from it and added back.
-template <class Team, class V, class Care>
-SHOAL_INLINE void sweep_tridiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> block, Care care,
-                                    int begin, int end) {
-  using R = RealOf<V>;
-  const Diagonals<R> diagonals = scratch.diagonals();
+template <class Team, class R, class Care>
+SHOAL_INLINE void sweep_tridiagonal(auto diagonals, Unreduced<R> block, Care care, int begin,
+                                    int end, auto follow) {
   const R shift =
       block.shift(diagonals, care, [](auto corner) { return wilkinson_shift<R>(corner); });
   R cosine(1);
@@ -151,8 +151,7 @@ SHOAL_INLINE void sweep_tridiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> blo
   R d = diagonals.d[begin];
   R pivot = d - shift;
   R next_e = diagonals.e[begin];
-  SHOAL_UNROLL_BY(kSweepUnrolling<Team, Care>)
-  for (int i = begin; i < end; ++i) {
+  const auto step = [&](int i) SHOAL_INLINE_LAMBDA {
     const R e = select(IndexOf<R>(i) < block.first, R(0), next_e);
     next_e = diagonals.e[i + 1];  // a step early, since all that follows waits for it
     const R next_d = diagonals.d[i + 1];
@@ -160,7 +159,7 @@ SHOAL_INLINE void sweep_tridiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> blo
     if (i > begin)
       diagonals.e[i - 1] =
           select(IndexOf<R>(i) > block.first, sine * rotation.length, diagonals.e[i - 1]);
-    if (scratch.job.has_vectors) rotation.record(scratch.rotations(0), i);
+    follow(0, i, rotation);
     const R beside = cosine * e;
     pivot = rotation.second(beside, next_d - shift);
 
@@ -170,13 +169,64 @@ SHOAL_INLINE void sweep_tridiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> blo
     d = subtract_product(next_d, rotation.sine, mix);
     cosine = rotation.cosine;
     sine = rotation.sine;
+  };
+  diagonals.template for_each_step<kSweepUnrolling<Team, Care>>(begin, end, step);
+  diagonals.set(diagonals.d, end, d);
+  diagonals.set(diagonals.e, end - 1, sine * pivot);
+}
+
+// Leaves the tridiagonal matrix in `diagonals()`, and Q in `a`.
+template <class Team, class V>
+SHOAL_INLINE void reduce_in_memory(Scratch<V> scratch, Grading<Team, IndexOf<V>> grading) {
+  const int n = scratch.job.n;
+  tridiagonalise(scratch, grading);
+  if (!scratch.job.has_vectors) return;
+  multiply_lower_reflections<Team>(scratch.a(), scratch.taus(), scratch.a(), n);
+  if (grading.has_any && n > 2)
+    undo_exchanges<Team>(scratch.a(), n, 0, n - 1, [&](int k) { return scratch.pivots()[k]; });
+}
+
+template <class Team, class V>
+concept HoldsHermitian = Team::kMayHold && (Team::kIsAlone || Team::kLanes == 1) &&
+                         kSizedJob<Team, Method::kEigh>.held_bytes(Team::kLanes, sizeof(V)) > 0;
+
+// Registers cannot be pivoted, so a graded matrix stays in memory.
+template <class Team, class V>
+SHOAL_INLINE void reduce_hermitian(Scratch<V> scratch, IndexOf<V> binades) {
+  if constexpr (!HoldsHermitian<Team, V>) {
+    reduce_in_memory(scratch, Grading<Team, IndexOf<V>>(binades));
+  } else if constexpr (!Team::kIsAlone) {
+    reduce_hermitian<SizedSolo<Team::kSpec, 2>>(scratch, binades);
+  } else if (const Grading<Team, int> grading(binades); grading.has_any) {
+    reduce_in_memory(scratch, grading);
+  } else {
+    HeldHermitian<Team, V>(scratch).tridiagonalise();
   }
-  diagonals.d[end] = d;
-  diagonals.e[end - 1] = sine * pivot;
+}
+
+template <class Team>
+concept Divides = Team::kIsAlone && Team::kLanes > 1 && kSizedJob<Team, Method::kEigh>.may_divide();
+
+// stedc or steqr.
+template <class Team, bool kHasVectors, class V>
+SHOAL_INLINE void diagonalise_tridiagonal(Scratch<V> scratch, Grading<Team, IndexOf<V>> grading) {
+  using R = RealOf<V>;
+  IndexOf<V> needs_care(0);
+  if (grading.has_any) needs_care = min(grading.is_graded, has_tiny_row<Team>(scratch.diagonals()));
+  const auto negligible = [](R upper, R lower, auto) { return negligible_between(upper, lower); };
+  const auto sweep = [](auto... all) SHOAL_INLINE_LAMBDA { sweep_tridiagonal<Team>(all...); };
+  if constexpr (!Divides<Team>) {
+    iterate<Team, Method::kEigh, kHasVectors>(scratch, needs_care, negligible, sweep);
+  } else if (grading.has_any) {
+    iterate_in_memory<Team, false>(scratch, needs_care, negligible, sweep);
+  } else {
+    DivideAndConquer<Team, V, Team::kSpec.n>(scratch).run();
+  }
 }
 
 // Leaves the eigenvalues in `diagonals().d` and the vectors in `a`, with their order.
-template <class Team, class V>
+// Only a Sized team heeds `kHasVectors`. The others ask the job, and share one copy of the code.
+template <class Team, bool kHasVectors = true, class V>
 SHOAL_ONE_COPY void eigh(Scratch<V> scratch) {
   scratch.job.method = Method::kEigh;  // It is so already, but this makes strides constants.
   using R = RealOf<V>;
@@ -184,21 +234,9 @@ SHOAL_ONE_COPY void eigh(Scratch<V> scratch) {
   const int n = scratch.job.n;
   make_hermitian<Team>(a, n, scratch.job.options.uplo);
   const auto fields = normalise<Team>(scratch);
-  const Grading<Team, IndexOf<V>> grading(fields.largest - fields.least);
-  tridiagonalise(scratch, grading);
-  if (scratch.job.has_vectors) {
-    multiply_lower_reflections<Team>(a, scratch.taus(), a, n);
-    if (grading.has_any && n > 2)
-      undo_exchanges<Team>(a, n, 0, n - 1, [&](int k) { return scratch.pivots()[k]; });
-  }
-  IndexOf<V> needs_care(0);
-  if (grading.has_any) needs_care = min(grading.is_graded, has_tiny_row<Team>(scratch.diagonals()));
-  iterate<Team>(
-      scratch, needs_care, [](R upper, R lower, auto) { return negligible_between(upper, lower); },
-      [&](Unreduced<R> block, auto care, int begin, int end) {
-        sweep_tridiagonal<Team>(scratch, block, care, begin, end);
-      },
-      [&](int begin, int end) { rotate<Team>(a, n, scratch.rotations(0), begin, end); });
+  const IndexOf<V> binades = fields.largest - fields.least;
+  reduce_hermitian<Team>(scratch, binades);
+  diagonalise_tridiagonal<Team, kHasVectors>(scratch, Grading<Team, IndexOf<V>>(binades));
   if (scratch.job.has_vectors) {
     for_each<Team>(
         0, n, [&](int j) { scale_column(a.from(0, j), n, conj(leading_phase(a.from(0, j), n))); });

@@ -1,8 +1,9 @@
 // geqr2 and ung2r with each lane's columns in its registers, on a GPU.
 //
-// Column j belongs to lane j % kLanes, so no product crosses lanes. Only the reflectors go through
-// shared memory, where they take the place of the matrix. Registers cannot be indexed at run time,
-// so each panel of a few steps has code of its own, for the rows and columns from its corner on.
+// Lanes take the columns in turn, so no product crosses lanes, unless two share each long column.
+// Only the reflectors go through shared memory, where they take the place of the matrix. Registers
+// cannot be indexed at run time, so each panel of a few steps has code of its own, for the rows and
+// columns from its corner on.
 #pragma once
 
 #include "shoal/blas/householder.h"
@@ -14,13 +15,19 @@ namespace shoal::team {
 // `Team` is Sized, and the layout is that of the whole job.
 template <class Team, class V, HeldLayout kLayout, int kColumns>
 class HeldColumns {
+ protected:
   static constexpr int kLanes = Team::kLanes;
-  static constexpr int kSlots = (kColumns + kLanes - 1) / kLanes;
+  static constexpr int kSplit = kLayout.split;
+  static constexpr int kAcross = kLanes / kSplit;
+  static constexpr int kSlots = (kColumns + kAcross - 1) / kAcross;
   static constexpr int kRows = kLayout.rows;
   static constexpr int kRank = kLayout.rank;
+  static constexpr int kDrop = kLayout.drop;
   static constexpr int kChunk = kLayout.chunk;
   static constexpr int kPadded = kLayout.padded_rows();
   static constexpr int kPanel = kLayout.panel;
+  // A lane's rows. Those past the matrix's are zero.
+  static constexpr int kOwnRows = kSplit == 1 ? kRows : kPadded / kSplit;
 
   using Rows = Chunk<V, kChunk>;
   // The lanes that find a reflector: those of its column's wave.
@@ -41,14 +48,19 @@ class HeldColumns {
   // Overwrites `a` with the first columns of the product of its reflections.
   SHOAL_INLINE void multiply_reflections() {
     if constexpr (kLanes > 1) lay_out_reflectors();
-    for_each_held([](V& x, int s, int i) { x = V(i / kLanes == s && owns(i) ? 1 : 0); });
-    multiply_from<(kRank - 1) / kPanel * kPanel, kRank>();
-    store();
+    multiply_laid_out();
   }
 
- private:
-  static SHOAL_INLINE int column(int slot) { return slot * kLanes + Team::lane(); }
-  static SHOAL_INLINE bool owns(int j) { return Team::lane() == j % kLanes; }
+ protected:
+  static SHOAL_INLINE int column(int slot) { return slot * kAcross + Team::lane() / kSplit; }
+  static SHOAL_INLINE int row(int r) {
+    if constexpr (kSplit == 1) return r;
+    return (r / kChunk * kSplit + Team::lane() % kSplit) * kChunk + r % kChunk;
+  }
+  static SHOAL_INLINE bool has_row(int r) {
+    return kSplit == 1 || (r / kChunk + 1) * kChunk * kSplit <= kRows || row(r) < kRows;
+  }
+  static SHOAL_INLINE bool owns(int j) { return Team::lane() / kSplit == j % kAcross; }
   static SHOAL_INLINE Rows& rows_at(V* first) { return *reinterpret_cast<Rows*>(first); }
 
   // It has its one, and its zeros from its panel's first row. A lone lane keeps it in registers.
@@ -61,14 +73,15 @@ class HeldColumns {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
       SHOAL_UNROLL
-      for (int i = 0; i < kRows; ++i) visit(x_[s][i], s, i);
+      for (int r = 0; r < kOwnRows; ++r) visit(x_[s][r], s, r);
     }
   }
 
   // A lane that is past the last column takes that again, so that no load needs a branch.
   SHOAL_INLINE void load() {
-    for_each_held([&](V& x, int s, int i) {
-      x = scratch_.a()(i, column(s) < kColumns ? column(s) : kColumns - 1);
+    for_each_held([&](V& x, int s, int r) {
+      const int j = column(s) < kColumns ? column(s) : kColumns - 1;
+      x = select(has_row(r), scratch_.a()(has_row(r) ? row(r) : 0, j), V(0));
     });
     Team::sync();
   }
@@ -79,7 +92,8 @@ class HeldColumns {
     for (int s = 0; s < kSlots; ++s) {
       if (column(s) >= kColumns) continue;
       SHOAL_UNROLL
-      for (int i = 0; i < kRows; ++i) scratch_.a()(i, column(s)) = x_[s][i];
+      for (int r = 0; r < kOwnRows; ++r)
+        if (has_row(r)) scratch_.a()(row(r), column(s)) = x_[s][r];
     }
     Team::sync();
   }
@@ -97,11 +111,18 @@ class HeldColumns {
     constexpr int kEnd = kFirst + kPanel < kRank ? kFirst + kPanel : kRank;
     SHOAL_NO_UNROLL
     for (int k = kFirst; k < kEnd; ++k) {
-      if (Team::lane() / Finder::kLanes == k % kLanes / Finder::kLanes) find_reflector<kFirst>(k);
-      Team::sync();
+      make_reflector<kFirst>(k);
       reflect<kFirst>(reflector(k), conj(scratch_.taus()[k]), k + 1);
     }
     if constexpr (kEnd < kRank) clear_from<kEnd>();
+  }
+
+  SHOAL_INLINE void multiply_laid_out() {
+    for_each_held([](V& x, int s, int r) {
+      x = V(r * kSplit / kAcross == s && row(r) == column(s) ? 1 : 0);
+    });
+    multiply_from<(kRank - 1) / kPanel * kPanel, kRank>();
+    store();
   }
 
   // The panel from `kFirst` to `kEnd`, and those before it.
@@ -111,39 +132,54 @@ class HeldColumns {
     for (int k = kEnd - 1; k >= kFirst; --k) {
       if constexpr (kLanes == 1) {
         SHOAL_UNROLL
-        for (int i = k; i < kRows; ++i) own_reflector_[i] = i == k ? V(1) : scratch_.a()(i, k);
+        for (int i = k + kDrop; i < kRows; ++i)
+          own_reflector_[i] = i == k + kDrop ? V(1) : scratch_.a()(i, k);
       }
-      reflect<kFirst>(reflector(k), scratch_.taus()[k], k);
+      reflect<kFirst>(reflector(k), scratch_.taus()[k], k + kDrop);
     }
     if constexpr (kFirst > 0) multiply_from<kFirst - kPanel, kFirst>();
+  }
+
+  template <int kFirst>
+  SHOAL_INLINE void make_reflector(int k) {
+    if (Team::lane() / Finder::kLanes == k % kAcross * kSplit / Finder::kLanes)
+      find_reflector<kFirst>(k);
+    Team::sync();
   }
 
   // larfg. The column's owner puts it in the reflector's place, and each lane takes a few rows.
   template <int kFirst>
   SHOAL_INLINE void find_reflector(int k) {
     constexpr int kShare = (kRows - kFirst + Finder::kLanes - 1) / Finder::kLanes;
-    const auto row = [](int t) { return kFirst + t * Finder::kLanes + Finder::lane(); };
+    const auto shared_row = [](int t) { return kFirst + t * Finder::kLanes + Finder::lane(); };
     V* const v = reflector(k);
-    if (owns(k)) put<kFirst / kLanes, kFirst>(v, kFirst, [](int, V x) { return x; });
+    if (owns(k)) put<kFirst / kAcross, kFirst>(v, kFirst, [](int, V x) { return x; });
     Finder::sync();
-    const V head = v[k];
+    const int top = k + kDrop;
+    const V diagonal = v[k];
+    const V head = v[top];
     V tail[kShare];
     SHOAL_UNROLL
-    for (int t = 0; t < kShare; ++t)
-      tail[t] = select(row(t) > k && row(t) < kRows, v[row(t) < kRows ? row(t) : k], V(0));
+    for (int t = 0; t < kShare; ++t) {
+      const int i = shared_row(t);
+      tail[t] = select(i > top && i < kRows, v[i < kRows ? i : k], V(0));
+    }
     const Reflection<V> h = find_reflection<Finder>(head, [&](auto visit) {
       SHOAL_UNROLL
-      for (int t = 0; t < kShare; ++t) visit(tail[t]);
+      for (int t = 0; t < kShare; ++t)
+        if (kLanes > 1 || t > kDrop) visit(tail[t]);
     });
     Finder::sync();
     SHOAL_UNROLL
     for (int t = 0; t < kShare; ++t) {
-      if (row(t) < kRows) v[row(t)] = select(row(t) == k, V(1), h.entry_from(tail[t]));
-      if constexpr (kLanes == 1) x_[kFirst][row(t)] = v[row(t)];
+      const int i = shared_row(t);
+      if (i < kRows) v[i] = select(i == top, V(1), h.entry_from(tail[t]));
+      if constexpr (kLanes == 1) x_[kFirst][i] = v[i];
     }
-    if (owns(k)) {
+    if (Finder::lane() == 0) {
       scratch_.taus()[k] = h.tau;
-      scratch_.diagonals().d[k] = h.beta;
+      scratch_.diagonals().d[k] = kDrop == 0 ? h.beta : real_part(diagonal);
+      if constexpr (kDrop > 0) scratch_.diagonals().e[k] = h.beta;
     }
   }
 
@@ -151,23 +187,25 @@ class HeldColumns {
   template <int kSlot, int kFirst>
   SHOAL_INLINE void put(V* v, int top, auto convert) {
     SHOAL_UNROLL
-    for (int first = kFirst; first < kPadded; first += kChunk) {
+    for (int first = kFirst / kSplit; first < kPadded / kSplit; first += kChunk) {
       Rows rows;
       SHOAL_UNROLL
-      for (int i = first; i < first + kChunk; ++i)
-        rows.value[i - first] = i < kRows ? convert(i, x_[kSlot][i < kRows ? i : 0]) : V(0);
-      if (first >= top) rows_at(v + first) = rows;
+      for (int r = first; r < first + kChunk; ++r)
+        rows.value[r - first] =
+            r < kOwnRows ? convert(row(r), x_[kSlot][r < kOwnRows ? r : 0]) : V(0);
+      if (first * kSplit >= top) rows_at(v + row(first)) = rows;
     }
   }
 
   // From the packed factor.
   SHOAL_INLINE void lay_out_reflectors() {
     load();
-    for_each_panel<kRank, kLanes>([&]<int kFirst, int>() SHOAL_INLINE_LAMBDA {
-      const int j = column(kFirst / kLanes);
+    for_each_panel<kRank, kAcross>([&]<int kFirst, int>() SHOAL_INLINE_LAMBDA {
+      const int j = column(kFirst / kAcross);
       if (j >= kRank) return;
-      put<kFirst / kLanes, kFirst>(reflector(j), j / kPanel * kPanel,
-                                   [j](int i, V x) { return select(i > j, x, V(i == j ? 1 : 0)); });
+      put<kFirst / kAcross, kFirst>(reflector(j), j / kPanel * kPanel, [j](int i, V x) {
+        return select(i > j, x, V(i == j ? 1 : 0));
+      });
     });
     Team::sync();
   }
@@ -175,62 +213,90 @@ class HeldColumns {
   // The reverse: into their columns, below the diagonal.
   SHOAL_INLINE void take_reflectors() {
     SHOAL_UNROLL
-    for (int s = 0; s * kLanes < kRank; ++s) {
+    for (int s = 0; s * kAcross < kRank; ++s) {
       const int j = column(s) < kRank ? column(s) : kRank - 1;
       // The chunks above a reflector's own are those of earlier ones.
-      for_each_row(s * kLanes, reflector(j), [&](int i, V v) {
-        x_[s][i] = select(i > column(s) && j == column(s), v, x_[s][i]);
-      });
+      for_each_row(
+          s * kAcross,
+          [&](int r, V v) { x_[s][r] = select(row(r) > column(s) && j == column(s), v, x_[s][r]); },
+          reflector(j));
     }
   }
 
-  static SHOAL_INLINE void for_each_row(int top, V* v, auto visit) {
+  // Calls `visit(r, entries...)` for this lane's rows from `top`, with the vectors' entries there.
+  static SHOAL_INLINE void for_each_row(int top, auto visit, auto*... vectors) {
     SHOAL_UNROLL
-    for (int first = top; first < kPadded; first += kChunk) {
-      const Rows rows = rows_at(v + first);
+    for (int first = top / kSplit; first < kPadded / kSplit; first += kChunk) {
+      [&](const auto... rows) SHOAL_INLINE_LAMBDA {
+        SHOAL_UNROLL
+        for (int r = first; r < first + kChunk; ++r)
+          if (r < kOwnRows) visit(r, rows.value[r - first]...);
+      }(rows_at(vectors + row(first))...);
+    }
+  }
+
+  // The first row that the reflectors of a panel touch. A lone lane's panels have one each.
+  template <int kFirst>
+  static constexpr int kTop = kLanes == 1 ? kFirst + kDrop : kFirst;
+
+  // Whether this lane's wave has no column left from `first_column` on.
+  template <int kFirst>
+  static SHOAL_INLINE bool is_done(int first_column) {
+    constexpr int kSlot = kFirst / kAcross;
+    return kSlot + 1 == kSlots && (column(kSlot) | (Finder::kLanes / kSplit - 1)) < first_column;
+  }
+
+  // v^H x for each column x, or 0 for one before `first_column`.
+  template <int kFirst>
+  SHOAL_INLINE void multiply_columns(V* v, int first_column, V (&products)[kSlots]) {
+    constexpr int kSlot = kFirst / kAcross;
+    // With few columns, several sums for each hide the latency of an addition.
+    constexpr int kSums = kSlots - kSlot > 2 || kLanes == 1 ? 1 : 4 / (kSlots - kSlot);
+    V sums[kSlots][kSums];
+    SHOAL_UNROLL
+    for (int e = 0; e < kSlots * kSums; ++e) sums[e / kSums][e % kSums] = V(0);
+    for_each_row(
+        kTop<kFirst>,
+        [&](int r, V entry) SHOAL_INLINE_LAMBDA {
+          SHOAL_UNROLL
+          for (int s = kSlot; s < kSlots; ++s)
+            sums[s][r % kSums] = add_product(sums[s][r % kSums], x_[s][r], conj(entry));
+        },
+        v);
+    SHOAL_UNROLL
+    for (int s = kSlot; s < kSlots; ++s) {
       SHOAL_UNROLL
-      for (int i = first; i < first + kChunk; ++i)
-        if (i < kRows) visit(i, rows.value[i - first]);
+      for (int e = 1; e < kSums; ++e) sums[s][0] = sums[s][0] + sums[s][e];
+      if constexpr (kSplit > 1) sums[s][0] = Team::template Adjacent<kSplit>::sum(sums[s][0]);
+      products[s] = select(s > kSlot || column(s) >= first_column, sums[s][0], V(0));
     }
   }
 
   // larf, on the columns from `first_column` on.
   template <int kFirst>
   SHOAL_INLINE void reflect(V* v, V tau, int first_column) {
-    constexpr int kSlot = kFirst / kLanes;
-    // With few columns, several sums for each hide the latency of an addition.
-    constexpr int kSums = kSlots - kSlot > 2 || kLanes == 1 ? 1 : 4 / (kSlots - kSlot);
-    const int last_of_wave = column(kSlot) | (Finder::kLanes - 1);
-    if (kSlot + 1 == kSlots && last_of_wave < first_column) return;
-
-    V sums[kSlots][kSums];
-    SHOAL_UNROLL
-    for (int e = 0; e < kSlots * kSums; ++e) sums[e / kSums][e % kSums] = V(0);
-    for_each_row(kFirst, v, [&](int i, V entry) SHOAL_INLINE_LAMBDA {
-      SHOAL_UNROLL
-      for (int s = kSlot; s < kSlots; ++s)
-        sums[s][i % kSums] = add_product(sums[s][i % kSums], x_[s][i], conj(entry));
-    });
+    constexpr int kSlot = kFirst / kAcross;
+    if (is_done<kFirst>(first_column)) return;
     V weights[kSlots];
+    multiply_columns<kFirst>(v, first_column, weights);
     SHOAL_UNROLL
-    for (int s = kSlot; s < kSlots; ++s) {
-      SHOAL_UNROLL
-      for (int e = 1; e < kSums; ++e) sums[s][0] = sums[s][0] + sums[s][e];
-      weights[s] = select(s > kSlot || column(s) >= first_column, sums[s][0] * tau, V(0));
-    }
+    for (int s = kSlot; s < kSlots; ++s) weights[s] = weights[s] * tau;
     // This makes the compiler read a long reflector again, and not spill to keep it.
-    if constexpr ((kSlots * kPadded + kPadded - kFirst) * sizeof(V) > kMostHeldBytes)
+    if constexpr ((kSlots * kPadded + kPadded - kFirst) / kSplit * sizeof(V) > kMostHeldBytes)
       Finder::sync();
-    for_each_row(kFirst, v, [&](int i, V entry) SHOAL_INLINE_LAMBDA {
-      SHOAL_UNROLL
-      for (int s = kSlot; s < kSlots; ++s)
-        if (kLanes > 1 || s >= first_column)
-          x_[s][i] = subtract_product(x_[s][i], weights[s], entry);
-    });
+    for_each_row(
+        kTop<kFirst>,
+        [&](int r, V entry) SHOAL_INLINE_LAMBDA {
+          SHOAL_UNROLL
+          for (int s = kSlot; s < kSlots; ++s)
+            if (kLanes > 1 || s >= first_column)
+              x_[s][r] = subtract_product(x_[s][r], weights[s], entry);
+        },
+        v);
   }
 
   Scratch<V> scratch_;
-  V x_[kSlots][kRows];
+  V x_[kSlots][kOwnRows];
   V own_reflector_[kLanes == 1 ? kRows : 1];
 };
 

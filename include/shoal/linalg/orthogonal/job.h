@@ -13,15 +13,33 @@ constexpr int kWidestRhsBlock = 32;
 
 // Of a lane's registers.
 constexpr int kMostHeldBytes = 512;
+constexpr int kMostIteratedBytes = 640;
 
-// Where a QR keeps its reflectors while its columns are in registers. See held_columns.h.
+// In the registers of a lone lane, an eigenproblem has code for each of its steps.
+constexpr int kLargestUnrolled = 8;
+
+// From this size a wave or a block finds eigenvalues by divide and conquer, in so many arrays.
+constexpr int kSmallestDivided = 17;
+constexpr int kDivisionArrays = 11;
+
+// Where a reduction keeps its reflectors while its columns are in registers. See held_columns.h.
 struct HeldLayout {
   int rows;
-  int rank;
+  int rank;   // the number of reflectors
+  int drop;   // how far below the diagonal each begins
   int chunk;  // the entries of one access
+  int split;  // the lanes that share a column, whose chunks they take in turn
   int panel;
 
-  SHOAL_INLINE constexpr int padded_rows() const { return (rows + chunk - 1) / chunk * chunk; }
+  SHOAL_INLINE constexpr int padded_rows() const {
+    return (rows + chunk * split - 1) / (chunk * split) * (chunk * split);
+  }
+
+  // A Hermitian matrix has one more vector after its reflectors.
+  SHOAL_INLINE constexpr int end_of_reflectors() const {
+    return place_of(rank - 1) + padded_rows();
+  }
+  SHOAL_INLINE constexpr int size() const { return end_of_reflectors() + drop * padded_rows(); }
 
   // Of row 0 of reflector k, which has only the rows from its panel's first.
   SHOAL_INLINE constexpr int place_of(int k) const {
@@ -57,17 +75,31 @@ struct Job {
     int panel = 4;
     if (m > 16) panel = 8;
     if (m > 64) panel = 16;
-    return {m, rank(), lanes == 1 ? 1 : kChunkBytes / entry_bytes, panel < lanes ? panel : lanes};
+    const int drop = method == Method::kEigh ? 1 : 0;
+    if (drop > 0 && m > 32) panel *= 2;
+    const int split = lanes >= 128 && lanes >= 2 * stored_columns() && m > 16 ? 2 : 1;
+    return {m,     rank() - drop,
+            drop,  lanes == 1 ? 1 : kChunkBytes / entry_bytes,
+            split, panel < lanes ? panel : lanes};
   }
 
-  // What each lane of a GPU keeps of a QR in its registers, or 0 if the matrix stays in memory.
+  // What each lane of a GPU keeps of a reduction in its registers, or 0 if the matrix stays in
+  // memory.
   SHOAL_INLINE constexpr int held_bytes(int lanes, int entry_bytes) const {
     const HeldLayout layout = held_layout(lanes, entry_bytes);
+    if (layout.rank == 0 || (layout.drop > 0 && lanes == 1 && n > kLargestUnrolled)) return 0;
     // The scratch of two lanes is not aligned to a chunk.
-    const bool has_room =
-        lanes > 2 && layout.place_of(rank() - 1) + layout.padded_rows() <= first_matrix_size();
-    const int bytes = (stored_columns() + lanes - 1) / lanes * m * entry_bytes;
+    const bool has_room = lanes > 2 && layout.size() <= first_matrix_size();
+    const int slots = (stored_columns() * layout.split + lanes - 1) / lanes;
+    const int bytes = slots * (m + layout.split - 1) / layout.split * entry_bytes;
     return (lanes == 1 || has_room) && bytes <= kMostHeldBytes ? bytes : 0;
+  }
+
+  // Whether a lone lane has the registers for both diagonals and the vectors.
+  SHOAL_INLINE constexpr bool holds_iteration(int entry_bytes, int real_bytes) const {
+    const int length = rows() + (method == Method::kSvd ? rank() : 0);
+    const int bytes = rank() * ((has_vectors ? length * entry_bytes : 0) + 2 * real_bytes);
+    return rank() > 1 && rank() <= kLargestUnrolled && bytes <= kMostIteratedBytes;
   }
 
   // Lanes take rows at some times and columns at others. An odd stride keeps both apart in the
@@ -82,6 +114,10 @@ struct Job {
     return method == Method::kEigh || method == Method::kSvd;
   }
 
+  SHOAL_INLINE constexpr bool may_divide() const {
+    return method == Method::kEigh && n >= kSmallestDivided;
+  }
+
   // The next three count entries, entries and real numbers.
   SHOAL_INLINE constexpr int matrix_size() const {
     if (method == Method::kApplyReflectors) return first_matrix_size() + m * (rhs_block | 1);
@@ -90,6 +126,7 @@ struct Job {
   }
   SHOAL_INLINE constexpr int entry_count() const { return (iterates() ? 2 : 1) * rank(); }
   SHOAL_INLINE constexpr int real_count() const {
+    if (may_divide()) return 2 + kDivisionArrays * n;
     const int factors = method == Method::kSvd ? 2 : 1;
     const int rotated = has_vectors ? factors : 0;
     return 2 + (iterates() ? 3 + 2 * rotated : 1) * rank();

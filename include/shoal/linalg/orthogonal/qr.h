@@ -8,11 +8,10 @@
 namespace shoal::team {
 
 template <class Team>
-constexpr Job kQrJob = Orthogonal<Method::kQr, false>::job_of(Team::kSpec);
+constexpr Job kQrJob = kSizedJob<Team, Method::kQr>;
 
 template <class Team, class V>
-concept HoldsColumns =
-    requires { Team::kSpec; } && kQrJob<Team>.held_bytes(Team::kLanes, sizeof(V)) > 0;
+concept HoldsColumns = Team::kMayHold && kQrJob<Team>.held_bytes(Team::kLanes, sizeof(V)) > 0;
 
 template <class Team, class V, int kColumns>
 using Held = HeldColumns<Team, V, kQrJob<Team>.held_layout(Team::kLanes, sizeof(V)), kColumns>;

@@ -13,6 +13,20 @@ struct Diagonals {
   R* d;
   R* e;
   int n;
+
+  // An iteration indexes `d` and `e` through these, so that they can be in registers instead.
+  // The first index may differ between the matrices of a SIMD value.
+  SHOAL_INLINE R pick_from(const R* entries, int count, IndexOf<R> index) const {
+    return pick(entries, count, index, 1);
+  }
+  SHOAL_INLINE void set(R* entries, int index, R value) const { entries[index] = value; }
+
+  // Calls `step(i)` for each i in [begin, end) in order.
+  template <int kUnrolling>
+  SHOAL_INLINE void for_each_step(int begin, int end, auto step) const {
+    SHOAL_UNROLL_BY(kUnrolling)
+    for (int i = begin; i < end; ++i) step(i);
+  }
 };
 
 template <class V>
@@ -59,7 +73,6 @@ struct Scratch {
     return {job, matrices + distance, vectors + distance};
   }
 
- private:
   SHOAL_INLINE R* reals(int index) const {
     return reinterpret_cast<R*>(vectors + job.entry_count()) + 2 + index * job.rank();
   }
@@ -84,6 +97,9 @@ struct Orthogonal {
     return scratch;
   }
 };
+
+template <class Team, Method kMethod, bool kHasVectors = false>
+constexpr Job kSizedJob = Orthogonal<kMethod, kHasVectors>::job_of(Team::kSpec);
 
 // The exponent field of the largest entry in row i, from column `begin` to `end`.
 template <class V>

@@ -138,37 +138,39 @@ SHOAL_INLINE void deflate_carefully(Diagonals<R> diagonals, Unreduced<R> block, 
 // A negligible entry on the diagonal would stop the bulge, and a step without a shift splits the
 // block there.
 template <class R, class Care>
-SHOAL_INLINE R choose_shift(Diagonals<R> diagonals, Unreduced<R> block, Care care, int begin,
-                            int end) {
+SHOAL_INLINE R choose_shift(auto diagonals, Unreduced<R> block, Care care, int begin, int end) {
   const R shift =
       block.shift(diagonals, care, [](auto corner) { return nearer_singular_value<R>(corner); });
   R least = infinity<R>();
-  SHOAL_UNROLL_SOME
-  for (int i = begin; i < end; ++i) {
+  diagonals.template for_each_step<4>(begin, end, [&](int i) {
     const IndexOf<R> row(i);
     least =
         select(row < block.first || !(row < block.last), least, min(least, abs(diagonals.d[i])));
-  }
+  });
   const R floor = care.choose(R(0), tiny<R>());
   return select(shift > floor && least > fma(shift, unit_roundoff<R>(), floor), shift, R(0));
+}
+
+// The shift is good to a few roundoffs, and cannot resolve values that are closer than that.
+template <class R>
+SHOAL_INLINE R bidiagonal_tolerance() {
+  return R(2) * unit_roundoff<R>();
 }
 
 // One Golub-Kahan step on the block. Outside it every rotation is the identity.
 //
 // In an ill-conditioned block a careful step is Demmel and Kahan's. It has no shift and
 // subtracts nothing, so every entry keeps its relative accuracy.
-template <class Team, class V, class Care>
-SHOAL_INLINE void sweep_bidiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> block, Care care,
-                                   int begin, int end) {
-  using R = RealOf<V>;
-  const Diagonals<R> diagonals = scratch.diagonals();
+template <class Team, class R, class Care>
+SHOAL_INLINE void sweep_bidiagonal(auto diagonals, Unreduced<R> block, Care care, int begin,
+                                   int end, auto follow) {
   Care zero_shift = care;
   if constexpr (Care::kIsCareful)
     zero_shift.is_needed = min(care.is_needed, is_ill_conditioned(diagonals, block, begin, end));
 
   // The first column of B^T B - shift^2, over a factor that keeps it in range.
   const R shift = zero_shift.choose(R(0), choose_shift(diagonals, block, care, begin, end));
-  const R first_d = pick(diagonals.d, diagonals.n, block.first, 1);
+  const R first_d = diagonals.pick_from(diagonals.d, diagonals.n, block.first);
   const R sum = abs(first_d) + shift;
   const R factor = power_of_two<R>(-exponent_of(sum));
   const R start = select(shift == R(0), first_d, (abs(first_d) - shift) * (sum * factor));
@@ -179,8 +181,7 @@ SHOAL_INLINE void sweep_bidiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> bloc
   R sine(0);
   R d = diagonals.d[begin];
   R next_e = diagonals.e[begin];
-  SHOAL_UNROLL_BY(kSweepUnrolling<Team, Care>)
-  for (int i = begin; i < end; ++i) {
+  const auto step = [&](int i) SHOAL_INLINE_LAMBDA {
     const IndexOf<R> row(i);
     const R e = select(row < block.first, R(0), next_e);
     next_e = diagonals.e[i + 1];  // a step early, since all that follows waits for it
@@ -200,13 +201,15 @@ SHOAL_INLINE void sweep_bidiagonal(Scratch<V> scratch, Unreduced<RealOf<V>> bloc
     d = left.second(beside, below);
     cosine = left.cosine;
     sine = left.sine;
-    if (scratch.job.has_vectors) {
-      left.record(scratch.rotations(0), i);
-      right.record(scratch.rotations(1), i);
-    }
-  }
-  diagonals.d[end] = d;
-  diagonals.e[end - 1] = beside_bulge * zero_shift.choose(sine, R(1));
+    follow(0, i, left);
+    follow(1, i, right);
+  };
+  diagonals.template for_each_step<kSweepUnrolling<Team, Care>>(begin, end, step);
+  diagonals.set(diagonals.d, end, d);
+  diagonals.set(diagonals.e, end - 1, beside_bulge * zero_shift.choose(sine, R(1)));
+  if constexpr (Care::kIsCareful)
+    deflate_carefully(diagonals, block, care.choose(R(2) * bidiagonal_tolerance<R>(), R(0)), begin,
+                      end);
 }
 
 // Makes value j positive, and the leading entry of the original matrix's right vector too.
@@ -225,7 +228,7 @@ SHOAL_INLINE void fix_phase(Scratch<V> scratch, int j) {
   value = abs(value);
 }
 
-template <class Team, class V>
+template <class Team, bool kHasVectors, class V>
 SHOAL_INLINE void diagonalise_bidiagonal(Scratch<V> scratch, Grading<Team, IndexOf<V>> grading) {
   using R = RealOf<V>;
   using Index = IndexOf<V>;
@@ -236,30 +239,23 @@ SHOAL_INLINE void diagonalise_bidiagonal(Scratch<V> scratch, Grading<Team, Index
     needs_care = min(grading.is_graded, is_ill_conditioned(diagonals, whole, 0, diagonals.n - 1));
     Team::sync();
   }
-  // The shift is good to a few roundoffs, and cannot resolve values that are closer than that.
-  const R tolerance = R(2) * unit_roundoff<R>();
-  iterate<Team>(
+  iterate<Team, Method::kSvd, kHasVectors>(
       scratch, needs_care,
-      [&](R upper, R lower, auto care) { return care.choose(R(0), tolerance) * (upper + lower); },
-      [&]<class Care>(Unreduced<R> block, Care care, int begin, int end) {
-        sweep_bidiagonal<Team>(scratch, block, care, begin, end);
-        if constexpr (Care::kIsCareful)
-          deflate_carefully(diagonals, block, care.choose(R(2) * tolerance, R(0)), begin, end);
+      [](R upper, R lower, auto care) {
+        return care.choose(R(0), bidiagonal_tolerance<R>()) * (upper + lower);
       },
-      [&](int begin, int end) {
-        rotate<Team>(scratch.a(), scratch.job.rows(), scratch.rotations(0), begin, end);
-        rotate<Team>(scratch.second(), diagonals.n, scratch.rotations(1), begin, end);
-      });
+      [](auto... all) SHOAL_INLINE_LAMBDA { sweep_bidiagonal<Team>(all...); });
 }
 
 // Leaves the singular values in `diagonals().d`, U in `a` and W in `second`, with their order.
-template <class Team, class V>
+// `kHasVectors` is as for eigh.
+template <class Team, bool kHasVectors = true, class V>
 SHOAL_ONE_COPY void svd(Scratch<V> scratch) {
   scratch.job.method = Method::kSvd;  // as in eigh
   const auto grading = normalise_and_grade<Team>(scratch);
   bidiagonalise(scratch, grading);
   if (scratch.job.has_vectors) form_factors(scratch, grading);
-  diagonalise_bidiagonal(scratch, grading);
+  diagonalise_bidiagonal<Team, kHasVectors>(scratch, grading);
   for_each<Team>(0, scratch.job.rank(), [&](int j) { fix_phase(scratch, j); });
   Team::sync();
   sort<Team>(scratch, [](RealOf<V> value) { return -value; });

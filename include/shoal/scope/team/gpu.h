@@ -65,12 +65,17 @@ struct BlockTeam {
   }
 };
 
-// A team whose algorithms may keep the matrix in registers: it knows the sizes at compile time, and
-// its scratch is in shared memory, aligned to its lanes' words.
-template <class Team, Spec kSizes>
+// A team that knows the sizes at compile time. If its scratch is in shared memory, aligned to its
+// lanes' words, then its algorithms may hold the matrix in registers.
+template <class Team, Spec kSizes, bool kIsOnChip = true>
 struct Sized : Team {
   static constexpr Spec kSpec = kSizes;
-  using InWave = WaveTeam<(Team::kLanes < wave::kWidth ? Team::kLanes : wave::kWidth)>;
+  static constexpr bool kMayHold = kIsOnChip;
+  // No other team keeps step with it, so it may branch on its own values.
+  static constexpr bool kIsAlone = Team::kLanes >= wave::kWidth;
+  template <int kCount>
+  using Adjacent = WaveTeam<kCount>;
+  using InWave = Adjacent<(Team::kLanes < wave::kWidth ? Team::kLanes : wave::kWidth)>;
 };
 
 }  // namespace shoal::team

@@ -42,6 +42,27 @@ struct Solo {
   }
 };
 
+// A GPU's thread that works alone, and knows the sizes at compile time. See `Sized` in gpu.h.
+template <Spec kSizes, int kCount = 1>
+struct SizedSolo : Solo<kCount> {
+  static constexpr Spec kSpec = kSizes;
+  static constexpr bool kMayHold = true;
+  static constexpr bool kIsAlone = true;
+  using InWave = Solo<kCount>;
+};
+
+template <class Team>
+concept IsSized = requires { Team::kSpec; };
+
+// The team for a thread that is on its own with a problem of these sizes.
+template <Spec kSizes>
+struct ThreadTeam : Solo<> {};
+#if defined(SHOAL_ON_GPU) || defined(SHOAL_WAVE_HEADER)
+template <Spec kSizes>
+  requires(kSizes.m <= 8 && kSizes.n <= 8)
+struct ThreadTeam<kSizes> : SizedSolo<kSizes> {};
+#endif
+
 template <class V>
 struct Matrix {
   V* data;
