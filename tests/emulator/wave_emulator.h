@@ -76,6 +76,11 @@ void start_copy(Chunk* shared, const Chunk* global) {
   emulator::queue_copy(shared, global, sizeof(Chunk));
 }
 
+// The read makes the sanitizer check the address.
+inline void prefetch(const void* global) {
+  static_cast<void>(*static_cast<const volatile char*>(global));
+}
+
 inline void finish_copies() {
   emulator::land_copies();
   sync();

@@ -25,13 +25,20 @@ struct LuSolve {
   }
 };
 
+template <class Solver>
+concept HasGesv = Solver::kHasGesv;
+
 // gesv
 struct Solve {
   static SHOAL_INLINE void run(auto solver, auto a, auto b, auto x, auto status) {
-    solver.prefetch(b);
-    const auto factors = solver.getrf(a);
-    solver.store_status(factors, status);
-    solver.getrs(factors, b, x);
+    if constexpr (HasGesv<decltype(solver)>) {
+      solver.gesv(a, b, x, status);
+    } else {
+      solver.prefetch(b);
+      const auto factors = solver.getrf(a);
+      solver.store_status(factors, status);
+      solver.getrs(factors, b, x);
+    }
   }
 };
 

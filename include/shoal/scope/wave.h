@@ -15,6 +15,7 @@
 //   any(condition)                   whether it holds in some lane
 //   reduce_max(word)                 the wave's largest word
 //   start_copy(shared, global)       begins to copy an aligned object of 4, 8 or 16 bytes
+//   prefetch(global)                 may bring a line of 128 bytes into the cache
 //   finish_copies()                  waits for the whole wave's copies, and syncs
 //
 // and in shoal::block, for kernels whose waves work together:

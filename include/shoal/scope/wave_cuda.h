@@ -60,6 +60,10 @@ SHOAL_INLINE void start_copy(Chunk* shared, const Chunk* global) {
 #endif
 }
 
+SHOAL_INLINE void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
+}
+
 SHOAL_INLINE void finish_copies() {
 #if __CUDA_ARCH__ >= 800
   asm volatile("cp.async.wait_all;" ::: "memory");

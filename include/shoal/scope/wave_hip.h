@@ -51,6 +51,8 @@ SHOAL_INLINE void start_copy(Chunk* shared, const Chunk* global) {
   *shared = *global;
 }
 
+SHOAL_INLINE void prefetch(const void* /*global*/) {}
+
 SHOAL_INLINE void finish_copies() { sync(); }
 
 }  // namespace shoal::wave

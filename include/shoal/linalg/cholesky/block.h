@@ -9,31 +9,78 @@ namespace shoal::block {
 
 constexpr Trsm kUpperAdjoint{Triangle::kUpper, Diagonal::kStored, Transpose::kConjugate};
 
+// What the first wave tells the others about a panel.
+template <class T, int kPanel>
+struct PanelPivots {
+  alignas(kChunkBytes) RealOf<T> reciprocals[kPanel];
+  int status;
+};
+
+// Takes the panel's finished row k out of a lane's column, from row k + 2 on.
+template <class Matrix, class T, int kPanel>
+SHOAL_INLINE void subtract_stored_row(Matrix a, int first, int k, T (&x)[kPanel]) {
+  constexpr int kWidth = kTileColumns<T>;
+  constexpr int kEnd = padded(Matrix::kColumns);
+  SHOAL_UNROLL
+  for (int c = 0; c < kPanel; c += kWidth) {
+    if (c + kWidth <= k + 2 || (kEnd % kPanel != 0 && first + c >= kEnd)) continue;
+    T row[kWidth];
+    load_vector<kWidth>(a.at(first, first + c, k), row);
+    SHOAL_UNROLL
+    for (int r = c; r < c + kWidth; ++r)
+      if (r > k + 1) x[r] = subtract_product(x[r], conj(row[r - c]), x[k]);
+  }
+}
+
 // One wave finishes the panel's rows in as many columns as it has lanes.
-template <int kPanel, class Matrix>
-SHOAL_INLINE void factor_panel_corner(Matrix a, int first, int& status) {
-  using T = typename Matrix::T;
+template <class Matrix, class T, int kPanel>
+SHOAL_INLINE void factor_panel_corner(Matrix a, int first, int& status,
+                                      PanelPivots<T, kPanel>& pivots) {
   constexpr int N = Matrix::kColumns;
   using Lanes = group::Group<wave::kWidth>;
   const int j = first + wave::lane();
-  const auto is_stored = [&](int r) { return (r & -kTileRows) <= wave::lane() && j < padded(N); };
-  T x[kPanel];
+  const auto is_stored = [&](int r) { return wave::lane() >= (r & -kTileRows) && j < padded(N); };
+  T x[kPanel] = {};
   SHOAL_UNROLL
-  for (int r = 0; r < kPanel; ++r) x[r] = is_stored(r) ? *a.at(first, j, r) : T(0);
+  for (int top = 0; top < kPanel; top += kTileRows) {
+    if (!is_stored(top)) continue;
+    SHOAL_UNROLL
+    for (int r = top; r < top + kTileRows; ++r) x[r] = *a.at(first, j, r);
+  }
+  RealOf<T> own_reciprocal(0);
   SHOAL_UNROLL
   for (int k = 0; k < kPanel; ++k) {
     if (N % kPanel != 0 && k >= N % kPanel && first + k >= N) continue;
-    const CholeskyPivot<RealOf<T>> pivot(Lanes::broadcast(real_part(x[k]), k), first + k, status);
+    const CholeskyPivot<RealOf<T>, true> pivot(Lanes::broadcast(real_part(x[k]), k), first + k,
+                                               status);
     x[k] = select(wave::lane() == k, T(pivot.root), x[k] * pivot.reciprocal);
+    own_reciprocal = select(wave::lane() == k, pivot.reciprocal, own_reciprocal);
+    if (is_stored(k)) *a.at(first, j, k) = x[k];
+    if (k + 1 == kPanel) continue;
+    // The next pivot waits for this row. The others can wait for a wide read, which costs less.
+    x[k + 1] = subtract_product(x[k + 1], conj(Lanes::broadcast(x[k], k + 1)), x[k]);
+    wave::sync();
+    subtract_stored_row(a, first, k, x);
+  }
+  if (wave::lane() < kPanel) pivots.reciprocals[wave::lane()] = own_reciprocal;
+  if (wave::lane() == 0) pivots.status = status;
+}
+
+// The same steps in the columns beyond the corner, with a thread for each.
+template <int kThreads, class Matrix, class T, int kPanel>
+SHOAL_INLINE void finish_beyond_corner(Matrix a, int first, const PanelPivots<T, kPanel>& pivots) {
+  const int begin = first + wave::kWidth;
+  for_each_index<kThreads>(a.end_column() - begin, [&](int offset) {
+    T x[kPanel];
     SHOAL_UNROLL
-    for (int r = 0; r < kPanel; ++r) {
-      if (r > k) x[r] = subtract_product(x[r], conj(Lanes::broadcast(x[k], r)), x[k]);
-    }
-  }
-  SHOAL_UNROLL
-  for (int r = 0; r < kPanel; ++r) {
-    if (is_stored(r)) *a.at(first, j, r) = x[r];
-  }
+    for (int r = 0; r < kPanel; ++r) x[r] = *a.at(first, begin + offset, r);
+    for_each_entry<kUpperAdjoint, kPanel, kPanel>(a, first, first, [&](int r, int c, T entry) {
+      if (c == r) x[r] = x[r] * pivots.reciprocals[r];
+      if (c < r) x[r] = subtract_product(x[r], entry, x[c]);
+    });
+    SHOAL_UNROLL
+    for (int r = 0; r < kPanel; ++r) *a.at(first, begin + offset, r) = x[r];
+  });
 }
 
 // Takes the panel at `first` out of the rest. With spare waves, the first wave updates only the
@@ -66,17 +113,16 @@ SHOAL_INLINE void update_triangle(Matrix a, int first) {
 
 // Overwrites `a` with L^T, and returns the status. If `a` is a block column, those before it must
 // have been taken out of it, and `status` is then theirs.
-template <int kThreads, int kPanel, class Matrix>
-SHOAL_INLINE int cholesky(Matrix a, int& shared_status, int status = 0) {
+template <int kThreads, class Matrix, class T, int kPanel>
+SHOAL_INLINE int cholesky(Matrix a, PanelPivots<T, kPanel>& pivots, int status = 0) {
   SHOAL_NO_UNROLL
   for (int first = a.first_row();; first += kPanel) {
-    if (is_first_wave<kThreads>()) factor_panel_corner<kPanel>(a, first, status);
-    if (thread() == 0) shared_status = status;
+    if (is_first_wave<kThreads>()) factor_panel_corner(a, first, status, pivots);
     sync();
-    if (first + kPanel >= Matrix::kColumns) return shared_status;
-    finish_panel_rows<kThreads, kUpperAdjoint, kPanel>(a, a, first, first + wave::kWidth);
+    if (first + kPanel >= Matrix::kColumns) return pivots.status;
+    finish_beyond_corner<kThreads>(a, first, pivots);
     sync();
-    if (first + kPanel >= a.end_row()) return shared_status;
+    if (first + kPanel >= a.end_row()) return pivots.status;
     update_triangle<kThreads, kPanel>(a, first);
   }
 }

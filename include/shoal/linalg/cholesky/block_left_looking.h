@@ -30,7 +30,7 @@ SHOAL_INLINE void update_block_column(Folded<T, N> factor, UpperRows<T, N, kHeig
 // Leaves L^T of the matrix that `array` stands for in `factor`. Returns the status.
 template <int kThreads, int kPanel, int kHeight, Uplo kUplo, class T, int N>
 SHOAL_INLINE int cholesky_left_looking(const T* array, Folded<T, N> factor, T* buffer,
-                                       int& shared_status) {
+                                       PanelPivots<T, kPanel>& pivots) {
   using Access = Chunk<T, kTileColumns<T>>;
   int status = 0;
   SHOAL_NO_UNROLL
@@ -38,7 +38,7 @@ SHOAL_INLINE int cholesky_left_looking(const T* array, Folded<T, N> factor, T* b
     const UpperRows<T, N, kHeight> block_column{buffer, top};
     load_hermitian<kThreads, kUplo>(array, block_column);
     update_block_column<kThreads, kPanel>(factor, block_column);
-    status = cholesky<kThreads, kPanel>(block_column, shared_status, status);
+    status = cholesky<kThreads>(block_column, pivots, status);
     for_each_upper_tile<kThreads>(block_column, top, [&](int i, int j) {
       SHOAL_UNROLL
       for (int r = 0; r < kTileRows; ++r) {

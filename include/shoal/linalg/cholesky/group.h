@@ -39,7 +39,7 @@ class Cholesky {
     SHOAL_UNROLL
     for (int k = 0; k < N; ++k) {
       const auto diagonal = Lanes::broadcast(real_part(entry_[k / kLanes][k]), k % kLanes);
-      const CholeskyPivot<RealOf<T>> pivot(diagonal, k, status_);
+      const CholeskyPivot<RealOf<T>, true> pivot(diagonal, k, status_);
       SHOAL_UNROLL
       for (int s = 0; s < Slot::kCount; ++s) {
         if (!reaches(s, k)) continue;

@@ -6,8 +6,8 @@
 namespace shoal {
 
 // One diagonal entry of a Cholesky factor. It is NaN unless the pivot is positive, and then so is
-// every later one.
-template <class R>
+// every later one. `kIsShared` is for a GPU's threads that all wait for this step.
+template <class R, bool kIsShared = false>
 struct CholeskyPivot {
   R root;
   R reciprocal;  // of a square root, so it cannot overflow
@@ -17,8 +17,23 @@ struct CholeskyPivot {
     using Index = IndexOf<R>;
     const auto is_positive = pivot > R(0);
     status = select(status == Index(0), select(is_positive, Index(0), Index(k + 1)), status);
-    root = sqrt(select(is_positive, pivot, not_a_number<R>()));
-    reciprocal = R(1) / root;
+    if constexpr (kIsShared) {
+      refine(pivot, estimate_reciprocal_sqrt(pivot));
+    } else {
+      root = sqrt(select(is_positive, pivot, not_a_number<R>()));
+      reciprocal = R(1) / root;
+    }
+  }
+
+ private:
+  // A Newton step for each nearly always rounds as a root and a division would, and has neither
+  // their length nor their branches. A pivot of zero gives 0 x infinity.
+  SHOAL_INLINE void refine(R pivot, R estimate) {
+    const R rough = pivot * estimate;
+    const R refined = fma(fma(-rough, rough, pivot), R(0.5F) * estimate, rough);
+    const bool is_infinite = estimate == R(0);
+    root = select(is_infinite, pivot, refined);
+    reciprocal = select(is_infinite, R(0), fma(fma(-refined, estimate, R(1)), estimate, estimate));
   }
 };
 

@@ -68,16 +68,12 @@ struct Iamax {
     for (int s = 0; s < kSlots; ++s) {
       if (own[s].tag != best.tag) continue;
       store_vector<kPanel>(rows[parity][own_wave], entries[s]);
-      if (kWaves > 1) candidates[parity][own_wave] = best;
+      candidates[parity][own_wave] = best;
     }
-    if constexpr (kWaves == 1) {
-      wave::sync();
-    } else {
-      sync();
-      const PivotCandidate wave_best[1] = {candidates[parity][wave::lane() % kWaves]};
-      best = best_in_wave<T>(wave_best);
-    }
-    load_vector<kPanel>(rows[parity][kWaves > 1 ? best.owning_wave() : 0], pivot_row);
+    sync();
+    const PivotCandidate wave_best[1] = {candidates[parity][wave::lane() % kWaves]};
+    best = best_in_wave<T>(wave_best);
+    load_vector<kPanel>(rows[parity][best.owning_wave()], pivot_row);
     return best;
   }
 };

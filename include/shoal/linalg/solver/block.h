@@ -58,6 +58,7 @@ class Solver {
   struct Scratch {
     Optional<kHasPivots, Pivoting> lu;
     typename Sides::Scratch vectors;
+    PanelPivots<T, kPanel> cholesky;
     int flag;
   };
 
@@ -78,7 +79,7 @@ class Solver {
       lu_factor_left_looking<kThreads, kPanel, kConfig.block_column>(a.own(), lu, pivoting.pivots,
                                                                      pivoting.iamax, buffer_);
     } else {
-      load_matrix<kThreads, kIsOnChip && Matrix::kIsGlobal>(a.own(), lu);
+      load_matrix<kThreads, kIsOnChip && Matrix::kIsGlobal>(a.own(), lu, [] {});
       lu_factor<kThreads, kPanel>(lu, pivoting.pivots, pivoting.iamax);
     }
     return lu;
@@ -128,6 +129,24 @@ class Solver {
     }
   }
 
+  // One right-hand side goes through the panels, which costs less than a substitution with L.
+  static constexpr bool kHasGesv = kSpec.k == 1 && kOptions.transpose == Transpose::kNone &&
+                                   kConfig.solving_waves > 0 && kConfig.block_column == 0 &&
+                                   kPanelFitsOneWave<T, kRows, kPanel>;
+
+  template <class Matrix>
+  SHOAL_INLINE void gesv(Matrix a, auto b, auto x, auto status) const {
+    T* const side = scratch_.vectors.of_wave[0];
+    const Lu lu{copy_, scratch_.lu.order};
+    load_matrix<kThreads, kIsOnChip && Matrix::kIsGlobal>(a.own(), lu, [&] {
+      for_each_index<kThreads>(N, [&](int i) { side[i] = b.own()[i * b.stride]; });
+    });
+    lu_factor<kThreads, kPanel>(lu, scratch_.lu.pivots, scratch_.lu.iamax, side);
+    store_status(lu, status);
+    constexpr Trsms kUpper{1, {{Triangle::kUpper, Diagonal::kStored, Transpose::kNone}}};
+    sides().template solve<kUpper, kIsOnChip, false>(lu, View<const T>{{side, N, 1}}, x);
+  }
+
   SHOAL_INLINE void invert(auto a, auto inverse, auto status) const {
     const Lu lu = getrf(a);
     store_status(lu, status);
@@ -144,10 +163,13 @@ class Solver {
     Factor factor{{copy_}, 0};
     if constexpr (kConfig.block_column > 0) {
       factor.status = cholesky_left_looking<kThreads, kPanel, kConfig.block_column, kOptions.uplo>(
-          a.own(), factor.transposed, buffer_, scratch_.flag);
+          a.own(), factor.transposed, buffer_, scratch_.cholesky);
     } else {
+      // A block that has a multiprocessor to itself has enough loads in flight.
+      if constexpr (decltype(a)::kIsGlobal && Folded<T, N>::kBytes < 96 * 1024)
+        prefetch_hermitian<kThreads, kOptions.uplo, N>(a.own());
       load_hermitian<kThreads, kOptions.uplo>(a.own(), factor.transposed);
-      factor.status = cholesky<kThreads, kPanel>(factor.transposed, scratch_.flag);
+      factor.status = cholesky<kThreads>(factor.transposed, scratch_.cholesky);
     }
     status.set(factor.status);
     return factor;

@@ -110,7 +110,12 @@ class Solver {
   }
 
   SHOAL_INLINE Cholesky<T, N, kLanes> potrf(auto a, auto status) const {
-    Cholesky<T, N, kLanes> rows(load(a), kOptions.uplo);
+    if constexpr (kOptions.uplo == Uplo::kMeanOfBoth) {
+      load(a);
+    } else {
+      load_triangle<kOptions.uplo == Uplo::kLower ? Triangle::kLower : Triangle::kUpper>(a);
+    }
+    Cholesky<T, N, kLanes> rows(scratch_.matrix, kOptions.uplo);
     status.set(rows.factor(scratch_.matrix));
     return rows;
   }
@@ -127,13 +132,7 @@ class Solver {
 
   template <Triangles kTriangles>
   SHOAL_INLINE void trsm(auto a, auto b, auto x) const {
-    // Memory moves 32 bytes or more at a time, so short rows are read whole.
-    if constexpr (N * sizeof(T) < 64) {
-      a.fetch(scratch_.matrix);
-    } else {
-      a.template fetch_triangle<kOptions.triangle>(scratch_.matrix);
-    }
-    wave::finish_copies();
+    load_triangle<kOptions.triangle>(a);
     solve<triangular_trsms(kTriangles, kOptions)>(InOrder(), b, x);
   }
 
@@ -145,6 +144,17 @@ class Solver {
     a.fetch(scratch_.matrix);
     wave::finish_copies();
     return scratch_.matrix;
+  }
+
+  // Memory moves 32 bytes or more at a time, so short rows are read whole.
+  template <Triangle kTriangle>
+  SHOAL_INLINE void load_triangle(auto a) const {
+    if constexpr (N * sizeof(T) < 64) {
+      a.fetch(scratch_.matrix);
+    } else {
+      a.template fetch_triangle<kTriangle>(scratch_.matrix);
+    }
+    wave::finish_copies();
   }
 
   // As in thread::accept_pivots.

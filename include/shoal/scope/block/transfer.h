@@ -8,13 +8,23 @@ namespace shoal::block {
 
 // Shares out the chunks of an M x N array whose rows are `kStride` apart, and calls
 // `visit(row, first_column)` for each.
-template <int kThreads, class T, int M, int N, int kStride = N, class Visit>
+template <int kThreads, class T, int M, int N, int kStride = N, int kUnrolling = 1, class Visit>
 SHOAL_INLINE void for_each_chunk(Visit visit) {
   constexpr unsigned kLength = kChunkLength<T, N | kStride>;
   constexpr unsigned kPerRow = N / kLength;
-  for_each_index<kThreads>(M * kPerRow, [&](unsigned chunk) {
-    visit(static_cast<int>(chunk / kPerRow), static_cast<int>(chunk % kPerRow * kLength));
-  });
+  if constexpr (kThreads % kPerRow == 0) {
+    // A thread keeps to one column, so its addresses are constants apart.
+    const auto own = static_cast<unsigned>(thread());
+    SHOAL_UNROLL_BY(kUnrolling)
+    for (unsigned i = 0; i < M; i += kThreads / kPerRow) {
+      if (M * kPerRow % kThreads == 0 || i + own / kPerRow < M)
+        visit(static_cast<int>(i + own / kPerRow), static_cast<int>(own % kPerRow * kLength));
+    }
+  } else {
+    for_each_index<kThreads>(M * kPerRow, [&](unsigned chunk) {
+      visit(static_cast<int>(chunk / kPerRow), static_cast<int>(chunk % kPerRow * kLength));
+    });
+  }
 }
 
 template <int kThreads, class T, int M, int N>
@@ -22,12 +32,13 @@ SHOAL_INLINE void reset_order(Pivoted<T, M, N> a) {
   for_each_index<kThreads>(padded(M), [&](int i) { a.order[i] = i; });
 }
 
-// Also waits for the whole block. `kIsAsync` is for a copy from global to shared memory.
+// Also calls `meanwhile()`, and then waits for the whole block. `kIsAsync` is for a copy from
+// global to shared memory.
 template <int kThreads, bool kIsAsync, class T, int M, int N>
-SHOAL_INLINE void load_matrix(const T* array, Pivoted<T, M, N> a) {
+SHOAL_INLINE void load_matrix(const T* array, Pivoted<T, M, N> a, auto meanwhile) {
   using Access = Chunk<T, kChunkLength<T, N>>;
   reset_order<kThreads>(a);
-  for_each_chunk<kThreads, T, M, N>([&](int i, int j) {
+  for_each_chunk<kThreads, T, M, N, N, 8>([&](int i, int j) {
     if constexpr (kIsAsync) {
       start_chunk<N>(a.unmoved(i, j), array + i * N + j);
     } else {
@@ -35,6 +46,7 @@ SHOAL_INLINE void load_matrix(const T* array, Pivoted<T, M, N> a) {
           *reinterpret_cast<const Access*>(array + i * N + j);
     }
   });
+  meanwhile();
   if constexpr (kIsAsync) wave::finish_copies();
   sync();
 }
@@ -77,20 +89,35 @@ SHOAL_INLINE void load_hermitian(const T* array, Matrix a) {
   sync();
 }
 
+// `load_hermitian` waits for each tile in turn, which is quicker if all are on their way.
+template <int kThreads, Uplo kUplo, int N, class T>
+SHOAL_INLINE void prefetch_hermitian(const T* array) {
+  constexpr int kLine = 128 / sizeof(T);
+  for_each_index<kThreads>(N * N / kLine, [&](unsigned line) {
+    const unsigned first = line * kLine;
+    const bool reaches_next_row = first % N + kLine > N;
+    const bool is_outside =
+        kUplo == Uplo::kLower ? first % N > first / N : first % N + kLine <= first / N;
+    if (kUplo == Uplo::kMeanOfBoth || reaches_next_row || !is_outside)
+      wave::prefetch(array + first);
+  });
+}
+
 // From global memory, a thread reads several rows at once, so that it waits only once for them.
 template <int kThreads, bool kIsOnChip, class T, int M, int N>
 SHOAL_INLINE void store_matrix(Pivoted<T, M, N> a, T* array) {
   constexpr int kRows = kIsOnChip ? 1 : kTileRows;
-  for_each_chunk<kThreads, T, (M + kRows - 1) / kRows, N>([&](int tile, int j) {
-    const int i = tile * kRows;
-    T subblock[kRows][kChunkLength<T, N>];
-    SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) load_vector<N>(a.at(i, j, r), subblock[r]);
-    SHOAL_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      if (M % kRows == 0 || i + r < M) store_vector<N>(array + (i + r) * N + j, subblock[r]);
-    }
-  });
+  for_each_chunk<kThreads, T, (M + kRows - 1) / kRows, N, N, kIsOnChip ? 4 : 1>(
+      [&](int tile, int j) {
+        const int i = tile * kRows;
+        T subblock[kRows][kChunkLength<T, N>];
+        SHOAL_UNROLL
+        for (int r = 0; r < kRows; ++r) load_vector<N>(a.at(i, j, r), subblock[r]);
+        SHOAL_UNROLL
+        for (int r = 0; r < kRows; ++r) {
+          if (M % kRows == 0 || i + r < M) store_vector<N>(array + (i + r) * N + j, subblock[r]);
+        }
+      });
 }
 
 // The sub-block of L or L^H at (i, j), from L^T. What is not in the triangle is left as anything.

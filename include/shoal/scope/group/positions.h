@@ -44,6 +44,11 @@ class Positions {
     SHOAL_UNROLL
     for (int s = 0; s < Slot::kCount; ++s) tags_[s] = tag_for(Slot::exists(s) ? Slot::row(s) : -1);
   }
+  SHOAL_INLINE explicit Positions(int rows) {
+    SHOAL_UNROLL
+    for (int s = 0; s < Slot::kCount; ++s)
+      tags_[s] = tag_for(Slot::row(s) < rows ? Slot::row(s) : -1);
+  }
 
   // For a slot that holds a row.
   SHOAL_INLINE int operator[](int slot) const { return position_of(tags_[slot]); }
