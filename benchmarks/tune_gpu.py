@@ -30,16 +30,18 @@ WITH_FACTORS = ("lu_solve", "cho_solve", "solve_triangular")
 DECOMPOSITIONS = ("qr", "eigh", "eigvalsh", "svd", "svdvals", "eig", "eigvals", "triangular_log")
 HELD = ("qr", "eigh", "eigvalsh")
 EXPONENTIALS = ("expm", "expm_frechet")
-WITH_TEAMS = (*DECOMPOSITIONS, *EXPONENTIALS, "matmul")
+PRODUCTS = ("matmul", "inv_pullback", "cholesky_pullback", "qr_pullback")
+WITH_TEAMS = (*DECOMPOSITIONS, *EXPONENTIALS, *PRODUCTS)
 OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos", *WITH_TEAMS)
 BLOCK_SIZES = (40, 48, 64, 80, 96, 128, 160, 192, _native.LARGEST_SIZE)
 SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), *BLOCK_SIZES)
 TEAM_SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
 PRODUCT_SIZES = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 15, 16, 20, 24, 28, 32)
+PULLBACK_SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 EXPONENTIAL_SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
 FULL_BATCH = _native.MEASURED_BATCHES[-1]
 # The only attribute that is not 0 in the usual call.
-SOURCES = {"cholesky": 2, "solve_pos": 1, "eigh": 2, "eigvalsh": 2}
+SOURCES = {"cholesky": 2, "solve_pos": 1, "eigh": 2, "eigvalsh": 2, "cholesky_pullback": 2}
 BATCH_BYTES = 2**28
 # A lane's part of a matrix. Below the first a thread always wins, and above the last it spills.
 THREAD_BYTES, FEWEST_LANE_BYTES, MOST_LANE_BYTES = 256, 64, 600
@@ -83,7 +85,7 @@ class Variant(NamedTuple):
 
 
 def block_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
-    threads = [count for count in (32, 64, 128, 256, 512) if n / 2 <= count < 6 * n]
+    threads = [count for count in (32, 64, 128, 256, 512) if n / 3 <= count < 6 * n]
     if operation in WITH_FACTORS:
         threads = [32, -(-n // 32) * 32]
     for lanes, panel in itertools.product(threads, [8, 16]):
@@ -119,8 +121,8 @@ def product_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
 
 
 def measured_sizes(operation: str) -> tuple[int, ...]:
-    if operation == "matmul":
-        return PRODUCT_SIZES
+    if operation in PRODUCTS:
+        return PRODUCT_SIZES if operation == "matmul" else PULLBACK_SIZES
     if operation in EXPONENTIALS:
         return EXPONENTIAL_SIZES
     return TEAM_SIZES if operation in WITH_TEAMS else SIZES
@@ -129,7 +131,7 @@ def measured_sizes(operation: str) -> tuple[int, ...]:
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
     if n not in measured_sizes(operation):
         return
-    if operation in ("matmul", *EXPONENTIALS):
+    if operation in (*PRODUCTS, *EXPONENTIALS):
         yield from product_variants(operation, dtype, n)
         return
     if operation in WITH_TEAMS:

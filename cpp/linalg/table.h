@@ -16,6 +16,7 @@
 #include "shoal/operations/expm.h"
 #include "shoal/operations/lu.h"
 #include "shoal/operations/matmul.h"
+#include "shoal/operations/pullbacks.h"
 #include "shoal/operations/qr.h"
 #include "shoal/operations/schur.h"
 #include "shoal/operations/spectral.h"
@@ -81,6 +82,10 @@ enum class Operation : std::uint8_t {
   kTriangularLog,
   kTridiagonalSolve,
   kSolveBanded,
+  kInvPullback,
+  kCholeskyPullback,
+  kQrPullback,
+  kEighPullback,
 };
 
 // The LAPACK routine that does most of an operation's work, and so decides what memory it needs.
@@ -107,8 +112,8 @@ struct OperationInfo {
   Signature signature;
   // Of type int32. Each sets one of the Options.
   std::array<std::string_view, 4> attributes;
-  // Of a square matrix, or of another's shorter side. A product's sizes all have this limit, and a
-  // band matrix's diagonals.
+  // Of a square matrix, of another's shorter side, or of a band matrix's diagonals. A limit of
+  // kLargestSmallSize is for every side.
   int largest_size;
   // Its function is in shoal/operations/HEADER.h, under its name in camel case.
   std::string_view header;
@@ -121,7 +126,7 @@ struct OperationInfo {
   constexpr bool is_banded() const { return routine == Routine::kGbsv; }
   constexpr int longest_side() const {
     if (is_banded()) return kLongestBand;
-    return routine == Routine::kGemm ? largest_size : kLargestSize;
+    return largest_size == kLargestSmallSize ? largest_size : kLargestSize;
   }
   constexpr Int64 most_columns() const {
     return routine == Routine::kGemm ? largest_size : INT64_MAX;
@@ -210,6 +215,14 @@ inline constexpr auto kRows = [] {
           team::kMostDiagonals, "banded", kGbsv, kTridiagonalSolve}),
       Row<SolveBanded>({kSolveBanded, "solve_banded", "(m,n),(n,k)->(n,k)", {"subdiagonals"},
           team::kMostDiagonals, "banded", kGbsv, kSolveBanded}),
+      Row<InvPullback>({kInvPullback, "inv_pullback", "(n,n),(n,n)->(n,n)", {},
+          kSmall, "pullbacks", kNone, kInvPullback}),
+      Row<CholeskyPullback>({kCholeskyPullback, "cholesky_pullback", "(n,n),(n,n)->(n,n)", {"source", "upper"},
+          kSmall, "pullbacks", kNone, kCholeskyPullback}),
+      Row<QrPullback>({kQrPullback, "qr_pullback", "(m,n),(n,n),(m,n),(n,n)->(m,n)", {},
+          kSmall, "pullbacks", kNone, kQrPullback}),
+      Row<EighPullback>({kEighPullback, "eigh_pullback", "(n,n),(n),(n,n),(n)->(n,n)", {},
+          kSmall, "pullbacks", kNone, kInvPullback}),
   };
 }();
 // clang-format on

@@ -107,6 +107,13 @@ Dispatch band_dispatch(Platform platform, const Problem& problem) {
   return is_faster ? Dispatch::kJax : Dispatch::kShoal;
 }
 
+// A CPU's kernel takes as long for one matrix as for a whole pack, and the rule's steps do not.
+Dispatch pullback_dispatch(Platform platform, const Problem& problem) {
+  constexpr Int64 kWidestPack = 16;
+  const bool is_faster = platform == Platform::kCpu && problem.batch < kWidestPack;
+  return is_faster ? Dispatch::kJax : Dispatch::kShoal;
+}
+
 }  // namespace
 
 Tuning measured_tuning(const Problem& problem) {
@@ -119,6 +126,7 @@ Tuning measured_tuning(const Problem& problem) {
 
 Dispatch measured_dispatch(Platform platform, const Problem& problem) {
   if (info(problem.operation).is_banded()) return band_dispatch(platform, problem);
+  if (info(problem.operation).header == "pullbacks") return pullback_dispatch(platform, problem);
   const Int64 columns = info(problem.operation).is_for_teams ? 1 : problem.columns;
   Int64 batch = problem.batch;
   if (platform == Platform::kCuda) {

@@ -15,8 +15,8 @@ pytestmark = pytest.mark.usefixtures("jaxs_defaults")
 KERNELS = {
     "stiff_ode": {"lu_factor", "lu_solve"},
     "curve_fit": {"cholesky", "cho_solve"},
-    "normal_density": {"cholesky", "solve_triangular"},
-    "kalman_filter": {"cholesky", "solve_triangular"},
+    "normal_density": {"cholesky", "solve_triangular", "cholesky_pullback"},
+    "kalman_filter": {"cholesky", "solve_triangular", "cholesky_pullback"},
 }
 
 

@@ -110,6 +110,7 @@ def test_solvers_on_groups_in_the_emulator(emulator_folder, name, lanes, wave_wi
     with with_lanes(lanes):
         emulator = Emulator(emulator_folder, wave_width)
         found = emulate(emulator, jax.vmap(strictly(function)), *arguments)
+    reference = reference or jax.jit(jax.vmap(function))
     expected = [x.reshape(len(x), -1) for x in reference(*arguments)]
     assert_agree(found, expected, ulps, scale)
 

@@ -28,7 +28,8 @@ def test_against_xla(name):
         (x, lanes)
         for x in FOR_GROUPS
         for lanes in (4, 32, 128)
-        if lanes > 4 or x not in ("large solvers", "matrix functions")  # Those are too long.
+        # Those are too long.
+        if lanes > 4 or x not in ("large solvers", "larger decompositions", "matrix functions")
     ],
 )
 def test_on_groups(name, lanes):

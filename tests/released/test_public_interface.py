@@ -25,6 +25,7 @@ from support.functions import assert_close
 from support.matrices import normal, positive_definite
 from support.ops import make_shipped_program
 from support.processes import ROOT
+from support.pullbacks import pullback_case
 
 RELEASED = Path(__file__).parent
 
@@ -169,6 +170,38 @@ def test_stored_matrix_functions():
     assert len(set(re.findall(r"@shoal_\w+_v1", stored.mlir_module()))) == 10
     a, b = normal((5, 4, 4), "float64") + 4 * np.eye(4), normal((5, 4, 2), "float64")
     assert_close(stored.call(a, b), jax.jit(call_every_matrix_function)(a, b))
+
+
+PULLBACKS = [
+    ("inv", (4, 4), {}),
+    ("cholesky", (4, 4), {"source": 2, "upper": 0}),
+    ("cholesky", (3, 3), {"source": 0, "upper": 1}),
+    ("qr", (4, 3), {}),
+    ("eigh", (4, 4), {}),
+]
+
+
+def call_every_pullback(operands):
+    """pullbacks.jaxexport is an export of this. Shoal itself never exports these targets."""
+    return [
+        jax.ffi.ffi_call(f"shoal_{name}_pullback_v1", x[0])(*x, **jax.tree.map(np.int32, options))
+        for (name, _, options), x in zip(PULLBACKS, operands, strict=True)
+    ]
+
+
+def test_stored_pullbacks():
+    stored = jax.export.deserialize(bytearray((RELEASED / "pullbacks.jaxexport").read_bytes()))
+    assert len(set(re.findall(r"@shoal_\w+_pullback_v1", stored.mlir_module()))) == 4
+    cases = [pullback_case(name, (5, *shape), "complex128", **x) for name, shape, x in PULLBACKS]
+    operands, expected = zip(*cases, strict=True)
+    assert_close(stored.call(list(operands)), expected)
+
+
+def test_an_exported_gradient_needs_no_new_target():
+    function = jax.jit(jax.grad(lambda a: linalg.inv(a).sum()))
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("shoal_inv_v1")]
+    a = positive_definite((20, 4, 4), "float64")
+    assert_close(jax.export.export(function, disabled_checks=allowed)(a).call(a), function(a))
 
 
 def test_stored_operations():

@@ -264,7 +264,7 @@ def decompositions(dtype, n=3):
     def function(a):
         w, v = jnp.linalg.eigh(a[:n] + a[:n].conj().T)
         (q, r), (u, s, vh) = jnp.linalg.qr(a), linalg.svd(a, full_matrices=False)
-        return w, jnp.abs(v), jnp.abs(q), jnp.abs(r), s, linalg.matmul(u, vh)
+        return jnp.stack([w, s]), jnp.abs(jnp.stack([v, r])), jnp.abs(q), linalg.matmul(u, vh)
 
     return Case(function, [_matrices(dtype, n + 1, n)], ulps=500, scale=1)
 

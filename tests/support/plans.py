@@ -26,7 +26,7 @@ FAMILIES = {
     header: [name for name in OPERATIONS if _native.OPERATIONS[name].header == header]
     for header in sorted({row.header for row in _native.OPERATIONS.values()})
 }
-FAMILIES["qr"] += FAMILIES.pop("spectral") + FAMILIES.pop("matmul")
+FAMILIES["qr"] += FAMILIES.pop("spectral") + FAMILIES.pop("matmul") + FAMILIES.pop("pullbacks")
 FAMILIES["schur"] += FAMILIES.pop("expm") + FAMILIES.pop("triangular") + FAMILIES.pop("banded")
 
 

@@ -18,6 +18,7 @@ from shoal.linalg._arguments import DTYPES
 from shoal.linalg._eigh import eigh_tangents
 from shoal.linalg._matrices import Uplo, hermitian
 from shoal.linalg._operations import has_kernel
+from shoal.linalg._qr import has_pullback, qr_derivative
 from shoal.linalg._solve_rules import Arrays, Tangents
 from shoal.linalg._svd import singular_value_tangents, svd_tangents
 
@@ -40,6 +41,14 @@ def _choose(
 
 def _qr_jvp(jaxs: _Rule, primals: Arrays, tangents: Tangents, **params: Any) -> Any:
     """JAX's products have the default precision, which on a GPU is TF32."""
+    (a,), (d_a,) = primals, tangents
+    if (
+        a.dtype.name in DTYPES
+        and has_pullback(a, params["full_matrices"])
+        and not params["pivoting"]
+    ):
+        results = qr_p.bind(a, **params)
+        return results, qr_derivative(results, d_a)
     with jax.default_matmul_precision("highest"):
         return jaxs(primals, tangents, **params)
 

@@ -35,7 +35,7 @@ def install(originals: Mapping[str, Callable[..., Any]]) -> dict[str, bool]:
             checks.define_check(operation, partial(call, originals[name]))
     jet_rules, roofline = _compat.find(_JET_RULES), _compat.find(_ROOFLINE)
     for operation in Operation.instances():
-        if jet_rules is not None and operation.kernel is None:
+        if jet_rules is not None and not operation.is_solver:
             jet_rules[operation.primitive] = partial(_taylor_terms, operation)
         if roofline is not None:
             roofline.register_roofline(operation.primitive)(partial(_cost, roofline, operation))
@@ -67,7 +67,7 @@ def _taylor_terms(
 
 def _cost(roofline: Any, operation: Operation, context: Any, *_: object, **params: Any) -> Any:
     """JAX counts nothing for a solver, but counts the products around it."""
-    if operation.kernel is not None:
+    if operation.is_solver:
         return roofline.RooflineResult.zeros()
     del params["intercepted"]
 

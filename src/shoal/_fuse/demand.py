@@ -20,6 +20,7 @@ _APART = {
 }
 # The calls of a vendor's library that one of Shoal's solvers replaces, if that is not one.
 _CALLS = {"solve": 3, "solve_pos": 3, "inv": 3, "lu_solve": 2, "cho_solve": 2}
+_PULLBACK_CALLS = 3
 # An eigenproblem or an exponential takes as long as so many factorizations.
 _SWEEPS = 10
 
@@ -74,8 +75,10 @@ def count_operation(op: Op, copies: Callable[[Value], int] = lambda _: 1) -> Dem
     demand = Counter(launches=1, bytes=size_of(arrays))
     if op.name == "solver":
         name, batch = op.attributes["name"], math.prod(_batch_of(op))
-        sweeps = _SWEEPS if name.startswith(("eig", "svd", "schur", "expm")) else 1
-        calls = _CALLS.get(name, 1)
+        is_pullback = name.endswith("_pullback")
+        iterates = name.startswith(("eig", "svd", "schur", "expm")) and not is_pullback
+        sweeps = _SWEEPS if iterates else 1
+        calls = _PULLBACK_CALLS if is_pullback else _CALLS.get(name, 1)
         demand.update(solvers=calls * sweeps, matrices=calls * items * batch)
         demand.update(solving=items * work * sweeps)
         if name in ("eig", "eigvals", "schur"):

@@ -35,6 +35,13 @@ class Operation(BatchedPrimitive):
 
     derive_sizes: Callable[..., Mapping[str, Any]] = lambda *_: {}
     """The sizes that only results have, from the others and the keyword arguments."""
+    is_pullback: bool = False
+    """Whether its kernel only joins the steps of a derivative rule, which are its fallback."""
+
+    @property
+    def is_solver(self) -> bool:
+        """Whether it is one step for whatever analyses a program, as a factorization is."""
+        return self.kernel is not None and not self.is_pullback
 
     def __call__(self, *operands: jax.Array, **params: Any) -> Arrays:
         params.setdefault("intercepted", routing.is_intercepted())
@@ -76,7 +83,8 @@ class Operation(BatchedPrimitive):
         if limit := self.kernel.find_limit(self.signature.sizes(shapes)):
             return limit
         if _compat.is_exporting(context):
-            return "the program is being exported" if intercepted else None
+            # The exporter allows targets by name, and knows only those that it asked for.
+            return "the program is being exported" if intercepted or self.is_pullback else None
 
         devices = _compat.count_automatic_devices(context)
         batch, workload = self._workload(platform, context, shapes)
@@ -142,7 +150,8 @@ class Operation(BatchedPrimitive):
         if intercepted and platform and not reason:
             reason = self.reason_kernel_is_missing(platform, context, params)
         call = routing.Call.of(self.name, avals, reason)
-        if self.kernel and (results := routing.stand_in(call, context, values)):
+        is_one_call = self.is_solver or (self.is_pullback and not reason)
+        if is_one_call and (results := routing.stand_in(call, context, values)):
             return results
         run = self.fallback
         if self.kernel and platform and not reason:

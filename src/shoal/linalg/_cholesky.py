@@ -22,6 +22,7 @@ from shoal.linalg._matrices import (
     triangle,
 )
 from shoal.linalg._operations import define
+from shoal.linalg._pullbacks import Derivative
 from shoal.linalg._solve_rules import (
     Arrays,
     Jvp,
@@ -129,23 +130,27 @@ def _cho_solve(factor: Any, b: Any, upper: bool) -> Array:
 
 
 def _cholesky_jvp(primals: Arrays, tangents: Tangents, **params: Any) -> Jvp:
-    """With F = L^-1 dA L^-H, dL is L times F's lower triangle with its diagonal halved.
-
-    `trusts_tangent` takes dA as Hermitian, and does not make it so from the triangle that is read.
-    """
+    """`trusts_tangent` takes dA as Hermitian, and does not make it so from the triangle read."""
     results = cholesky_p(*primals, **params)
-    factor, upper, source = results[0], params["upper"], params["source"]
+    (d_a,), upper, source = tangents, params["upper"], params["source"]
     if source == Uplo.MEAN or not params.get("trusts_tangent"):
-        d_a = hermitian_tangent(tangents[0], source)
-    else:
-        d_a = adjoint(tangents[0]) if upper != (source == Uplo.UPPER) else tangents[0]
+        return results, cholesky_derivative(results[:1], d_a, source=source, upper=upper)
+    d_a = adjoint(d_a) if upper != (source == Uplo.UPPER) else d_a
+    return results, [_factor_tangent(results[0], d_a, upper)]
 
+
+def _cholesky_tangents(results: Arrays, d_a: Array, *, source: int, upper: bool) -> Arrays:
+    return [_factor_tangent(results[0], hermitian_tangent(d_a, source), upper)]
+
+
+def _factor_tangent(factor: Array, d_a: Array, upper: bool) -> Array:
+    """With F = L^-1 dA L^-H, dL is L times F's lower triangle with its diagonal halved."""
     options = {"upper": upper, "unit_diagonal": False}
     left, right = cholesky_trsms(upper)
     (f,) = solve_triangular_p(factor, d_a, trans=int(left), by_rows=False, **options)
     f = solve_triangular_p(factor, f.mT, trans=transposed(right), by_rows=True, **options)[0].mT
     f = triangle(f, upper=upper, diagonal=True) * (1 - identity_like(f) / 2)
-    return results, [triangular_product(f, factor) if upper else triangular_product(factor, f)]
+    return triangular_product(f, factor) if upper else triangular_product(factor, f)
 
 
 def _cho_solve_jvp(primals: Arrays, tangents: Tangents, *, upper: bool) -> Jvp:
@@ -222,6 +227,7 @@ def _status_of(a: Array, has_failed: Array) -> Array:
 
 cholesky_p = define("cholesky", _cholesky_in_jax)
 cholesky_p.define_jvp(_cholesky_jvp)
+cholesky_derivative = Derivative("cholesky", _cholesky_tangents)
 
 cho_solve_p = define("cho_solve", _cho_solve_in_jax)
 cho_solve_p.define_jvp(_cho_solve_jvp)

@@ -18,6 +18,7 @@ from shoal.linalg._matmul import product
 from shoal.linalg._matrices import Uplo, divided, hermitian
 from shoal.linalg._operations import define
 from shoal.linalg._phases import conventional_phases, phase_drift
+from shoal.linalg._pullbacks import Derivative
 from shoal.linalg._repeated_values import all_needed, is_repeated, mark_undefined
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._spectral import Drift, real_column_products, reciprocal_gaps
@@ -65,17 +66,24 @@ def _eigh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
 
 
 def eigh_tangents(results: Arrays, d_a: Array, drift_of: Drift | None) -> Arrays:
-    """V^H dA V = dw + W w - w W. Without `drift_of`, W has a zero diagonal."""
+    """Without `drift_of`, W has a zero diagonal."""
     w, v = results
+    d_v, d_w = eigh_derivative([v, w.astype(v.dtype)], d_a)
+    if drift_of and jnp.iscomplexobj(v):
+        v = all_needed(v, is_repeated(w))
+        d_v -= v * drift_of(v, d_v)
+    return [d_w.real, d_v]
+
+
+def _eigenpair_tangents(results: Arrays, d_a: Array) -> Arrays:
+    """V^H dA V = dw + W w - w W. As for the kernel, w follows V and has its type."""
+    v, w = results[0], results[1].real
     is_undefined = is_repeated(w)
     v = all_needed(v, is_undefined)
     moved = product(d_a, v)
     turn = product(v, moved, adjoint_a=True) * reciprocal_gaps(w).astype(v.dtype)
     d_w, turn = mark_undefined(is_undefined, real_column_products(v, moved), turn)
-    d_v = product(v, turn)
-    if drift_of and jnp.iscomplexobj(v):
-        d_v -= v * drift_of(v, d_v)
-    return [d_w, d_v]
+    return [product(v, turn), d_w.astype(v.dtype)]
 
 
 def _eigvalsh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:
@@ -104,6 +112,8 @@ def _eigvalsh_in_jax(a: Array, *, source: int) -> Arrays:
 
 eigh_p = define("eigh", _eigh_in_jax)
 eigh_p.define_jvp(_eigh_jvp)
+# The values alone have a derivative where they are repeated, which the kernel would make NaN.
+eigh_derivative = Derivative("eigh", _eigenpair_tangents, needs_first=True)
 
 eigvalsh_p = define("eigvalsh", _eigvalsh_in_jax)
 eigvalsh_p.define_jvp(_eigvalsh_jvp)

@@ -13,6 +13,7 @@ from shoal.linalg._lu import solve_p
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import identity_like
 from shoal.linalg._operations import define
+from shoal.linalg._pullbacks import Derivative
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 
@@ -40,7 +41,11 @@ def _inv(a: Any, status: bool) -> list[Array]:
 
 def _inv_jvp(primals: Arrays, tangents: Tangents, *, status: bool) -> Jvp:
     results = inv_p(*primals, status=status)
-    return results, [-product(product(results[0], tangents[0]), results[0])]
+    return results, inv_derivative(results[:1], tangents[0])
+
+
+def _inv_tangents(results: Arrays, d_a: Array) -> Arrays:
+    return [-product(product(results[0], d_a), results[0])]
 
 
 def _inv_in_jax(a: Array, *, status: bool) -> Arrays:
@@ -49,3 +54,4 @@ def _inv_in_jax(a: Array, *, status: bool) -> Arrays:
 
 inv_p = define("inv", _inv_in_jax)
 inv_p.define_jvp(_inv_jvp)
+inv_derivative = Derivative("inv", _inv_tangents)

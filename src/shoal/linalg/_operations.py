@@ -31,7 +31,9 @@ def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
     return all(isinstance(size, int) and 1 <= size <= largest for size in sizes)
 
 
-def define(name: str, fallback: Callable[..., Sequence[jax.Array]]) -> Operation:
+def define(
+    name: str, fallback: Callable[..., Sequence[jax.Array]], is_pullback: bool = False
+) -> Operation:
     """From its row in cpp/linalg/table.h, and its form in JAX."""
     row = _native.OPERATIONS[name]
     signature = Signature.parse(row.signature)
@@ -50,6 +52,7 @@ def define(name: str, fallback: Callable[..., Sequence[jax.Array]]) -> Operation
         ),
         has_columns=row.has_columns,
         derive_sizes=_derive_sizes,
+        is_pullback=is_pullback,
     )
 
 

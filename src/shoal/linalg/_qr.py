@@ -16,7 +16,7 @@ from shoal._primitive.routing import is_intercepted
 from shoal.linalg import _arguments as check
 from shoal.linalg._guards import made_finite, nan_unless
 from shoal.linalg._lu import solve_p
-from shoal.linalg._matmul import product
+from shoal.linalg._matmul import is_small, product
 from shoal.linalg._matrices import (
     Trans,
     adjoint,
@@ -28,6 +28,7 @@ from shoal.linalg._matrices import (
     upper_triangle,
 )
 from shoal.linalg._operations import define
+from shoal.linalg._pullbacks import Derivative
 from shoal.linalg._reflectors import find_reflectors
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._triangular import solve_triangular_p
@@ -72,10 +73,21 @@ def _qr(a: Any, mode: str) -> Array | QRResult:
 
 
 def _qr_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
-    """Q^H dA R^-1 = W + dR R^-1. The last term is upper triangular, with a real diagonal."""
     (a,), (d_a,) = primals, tangents
-    whole_q, whole_r = results = qr_p(a, full=full)
+    results = qr_p(a, full=full)
+    return results, (qr_derivative if has_pullback(a, full) else _qr_tangents)(results, d_a)
+
+
+def has_pullback(a: Array, full: bool) -> bool:
+    """Whether R is square, and small enough for `qr_derivative`."""
     m, n = a.shape[-2:]
+    return is_small(m, n) and (m == n or (m > n and not full))
+
+
+def _qr_tangents(results: Arrays, d_a: Array) -> Arrays:
+    """Q^H dA R^-1 = W + dR R^-1. The last term is upper triangular, with a real diagonal."""
+    whole_q, whole_r = results
+    m, n = d_a.shape[-2:]
     rank = jax.core.min_dim(m, n)
     q, r = whole_q[..., :rank], whole_r[..., :rank, :]
 
@@ -92,8 +104,8 @@ def _qr_jvp(primals: Arrays, tangents: Tangents, *, full: bool) -> Jvp:
     d_r = upper_triangle(d_r)
     if whole_q.shape[-1] != rank:
         d_q = jnp.concatenate([d_q, _complement_tangent(q, d_q)], axis=-1)
-        d_r = jnp.pad(d_r, [*[(0, 0)] * (a.ndim - 2), (0, m - n), (0, 0)])
-    return results, [d_q, d_r]
+        d_r = jnp.pad(d_r, [*[(0, 0)] * (d_a.ndim - 2), (0, m - n), (0, 0)])
+    return [d_q, d_r]
 
 
 def _complement_tangent(q: Array, d_q: Array) -> Array:
@@ -152,6 +164,7 @@ def _reflect(a: Array) -> Arrays:
 
 qr_p = define("qr", _qr_in_jax)
 qr_p.define_jvp(_qr_jvp)
+qr_derivative = Derivative("qr", _qr_tangents)
 
 qr_triangle_p = define("qr_triangle", _qr_triangle_in_jax)
 qr_triangle_p.define_jvp(_qr_triangle_jvp)

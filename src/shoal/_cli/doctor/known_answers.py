@@ -10,11 +10,14 @@ import numpy as np
 
 from shoal import linalg
 from shoal.linalg._adjugate import adjugate_p
+from shoal.linalg._cholesky import cholesky_derivative
+from shoal.linalg._eigh import eigh_derivative
+from shoal.linalg._inverse import inv_derivative
 from shoal.linalg._logm import triangular_log_p
 from shoal.linalg._matmul import product
-from shoal.linalg._matrices import adjoint
+from shoal.linalg._matrices import Uplo, adjoint
 from shoal.linalg._pivots import pivots_to_permutation_p
-from shoal.linalg._qr import apply_reflectors_p
+from shoal.linalg._qr import apply_reflectors_p, qr_derivative
 from shoal.linalg._sqrtm import triangular_sqrt_p
 from shoal.linalg._sylvester import triangular_sylvester_p
 
@@ -46,6 +49,7 @@ def problems(n: int, dtype: str) -> Iterator[Problem]:
     yield from _orthogonal_factorizations(n, dtype)
     yield from _matrix_functions(n, dtype)
     yield from _band_solves(n, dtype)
+    yield from _pullbacks(n, dtype)
 
 
 def _noise(dtype: str, *shape: int) -> Any:
@@ -92,6 +96,25 @@ def _band_solves(n: int, dtype: str) -> Iterator[Problem]:
     b, x = b[..., None], x[..., None]
     yield Problem("tridiagonal_solve", linalg.tridiagonal_solve, (below, middle, above, b), x)
     yield Problem("solve_banded", partial(linalg.solve_banded, (2, 1)), (ab, b), x)
+
+
+def _pullbacks(n: int, dtype: str) -> Iterator[Problem]:
+    """Each has the cotangents of half the operand's squared norm, so the answer is the operand."""
+    a = _noise(dtype, n, n) / n + np.eye(n)
+    (q, r), w = np.linalg.qr(a), np.broadcast_to(np.linspace(1, 2, n), (_BATCH, n))
+    inverse, lower = np.linalg.inv(a), np.linalg.cholesky(a @ a.mT.conj())
+    hermitian, positive = q * w[:, None] @ q.mT.conj(), lower @ lower.mT.conj()
+    cholesky = partial(cholesky_derivative.pullback, source=int(Uplo.MEAN), upper=False)
+
+    def problem(name: str, call: Any, results: Any, gradients: Any, answer: Any) -> Problem:
+        return Problem(
+            f"{name}_pullback", call, (*results, *map(np.conj, gradients)), answer.conj()
+        )
+
+    yield problem("inv", inv_derivative.pullback, [inverse], [-a.mT.conj() @ positive], a)
+    yield problem("cholesky", cholesky, [lower], [2 * positive @ lower], positive)
+    yield problem("qr", qr_derivative.pullback, [q, r], [a @ r.mT.conj(), r], a)
+    yield problem("eigh", eigh_derivative.pullback, [q, w], [2 * q * w[:, None] ** 2, w], hermitian)
 
 
 def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
