@@ -36,7 +36,7 @@ OPERATIONS = [
 ]
 # Shoal has its own form of the exponential in JAX, which is faster than JAX's.
 PEER = SimpleNamespace(**vars(JAX) | {x.name: x.fallback for x in (expm_p, expm_frechet_p)})
-SIZES = (3, 4, 8, 16, 24, 32, 64, 128, 256)
+SIZES = (3, 4, 8, 16, 24, 32, 64, 96, 128, 256)
 # JAX's time over Shoal's. Below the first is a loss, and above the second no larger batch is.
 LOSS, CLEAR_WIN = 0.97, 1.5
 # On a GPU, with one right-hand side or none, a small batch mostly times JAX's many launches.

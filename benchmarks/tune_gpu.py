@@ -35,7 +35,7 @@ WITH_TEAMS = (*DECOMPOSITIONS, *EXPONENTIALS, *PRODUCTS)
 OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos", *WITH_TEAMS)
 BLOCK_SIZES = (40, 48, 64, 80, 96, 128, 160, 192, _native.LARGEST_SIZE)
 SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), *BLOCK_SIZES)
-TEAM_SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128)
+TEAM_SIZES = (3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, _native.LARGEST_SIZE)
 PRODUCT_SIZES = (2, 3, 4, 5, 6, 7, 8, 9, 10, 12, 14, 15, 16, 20, 24, 28, 32)
 PULLBACK_SIZES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 EXPONENTIAL_SIZES = (2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
@@ -125,7 +125,8 @@ def measured_sizes(operation: str) -> tuple[int, ...]:
         return PRODUCT_SIZES if operation == "matmul" else PULLBACK_SIZES
     if operation in EXPONENTIALS:
         return EXPONENTIAL_SIZES
-    return TEAM_SIZES if operation in WITH_TEAMS else SIZES
+    sizes = TEAM_SIZES if operation in WITH_TEAMS else SIZES
+    return tuple(n for n in sizes if n <= _native.OPERATIONS[operation].largest_size)
 
 
 def variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:

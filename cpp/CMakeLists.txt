@@ -15,7 +15,7 @@ function(shoal_add_isa name)
   target_sources(shoal_core PRIVATE $<TARGET_OBJECTS:shoal_${name}>)
 endfunction()
 # GCC would copy a shared routine for each operation, which lengthens the build.
-set_source_files_properties(linalg/cpu/packed.cc linalg/cpu/teams.cc PROPERTIES
+set_source_files_properties(linalg/cpu/blocked.cc linalg/cpu/packed.cc linalg/cpu/teams.cc PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fno-ipa-cp-clone>")
 
 include(../cmake/EmbedHeaders.cmake)

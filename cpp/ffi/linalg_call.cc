@@ -75,7 +75,7 @@ Result<Problem> read_problem(const linalg::OperationInfo& row, const AnyBuffer& 
       !has_kernel(row.operation, shape.last(first.rank).front(), shape.back())) {
     if (row.is_banded()) {
       return error("needs 1 to ", row.largest_size, " real or complex diagonals of length 1 to ",
-                   row.longest_side(), ", got ", describe(first_operand));
+                   linalg::kLongestBand, ", got ", describe(first_operand));
     }
     const std::string_view kind = row.needs_square() ? "square " : "";
     return error("needs ", is_matrix ? concatenate("real or complex ", kind, "matrices") : "pivots",

@@ -27,8 +27,8 @@ namespace shoal::linalg {
 constexpr int kLargestSize = 256;
 // Up to here a square matrix fits in part of a GPU's wave, or in one lane of a CPU's vectors.
 constexpr int kLargestSmallSize = 32;
-// The shorter side of a matrix in QR, the eigenproblems, the SVD and the exponential.
-constexpr int kLargestOrthogonalSize = 128;
+// For the Schur form and the exponential.
+constexpr int kLargestMediumSize = 128;
 // Its rows are counted in an `int`, with some to spare.
 constexpr int kLongestBand = 1 << 30;
 
@@ -112,8 +112,7 @@ struct OperationInfo {
   Signature signature;
   // Of type int32. Each sets one of the Options.
   std::array<std::string_view, 4> attributes;
-  // Of a square matrix, of another's shorter side, or of a band matrix's diagonals. A limit of
-  // kLargestSmallSize is for every side.
+  // Of either side of a matrix, or of a band matrix's diagonals.
   int largest_size;
   // Its function is in shoal/operations/HEADER.h, under its name in camel case.
   std::string_view header;
@@ -124,10 +123,6 @@ struct OperationInfo {
   bool is_for_teams = false;
 
   constexpr bool is_banded() const { return routine == Routine::kGbsv; }
-  constexpr int longest_side() const {
-    if (is_banded()) return kLongestBand;
-    return largest_size == kLargestSmallSize ? largest_size : kLargestSize;
-  }
   constexpr Int64 most_columns() const {
     return routine == Routine::kGemm ? largest_size : INT64_MAX;
   }
@@ -150,7 +145,7 @@ inline constexpr auto kRows = [] {
   using enum Operation;
   using enum Routine;
   constexpr int kSmall = kLargestSmallSize;
-  constexpr int kMedium = kLargestOrthogonalSize;
+  constexpr int kMedium = kLargestMediumSize;
   constexpr int kLarge = kLargestSize;
   return std::tuple{
       Row<LuFactor>({kLuFactor, "lu_factor", "(m,n)->(m,n),int32(r),status()", {},
@@ -178,21 +173,21 @@ inline constexpr auto kRows = [] {
       Row<SolveTriangular>({kSolveTriangular, "solve_triangular", "(n,n),(n,k)->(n,k)", {"upper", "trans", "unit_diagonal", "by_rows"},
           kLarge, "cholesky", kTrsm, kSolveTriangular}),
       Row<Qr>({kQr, "qr", "(m,n)->(m,p),(p,n)", {"full"},
-          kMedium, "qr", kGeqrf, kQr}),
+          kLarge, "qr", kGeqrf, kQr}),
       Row<QrTriangle>({kQrTriangle, "qr_triangle", "(m,n)->(r,n)", {},
-          kMedium, "qr", kGeqrf, kQr}),
+          kLarge, "qr", kGeqrf, kQr}),
       Row<QrReflectors>({kQrReflectors, "qr_reflectors", "(m,n)->(m,n),(r)", {},
-          kMedium, "qr", kGeqrf, kQr}),
+          kLarge, "qr", kGeqrf, kQr}),
       Row<ApplyReflectors>({kApplyReflectors, "apply_reflectors", "(m,n),(r),(m,k)->(m,k)", {"adjoint"},
-          kMedium, "qr", kUnmqr, kQr}),
+          kLarge, "qr", kUnmqr, kQr}),
       Row<Eigh>({kEigh, "eigh", "(n,n)->real(n),(n,n)", {"source"},
-          kMedium, "spectral", kHeev, kEigh}),
+          kLarge, "spectral", kHeev, kEigh}),
       Row<Eigvalsh>({kEigvalsh, "eigvalsh", "(n,n)->real(n)", {"source"},
-          kMedium, "spectral", kHeev, kEigvalsh}),
+          kLarge, "spectral", kHeev, kEigvalsh}),
       Row<Svd>({kSvd, "svd", "(m,n)->(m,p),real(r),(q,n)", {"full"},
-          kMedium, "spectral", kGesvd, kSvd}),
+          kLarge, "spectral", kGesvd, kSvd}),
       Row<Svdvals>({kSvdvals, "svdvals", "(m,n)->real(r)", {},
-          kMedium, "spectral", kGesvd, kSvdvals}),
+          kLarge, "spectral", kGesvd, kSvdvals}),
       Row<Matmul>({kMatmul, "matmul", "(m,n),(n,k)->(m,k)", {"transpose_a", "transpose_b"},
           kSmall, "matmul", kGemm, kMatmul}),
       Row<Schur>({kSchur, "schur", "(n,n)->(n,n),(n,n)", {},
@@ -267,8 +262,7 @@ constexpr bool has_kernel(Operation operation, Int64 rows, Int64 columns) {
   if (const OperationInfo& row = info(operation); row.is_banded())
     return shorter >= 1 && longer <= kLongestBand &&
            (row.needs_square() || rows <= row.largest_size);
-  return shorter >= 1 && shorter <= info(operation).largest_size &&
-         longer <= info(operation).longest_side() &&
+  return shorter >= 1 && longer <= info(operation).largest_size &&
          (rows == columns || !info(operation).needs_square());
 }
 

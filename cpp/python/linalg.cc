@@ -100,13 +100,13 @@ void define_table(const nb::module_& module) {
                    })
       .def_prop_ro("has_columns", &Row::has_columns)
       .def_ro("largest_size", &Row::largest_size)
-      .def_prop_ro("longest_side", &Row::longest_side)
       .def_prop_ro("is_banded", &Row::is_banded)
       .def_ro("header", &Row::header)
       .def_ro("is_for_teams", &Row::is_for_teams);
   const nb::dict rows;
   for (const Row& row : linalg::kOperations) rows[nb::cast(row.name)] = row;
   module.attr("OPERATIONS") = rows;
+  module.attr("LONGEST_BAND") = linalg::kLongestBand;
   module.attr("MOST_OPERANDS") = launch::kMostOperands;
   module.attr("MOST_RESULTS") = launch::kMostResults;
 }

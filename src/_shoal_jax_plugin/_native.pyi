@@ -37,8 +37,6 @@ class Row:
     @property
     def largest_size(self) -> int: ...
     @property
-    def longest_side(self) -> int: ...
-    @property
     def header(self) -> str: ...
     @property
     def is_for_teams(self) -> bool: ...
@@ -46,6 +44,7 @@ class Row:
     def is_banded(self) -> bool: ...
 
 OPERATIONS: dict[str, Row]
+LONGEST_BAND: int
 MOST_OPERANDS: int
 MOST_RESULTS: int
 

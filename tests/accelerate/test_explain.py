@@ -47,7 +47,7 @@ def test_reasons():
     assert [(call.name, call.reason) for call in calls] == [
         ("cholesky", "the kernels are for sizes 1 to 256"),
         ("lu", "the kernels are for sizes 1 to 256"),
-        ("svd", "the kernels are for sizes 1 to 128, and to 256 on one side"),
+        ("svd", "the kernels are for sizes 1 to 256"),
         ("hessenberg", "there is no kernel for this operation"),
         ("qr", "there is no kernel for these options"),
     ]

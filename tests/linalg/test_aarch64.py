@@ -39,6 +39,11 @@ def test_orthogonal_family(aarch64, shape, dtype):
     orthogonal.check_qr_variants(aarch64, shape, dtype, 5, shape[1])
 
 
+def test_decompositions_of_few_matrices(aarch64, dtype):
+    a = orthogonal.families((19, 19), dtype)[:3]
+    orthogonal.check_factorizations(aarch64, a, DTYPES.index(dtype))
+
+
 def test_subnormal_numbers_count_as_zero(aarch64, dtype):
     a = np.tile(np.diag([np.finfo(dtype).tiny / 4, 1, 1]).astype(dtype), (5, 1, 1))
     np.testing.assert_equal(aarch64.lu_factor(a)[-1], 1)

@@ -9,6 +9,8 @@ import pytest
 
 from _shoal_jax_plugin import _native
 from shoal import linalg
+from support import orthogonal
+from support.backends import DefaultDevice, OneAtATime
 from support.matrices import DTYPES, assorted_positive, nan_outside, normal
 from support.processes import run_python
 
@@ -61,6 +63,44 @@ def test_lone_right_hand_side_gets_the_bits_of_many(n, dtype):
         alone, together = (solve_every_way(a, positive, lower, x) for x in (b[..., :1], b))
     assert not np.isnan(together).any()
     np.testing.assert_array_equal(alone, together[..., :1])
+
+
+@pytest.fixture
+def on_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield DefaultDevice()
+
+
+@pytest.mark.every_isa
+@pytest.mark.rotates("dtype", keep=2)
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("shape", [(7, 7), (16, 16), (49, 49), (9, 20), (256, 17)], ids=str)
+def test_decompositions_of_a_lone_matrix(on_cpu, shape, dtype):
+    """From size 7, its adjacent entries share a vector."""
+    lone, variant = OneAtATime(on_cpu), DTYPES.index(dtype) + shape[1]
+    orthogonal.check_factorizations(lone, orthogonal.families(shape, dtype), variant)
+    orthogonal.check_qr_variants(lone, shape, dtype, 2, [1, 2, 37, 400][variant % 4])
+    if shape[0] == shape[1]:
+        orthogonal.check_eigh(lone, orthogonal.crowded_spectra(shape[0], dtype), variant % 3)
+
+
+@pytest.mark.every_isa
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_few_matrices_leave_nothing_to_the_next(on_cpu, dtype):
+    """They share scratch, whose padding goes through the arithmetic too."""
+
+    def decompose(a, b):
+        reflected = on_cpu.apply_reflectors(*on_cpu.qr_reflectors(a), b)
+        return [*on_cpu.qr(a), *on_cpu.eigh(a), *on_cpu.svd(a), reflected]
+
+    a, b = normal((5, 35, 35), dtype), normal((5, 35, 3), dtype)
+    expected = decompose(a, b)
+    a[0, 3, 4], b[1, 0, 0], b[3] = np.nan, np.inf, np.finfo(dtype).max
+    found = decompose(a, b)
+    for x, y in zip(found, expected, strict=True):
+        assert x[2::2].tobytes() == y[2::2].tobytes()
+        assert np.isnan(x[0]).any()
+    assert found[-1][1, :, 1:].tobytes() == expected[-1][1, :, 1:].tobytes()
 
 
 def test_unknown_instruction_set():

@@ -17,7 +17,7 @@ from support.matrices import DTYPES, embed, normal
 pytestmark = pytest.mark.every_isa
 
 kernel_and_fallback = pytest.mark.parametrize(
-    "n", [3, 12, 34, pytest.param(36, marks=pytest.mark.without_kernels), 129]
+    "n", [3, 12, 34, pytest.param(36, marks=pytest.mark.without_kernels), 257]
 )
 
 

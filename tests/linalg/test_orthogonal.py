@@ -18,8 +18,8 @@ both_widths = pytest.mark.parametrize("wave_width", [32, 64])
 @pytest.mark.parametrize(
     "shape",
     [
-        *[(n, n) for n in (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 65, 128)],
-        *[(7, 1), (1, 7), (60, 3), (6, 11), (256, 32), (128, 256)],
+        *[(n, n) for n in (1, 2, 3, 4, 5, 8, 9, 16, 17, 32, 33, 65, 128, 161)],
+        *[(7, 1), (1, 7), (60, 3), (6, 11), (256, 32), (128, 256), (256, 256)],
         pytest.param((36, 36), marks=pytest.mark.without_kernels),
         pytest.param((12, 36), marks=pytest.mark.without_kernels),
     ],
@@ -31,14 +31,14 @@ def test_hard_families(shape, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [7, 17, 32, 45, 64, 100])
+@pytest.mark.parametrize("n", [7, 17, 32, 45, 64, 100, 200])
 def test_eigenvalues_that_nearly_coincide(n, dtype):
     orthogonal.check_eigh(DefaultDevice(), orthogonal.crowded_spectra(n, dtype))
 
 
 @pytest.mark.as_measured
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [128, 140])
+@pytest.mark.parametrize("n", [128, 260])
 def test_hard_families_by_whichever_route_is_faster(n, dtype):
     orthogonal.check_factorizations(DefaultDevice(), orthogonal.families((n, n), dtype), n)
 
@@ -51,6 +51,7 @@ def test_hard_families_by_whichever_route_is_faster(n, dtype):
         ((9, 4), 70),
         ((4, 9), 3),
         ((200, 70), 2),
+        ((256, 150), 40),
         pytest.param((36, 12), 5, marks=pytest.mark.without_kernels),
     ],
     ids=str,

@@ -8,7 +8,7 @@ import pytest
 from emulator import Emulator
 from shoal import linalg
 from support import graded, orthogonal
-from support.backends import DefaultDevice
+from support.backends import DefaultDevice, OneAtATime
 from support.matrices import normal
 
 DEVICE = DefaultDevice()
@@ -59,6 +59,11 @@ def test_graded_covariances(n, dtype, copies):
 )
 def test_graded_columns_and_rows(shape, dtype, copies):
     check_svd(DEVICE, shape, dtype, copies)
+
+
+def test_lone_graded_matrices():
+    check_eigh(OneAtATime(DEVICE), 34, "float32", 1)
+    check_svd(OneAtATime(DEVICE), (9, 8), "complex64", 2)
 
 
 @pytest.mark.native

@@ -197,6 +197,14 @@ def test_workspace_does_not_grow_with_the_batch():
     assert workspace_bytes(256, 10**5) == pytest.approx(workspace_bytes(256, 10**3), rel=1e-3)
 
 
+@pytest.mark.parametrize("function", [linalg.qr, linalg.eigvalsh, linalg.svd])
+def test_export_of_a_large_decomposition_names_no_target(function):
+    """The first release had no kernel for it, so its users allowed none."""
+    a = jax.ShapeDtypeStruct((2, 129, 129), "float32")
+    assert "@shoal_" in jax.jit(function).lower(a).as_text()
+    assert "@shoal_" not in export.export(jax.jit(function))(a).mlir_module()
+
+
 def test_export_of_a_matrix_too_large_for_any_chip():
     a = np.tile(1.01 * np.eye(200), (3, 1, 1))
     exported = _export(linalg.det, *export.symbolic_args_specs([a], "batch, 200, 200"))

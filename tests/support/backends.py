@@ -100,5 +100,22 @@ class DefaultDevice(Backend):
         return _to_numpy(linalg.svdvals(a))
 
 
+class OneAtATime:
+    """Gives a backend each matrix in a call of its own."""
+
+    def __init__(self, backend):
+        self.backend = backend
+
+    def __getattr__(self, name):
+        def call(*arguments):
+            def item(i):
+                return (x[i : i + 1] if isinstance(x, np.ndarray) else x for x in arguments)
+
+            results = [getattr(self.backend, name)(*item(i)) for i in range(len(arguments[0]))]
+            return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
+
+        return call
+
+
 def _to_numpy(results):
     return jax.tree.map(np.asarray, results)

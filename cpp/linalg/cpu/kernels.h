@@ -33,8 +33,14 @@ constexpr bool has_team_kernel(const linalg::OperationInfo& row) {
   return row.is_for_teams && row.routine != linalg::Routine::kLaswp;
 }
 
+constexpr bool is_orthogonal(const linalg::OperationInfo& row) {
+  using enum linalg::Routine;
+  return row.routine == kGeqrf || row.routine == kUnmqr || row.routine == kHeev ||
+         row.routine == kGesvd;
+}
+
 constexpr bool has_blocked_kernel(const linalg::OperationInfo& row) {
-  if (row.routine == linalg::Routine::kGemm) return true;
+  if (row.routine == linalg::Routine::kGemm || is_orthogonal(row)) return true;
   return !has_team_kernel(row) && row.largest_size > linalg::kLargestSmallSize;
 }
 

@@ -39,6 +39,13 @@ bool prefers_packs(const Problem& problem, int lanes) {
   const Operation operation = problem.operation;
   if (!cpu::has_blocked_kernel(info(operation))) return true;
   if (info(operation).routine == Routine::kGemm) return problem.columns == 1;
+  if (cpu::is_orthogonal(info(operation))) {
+    constexpr Int64 kMostPackBytes = Int64{4} << 20;
+    if (Int64{problem.rows()} * problem.n * info(problem.type).bytes * lanes > kMostPackBytes)
+      return false;
+    // The scalar steps of a lone matrix count for less as it grows.
+    return problem.batch * 6 >= std::min({problem.rows(), problem.n, 12 * lanes});
+  }
   if (!cpu::has_packed_kernel(info(operation))) return false;
   if (!problem.is_small()) return false;
   const Int64 columns = operation == Operation::kInv ? problem.n : problem.columns;
@@ -56,7 +63,8 @@ Int64 cost(const Problem& problem) {
     return problem.rows() * n * (problem.columns + 2) * bytes / 2;
   if (info(problem.operation).is_banded())
     return n * problem.diagonals() * (problem.diagonals() + problem.columns) * bytes;
-  const Int64 passes = info(problem.operation).largest_size == kLargestOrthogonalSize ? 8 : 1;
+  const OperationInfo& row = info(problem.operation);
+  const Int64 passes = cpu::is_orthogonal(row) || row.largest_size == kLargestMediumSize ? 8 : 1;
   return passes * (problem.rows() + 2) * n * (n / 2 + problem.columns) * bytes;
 }
 

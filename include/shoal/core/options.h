@@ -41,7 +41,8 @@ struct Spec {
   int n = m;
   int k = 0;
   Options options{};
-  int segment = 0;  // the rows of a band matrix that should be in scratch at once
+  int segment = 0;    // the rows of a band matrix that should be in scratch at once
+  int alignment = 1;  // in entries, of the rows or columns of a decomposition's scratch
 };
 
 SHOAL_INLINE constexpr bool is_transposed(Transpose op) {

@@ -45,19 +45,30 @@ struct PackView : Window<T> {
   // Spare lanes get zeros, which need no iteration.
   template <class V>
   SHOAL_ONE_COPY void load(team::Matrix<V> to) const {
-    V buffer[kBufferLength];
-    for_each_chunk([&](const T* source, int length, auto for_each_entry) {
-      gather_some(source, item_stride, length, count, buffer);
-      for_each_entry([&](int k, int i, int j) { to(i, j) = buffer[k]; });
-    });
+    if constexpr (W == 1) {
+      for_each_entry([&](T* source, int i, int j) { gather(source, 0, 1, &to(i, j)); });
+    } else {
+      V buffer[kBufferLength];
+      for_each_chunk([&](const T* source, int length, auto for_each_place) {
+        gather_some(source, item_stride, length, count, buffer);
+        for_each_place([&](int k, int i, int j) { to(i, j) = buffer[k]; });
+      });
+    }
   }
 
   SHOAL_ONE_COPY void store(auto scratch, auto entry) const {
-    Packed<T, W> buffer[kBufferLength];
-    for_each_chunk([&](T* target, int length, auto for_each_entry) {
-      for_each_entry([&](int k, int i, int j) { buffer[k] = entry(scratch, i, j); });
-      scatter_some(buffer, length, count, target, item_stride);
-    });
+    if constexpr (W == 1) {
+      for_each_entry([&](T* target, int i, int j) {
+        const Packed<T, 1> value = entry(scratch, i, j);
+        scatter(&value, 1, target, 0);
+      });
+    } else {
+      Packed<T, W> buffer[kBufferLength];
+      for_each_chunk([&](T* target, int length, auto for_each_place) {
+        for_each_place([&](int k, int i, int j) { buffer[k] = entry(scratch, i, j); });
+        scatter_some(buffer, length, count, target, item_stride);
+      });
+    }
   }
 
   template <class V>
@@ -140,6 +151,14 @@ struct PackView : Window<T> {
     const bool joins = may_join && matrix.stride == columns && this->stride == columns;
     for (int i = 0; i < (joins ? 1 : matrix.rows); ++i)
       move(i, joins ? matrix.rows * columns : columns);
+  }
+
+  void for_each_entry(auto visit) const {
+    const auto columns = static_cast<int>(this->columns);
+    for (int i = 0; i < this->rows; ++i) {
+      T* const row = this->data + i * this->stride;
+      for (int j = 0; j < columns; ++j) visit(row + j, i, j);
+    }
   }
 
   // Cuts the window into chunks that are contiguous, and fit in a buffer.

@@ -174,7 +174,6 @@ def _polar(a: Any, side: str, method: str, eps: Any, max_iterations: Any) -> tup
     matrices = coverage.matrices(a)
     m, n = matrices.shape[-2:]
     require(matrices.dtype == a.dtype and eps is None and max_iterations is None)
-    coverage.require_size("svd", min(m, n))
     qdwh_side = "right" if m >= n else "left"
     require((method, side) in (("svd", "right"), ("svd", "left"), ("qdwh", qdwh_side)))
     return polar_factors(matrices, side)

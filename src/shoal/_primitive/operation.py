@@ -80,11 +80,13 @@ class Operation(BatchedPrimitive):
         """
         if self.kernel is None or platform is None:
             return "there is no kernel for this platform"
-        if limit := self.kernel.find_limit(self.signature.sizes(shapes)):
+        sizes = self.signature.sizes(shapes)
+        if limit := self.kernel.find_limit(sizes):
             return limit
         if _compat.is_exporting(context):
             # The exporter allows targets by name, and knows only those that it asked for.
-            return "the program is being exported" if intercepted or self.is_pullback else None
+            is_allowed = self.kernel.is_exportable(sizes) and not intercepted
+            return None if is_allowed else "the program is being exported"
 
         devices = _compat.count_automatic_devices(context)
         batch, workload = self._workload(platform, context, shapes)

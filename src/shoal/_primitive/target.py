@@ -26,6 +26,8 @@ class Target:
     """The custom call, which is registered for the CPU, CUDA and ROCm."""
     find_limit: Callable[[Mapping[str, Any]], str | None]
     """Says why the kernel cannot take core dimensions of these sizes, if it cannot."""
+    is_exportable: Callable[[Mapping[str, Any]], bool]
+    """Whether an exported program may name the target at these sizes."""
     yields_to_jax: Callable[[Workload, bool], bool]
     """Whether JAX has measured faster. A call intercepted from JAX yields sooner."""
     workspace_bytes: Callable[[Workload, dict[str, int]], int]

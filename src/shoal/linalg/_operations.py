@@ -18,6 +18,8 @@ from shoal.linalg._matrices import extents
 # As the native library takes it: operation, type, shape, batch and right-hand sides.
 _Problem = tuple[str, str, tuple[int, int], int, int]
 
+_LARGEST_EXPORTED_DECOMPOSITION = 128
+
 _ELEMENTS: dict[str | None, Callable[[np.dtype[Any]], Any]] = {
     None: lambda dtype: dtype,
     "real": lambda dtype: np.finfo(dtype).dtype,
@@ -45,6 +47,7 @@ def define(
         kernel=Target(
             name=f"shoal_{name}_v1",
             find_limit=partial(_find_limit, row),
+            is_exportable=partial(_is_exportable, row),
             yields_to_jax=partial(_yields_to_jax, name),
             workspace_bytes=partial(_workspace_bytes, name),
             find_build_error=partial(_find_build_error, name),
@@ -74,14 +77,20 @@ def _derive_sizes(sizes: Mapping[str, Any], params: Mapping[str, Any]) -> Mappin
 
 
 def _find_limit(row: _native.Row, sizes: Mapping[str, Any]) -> str | None:
-    (m, n), largest, longest = extents(sizes), row.largest_size, row.longest_side
+    (m, n), largest, longest = extents(sizes), row.largest_size, _native.LONGEST_BAND
     if row.is_banded:
         if not (has_kernel(sizes.get("m", 1), largest=largest) and has_kernel(n, largest=longest)):
             return f"the kernels are for up to {largest} diagonals of length 1 to {longest}"
-    elif not (has_kernel(m, n, largest=longest) and has_kernel(min(m, n), largest=largest)):
-        longer = f", and to {longest} on one side" if m != n and largest < longest else ""
-        return f"the kernels are for sizes 1 to {largest}{longer}"
+    elif not has_kernel(m, n, largest=largest):
+        return f"the kernels are for sizes 1 to {largest}"
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
+
+
+def _is_exportable(row: _native.Row, sizes: Mapping[str, Any]) -> bool:
+    """A call that the first release left to JAX was exported without allowing any target."""
+    if row.header in ("qr", "spectral"):
+        return bool(min(extents(sizes)) <= _LARGEST_EXPORTED_DECOMPOSITION)
+    return row.header != "pullbacks"
 
 
 def _problem(name: str, workload: Workload) -> _Problem:

@@ -55,6 +55,7 @@ struct Job {
   bool has_vectors;  // whether Q, U or V is wanted
   Options options;
   int rhs_block = 0;
+  int alignment = 1;
 
   SHOAL_INLINE constexpr int rank() const { return m < n ? m : n; }
   SHOAL_INLINE constexpr bool is_full() const { return options.extent == Extent::kFull; }
@@ -102,10 +103,13 @@ struct Job {
     return rank() > 1 && rank() <= kLargestUnrolled && bytes <= kMostIteratedBytes;
   }
 
-  // Lanes take rows at some times and columns at others. An odd stride keeps both apart in the
-  // banks of shared memory, and in the sets of a CPU's cache.
+  // Lanes take rows at some times and columns at others. An odd multiple of the alignment keeps
+  // both apart in the banks of shared memory, and in the sets of a CPU's cache.
+  SHOAL_INLINE constexpr int stride(int length) const {
+    return ((length + alignment - 1) & -alignment) | alignment;
+  }
   SHOAL_INLINE constexpr int first_matrix_size() const {
-    return is_by_rows() ? rows() * (stored_columns() | 1) : (rows() | 1) * stored_columns();
+    return is_by_rows() ? rows() * stride(stored_columns()) : stride(rows()) * stored_columns();
   }
   // The lanes of a reflection take columns, and those of a rotation take rows. Where there are
   // rotations they are most of the work, and should be the ones to read adjacent entries.
@@ -120,9 +124,9 @@ struct Job {
 
   // The next three count entries, entries and real numbers.
   SHOAL_INLINE constexpr int matrix_size() const {
-    if (method == Method::kApplyReflectors) return first_matrix_size() + m * (rhs_block | 1);
+    if (method == Method::kApplyReflectors) return first_matrix_size() + m * stride(rhs_block);
     return first_matrix_size() +
-           (method == Method::kSvd && has_vectors ? rank() * (rank() | 1) : 0);
+           (method == Method::kSvd && has_vectors ? rank() * stride(rank()) : 0);
   }
   SHOAL_INLINE constexpr int entry_count() const { return (iterates() ? 2 : 1) * rank(); }
   SHOAL_INLINE constexpr int real_count() const {

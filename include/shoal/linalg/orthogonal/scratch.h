@@ -38,15 +38,15 @@ struct Scratch {
   V* vectors;
 
   SHOAL_INLINE Matrix<V> a() const {
-    if (job.is_by_rows()) return {matrices, job.stored_columns() | 1, 1};
-    return {matrices, 1, job.rows() | 1};
+    if (job.is_by_rows()) return {matrices, job.stride(job.stored_columns()), 1};
+    return {matrices, 1, job.stride(job.rows())};
   }
 
   // An SVD's other factor, or a block of right-hand sides.
   SHOAL_INLINE Matrix<V> second() const {
     V* data = matrices + job.first_matrix_size();
-    if (job.is_by_rows()) return {data, job.rhs_block | 1, 1};
-    return {data, 1, job.rank() | 1};
+    if (job.is_by_rows()) return {data, job.stride(job.rhs_block), 1};
+    return {data, 1, job.stride(job.rank())};
   }
 
   // An SVD's factors, as those of the matrix that was given.
@@ -82,8 +82,9 @@ struct Scratch {
 template <Method kMethod, bool kHasVectors>
 struct Orthogonal {
   static SHOAL_INLINE constexpr Job job_of(Spec spec) {
-    return {kMethod,     spec.m,       spec.n,
-            kHasVectors, spec.options, spec.k < kWidestRhsBlock ? spec.k : kWidestRhsBlock};
+    return {kMethod,       spec.m,       spec.n,
+            kHasVectors,   spec.options, spec.k < kWidestRhsBlock ? spec.k : kWidestRhsBlock,
+            spec.alignment};
   }
 
   static SHOAL_INLINE constexpr Footprint footprint(Spec spec, bool is_complex) {
