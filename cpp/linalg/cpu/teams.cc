@@ -7,6 +7,13 @@ namespace {
 // The processor fetches ahead only in a long run of a band matrix's diagonal.
 constexpr int kLongSegmentBytes = 4096;
 
+// The sums of a panel and its columns take half the registers.
+template <class T>
+struct Lane : team::Solo<std::is_floating_point_v<T> ? 4 : 2> {
+  static constexpr int kPanel = kVectorBytes == 64 ? 4 : 2;
+  static constexpr int kFewestTrailing = 8;
+};
+
 template <std::size_t kRow, class T>
 team::Footprint footprint(Spec spec) {
   return FunctionOf<kRow>::footprint(spec, !std::is_floating_point_v<T>);
@@ -16,13 +23,12 @@ template <std::size_t kRow, class T>
 [[gnu::flatten]] void run_teams(const linalg::Problem& problem, const launch::Arguments& args,
                                 Subproblem subproblem, void* workspace) {
   constexpr int kW = kFullWidth<T>;
-  using Team = team::Solo<std::is_floating_point_v<T> ? 4 : 2>;
   const auto [items, columns] = subproblem;
   Spec spec = problem.spec(kLongSegmentBytes);
   if (columns.end - columns.begin < spec.k) spec.k = static_cast<int>(columns.end - columns.begin);
   auto* scratch = static_cast<Packed<T, kW>*>(workspace);
-  const team::Context<Team, Packed<T, kW>> context{spec, scratch,
-                                                   scratch + footprint<kRow, T>(spec).matrices};
+  const team::Context<Lane<T>, Packed<T, kW>> context{spec, scratch,
+                                                      scratch + footprint<kRow, T>(spec).matrices};
   for (Int64 first = items.begin; first < items.end; first += kW) {
     const int count = items.end - first < kW ? static_cast<int>(items.end - first) : kW;
     run_function<kRow, T, kW>(context, problem, args, {first, count}, columns);

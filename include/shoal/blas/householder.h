@@ -3,6 +3,7 @@
 // A reflector v is the first column of a view. Every function here ends with the team in step.
 #pragma once
 
+#include "shoal/blas/block_reflector.h"
 #include "shoal/core/scaled.h"
 #include "shoal/scope/team/team.h"
 
@@ -100,8 +101,15 @@ SHOAL_INLINE void multiply_reflections(Matrix<V> reflectors, const V* taus, int 
   Team::sync();
   SHOAL_NO_UNROLL
   for (int k = count - 1; k >= 0; --k) {
+    const int end = end_of_panel<Team>(k, count, columns);
+    if constexpr (HasPanels<Team>) {
+      if (const int first = end - Team::kPanel; k + 1 == end && end < columns) {
+        reflect_by_panel<Team, false>(reflectors.from(first, first), taus + first,
+                                      q.from(first, end), rows - first, columns - end);
+      }
+    }
     const V tau = taus[k];
-    reflect<Team>(reflectors.from(k, k), tau, q.from(k, k + 1), rows - k, columns - k - 1);
+    reflect<Team>(reflectors.from(k, k), tau, q.from(k, k + 1), rows - k, end - k - 1);
     for_each<Team>(0, rows, [&](int i) {
       q(i, k) = i < k ? V(0) : subtract_product(V(i == k ? 1 : 0), tau, reflectors(i, k));
     });

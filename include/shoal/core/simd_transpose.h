@@ -72,10 +72,9 @@ void store_segments(Pack<S, W> pack, S* target, Int64 step) {
   }
 }
 
-// Covers [0, length) with whole segments, of which the last may overlap the one before.
+// Covers [start, length) with whole segments, of which the last may overlap the one before.
 template <class S, class Visit>
-void for_each_segment(int length, Visit visit) {
-  int start = 0;
+void for_each_segment(int start, int length, Visit visit) {
   for (; start + kSegmentLength<S> <= length; start += kSegmentLength<S>) visit(start);
   if (start < length) visit(length - kSegmentLength<S>);
 }
@@ -86,7 +85,7 @@ void gather(const Stored* source, Int64 stride, int length, Pack<S, W>* packs) {
   if constexpr (W >= kSegmentLength<S> && std::is_same_v<Stored, S>) {
     constexpr int kSegment = kSegmentLength<S>;
     if (length >= kSegment) {
-      for_each_segment<S>(length, [&](int start) {
+      for_each_segment<S>(0, length, [&](int start) {
         Pack<S, W> segments[kSegment];
         for (int lane = 0; lane < kSegment; ++lane) {
           segments[lane] = load_segments<S, W>(source + lane * stride + start, kSegment * stride);
@@ -106,14 +105,22 @@ template <class Stored, class S, int W>
 void scatter(const Pack<S, W>* packs, int length, Stored* target, Int64 stride) {
   if constexpr (W >= kSegmentLength<S> && std::is_same_v<Stored, S>) {
     constexpr int kSegment = kSegmentLength<S>;
-    if (length >= kSegment) {
-      for_each_segment<S>(length, [&](int start) {
-        Pack<S, W> segments[kSegment];
-        transpose_segments(packs + start, segments);
-        for (int lane = 0; lane < kSegment; ++lane) {
-          store_segments(segments[lane], target + lane * stride + start, kSegment * stride);
+    const auto move = [&]<int kCount>(int start) {
+      Pack<S, W> segments[kCount][kSegment];
+      for (int k = 0; k < kCount; ++k)
+        transpose_segments(packs + start + k * kSegment, segments[k]);
+      for (int lane = 0; lane < kSegment; ++lane) {
+        for (int k = 0; k < kCount; ++k) {
+          store_segments(segments[k][lane], target + lane * stride + start + k * kSegment,
+                         kSegment * stride);
         }
-      });
+      }
+    };
+    if (length >= kSegment) {
+      // The lanes' lines may all fall in one set of the cache, so a few are finished at a time.
+      int done = 0;
+      for (; done + W <= length; done += W) move.template operator()<W / kSegment>(done);
+      for_each_segment<S>(done, length, [&](int start) { move.template operator()<1>(start); });
       return;
     }
   }

@@ -12,12 +12,16 @@
 #include <functional>
 
 #include "linalg/cpu/blocked/tile.h"
+#include "shoal/blas/block_reflector.h"
 #include "shoal/blas/givens.h"
 
 namespace shoal::cpu::SHOAL_ISA {
 namespace blocked {
 
-struct Team : team::Solo<> {};
+struct Team : team::Solo<> {
+  static constexpr int kPanel = kVectorBytes == 64 ? 4 : 2;
+  static constexpr int kFewestTrailing = 32;
+};
 
 constexpr int kLongestReflector = 256;
 
@@ -50,6 +54,20 @@ struct Multiples {
     if constexpr (kParts<V> == 2) c = subtract_product(c, spread(factor.im), of[1]);
     return c;
   }
+};
+
+// Adjacent entries of a row, with the arithmetic that a BlockReflector needs.
+template <class V>
+struct Adjacent {
+  Reals<V> parts;
+
+  friend Adjacent subtract_product(Adjacent c, Adjacent x, V factor) {
+    return {Multiples<V>(x.parts).take_from(c.parts, factor)};
+  }
+  friend Adjacent add_product(Adjacent c, Adjacent x, V factor) {
+    return subtract_product(c, x, -factor);
+  }
+  friend Adjacent operator*(Adjacent x, V factor) { return add_product({Reals<V>(0)}, x, factor); }
 };
 
 // The vectors that cover `count` adjacent entries, and those of the lines at intervals of `stride`.
@@ -188,6 +206,38 @@ template <std::same_as<blocked::Team> Team, Transpose kForm = Transpose::kNone, 
   const Beside<V> reflector(lines, entry);
   team::in_chunks<4>(columns,
                      [&]<int kCount>(int j) { reflect_along<kCount>(reflector, tau, lines, j); });
+}
+
+// As in shoal/blas/block_reflector.h.
+template <std::same_as<blocked::Team> Team, bool kIsAdjoint, class V>
+[[gnu::flatten, gnu::noinline]] void reflect_by_panel(team::Matrix<V> v, const V* taus,
+                                                      team::Matrix<V> a, int rows, int columns) {
+  using namespace blocked;
+  using S = ScalarOf<V>;
+  constexpr int kW = kFullWidth<S>;
+  if (a.column_stride != 1) {
+    for (int step = 0; step < Team::kPanel; ++step) {
+      const int k = kIsAdjoint ? step : Team::kPanel - 1 - step;
+      reflect<Team>(v.from(k, k), kIsAdjoint ? conj(taus[k]) : taus[k], a.from(k, 0), rows - k,
+                    columns);
+    }
+    return;
+  }
+  const team::BlockReflector<V, Team::kPanel, kIsAdjoint> q(v, taus, rows);
+  const Lines<V> lines(a.data, columns, a.row_stride);
+  for_each_block_column<S, kMostTileVectors<S> / kParts<V>>(
+      lines.end(), [&]<int kVectors>(int place) {
+        const auto load = [&](int i, int c) { return Adjacent<V>{lines.load(i, place + c * kW)}; };
+        Adjacent<V> weights[Team::kPanel][kVectors] = {};
+        q.weigh(load, weights);
+        for (auto& row : weights) {
+          for (int c = 0; c < kVectors; ++c)
+            row[c].parts = lines.zero_outside(place + c * kW, row[c].parts);
+        }
+        q.update(
+            load, [&](int i, int c, Adjacent<V> x) { lines.store(i, place + c * kW, x.parts); },
+            weights);
+      });
 }
 
 // As in shoal/linalg/orthogonal/eigh.h, where columns are contiguous.

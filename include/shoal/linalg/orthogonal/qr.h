@@ -16,7 +16,7 @@ concept HoldsColumns = Team::kMayHold && kQrJob<Team>.held_bytes(Team::kLanes, s
 template <class Team, class V, int kColumns>
 using Held = HeldColumns<Team, V, kQrJob<Team>.held_layout(Team::kLanes, sizeof(V)), kColumns>;
 
-// geqr2. Leaves R's diagonal in `diagonals().d`, the rest of it above that of `a`, and the
+// geqrf. Leaves R's diagonal in `diagonals().d`, the rest of it above that of `a`, and the
 // reflectors below.
 template <class Team, class V>
 SHOAL_ONE_COPY void triangularise(Scratch<V> scratch) {
@@ -27,13 +27,21 @@ SHOAL_ONE_COPY void triangularise(Scratch<V> scratch) {
     normalise<Team>(scratch);
     SHOAL_NO_UNROLL
     for (int k = 0; k < job.rank(); ++k) {
-      clear_column<Team>(scratch.a().from(k, k), job.m - k, job.n - k, scratch.taus()[k],
+      const Matrix<V> a = scratch.a();
+      const int end = end_of_panel<Team>(k, job.rank(), job.n);
+      clear_column<Team>(a.from(k, k), job.m - k, end - k, scratch.taus()[k],
                          scratch.diagonals().d[k]);
+      if constexpr (HasPanels<Team>) {
+        if (const int first = end - Team::kPanel; k + 1 == end && end < job.n) {
+          reflect_by_panel<Team, true>(a.from(first, first), scratch.taus() + first,
+                                       a.from(first, end), job.m - first, job.n - end);
+        }
+      }
     }
   }
 }
 
-// ung2r. Overwrites the reflectors with Q.
+// ungqr. Overwrites the reflectors with Q.
 template <class Team, class V>
 SHOAL_INLINE void form_q(Scratch<V> scratch) {
   if constexpr (HoldsColumns<Team, V>) {
