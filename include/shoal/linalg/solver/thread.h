@@ -149,9 +149,16 @@ class Solver {
         };
         const Int64 count = count_sides(b, layout);
         Int64 j = 0;
-        for (; j + kColumnBlock <= count; j += kColumnBlock)
+        for (; j + kColumnBlock <= count; j += kColumnBlock) {
+          // Only a view of all the columns asks for the next item's by itself.
+          if (count > kColumnBlock) {
+            b.foresee(j * self.a_.rows, kColumnBlock * self.a_.rows);
+            x.foresee(j * self.a_.rows, kColumnBlock * self.a_.rows);
+          }
           solve_from.template operator()<kColumnBlock>(j);
-        for (; j < count; ++j) solve_from.template operator()<1>(j);
+        }
+        if (j + 2 <= count) solve_from.template operator()<2>(j);
+        if (count % 2 == 1) solve_from.template operator()<1>(count - 1);
       });
     }
   }
