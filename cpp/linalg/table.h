@@ -86,6 +86,7 @@ enum class Operation : std::uint8_t {
   kCholeskyPullback,
   kQrPullback,
   kEighPullback,
+  kSlogdetPullback,
 };
 
 // The LAPACK routine that does most of an operation's work, and so decides what memory it needs.
@@ -218,6 +219,8 @@ inline constexpr auto kRows = [] {
           kSmall, "pullbacks", kNone, kQrPullback}),
       Row<EighPullback>({kEighPullback, "eigh_pullback", "(n,n),(n),(n,n),(n)->(n,n)", {},
           kSmall, "pullbacks", kNone, kInvPullback}),
+      Row<SlogdetPullback>({kSlogdetPullback, "slogdet_pullback", "(n,n),()->(n,n)", {},
+          kSmall, "lu", kGetrf, kInv}),
   };
 }();
 // clang-format on

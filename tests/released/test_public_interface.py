@@ -178,6 +178,7 @@ PULLBACKS = [
     ("cholesky", (3, 3), {"source": 0, "upper": 1}),
     ("qr", (4, 3), {}),
     ("eigh", (4, 4), {}),
+    ("slogdet", (4, 4), {}),
 ]
 
 
@@ -191,7 +192,7 @@ def call_every_pullback(operands):
 
 def test_stored_pullbacks():
     stored = jax.export.deserialize(bytearray((RELEASED / "pullbacks.jaxexport").read_bytes()))
-    assert len(set(re.findall(r"@shoal_\w+_pullback_v1", stored.mlir_module()))) == 4
+    assert len(set(re.findall(r"@shoal_\w+_pullback_v1", stored.mlir_module()))) == 5
     cases = [pullback_case(name, (5, *shape), "complex128", **x) for name, shape, x in PULLBACKS]
     operands, expected = zip(*cases, strict=True)
     assert_close(stored.call(list(operands)), expected)

@@ -12,7 +12,8 @@ from support.matrices import normal, positive_definite, well_conditioned, widen
 def pullback_case(name, shape, dtype, **options):
     """The operands, and the answer in double precision."""
     results = _results_of(name, shape, dtype, bool(options.get("upper")))
-    operands = [*results, *(normal(x.shape, dtype, seed=2) for x in results)]
+    shapes = [shape[:-2]] if name == "slogdet" else [x.shape for x in results]
+    operands = [*results, *(normal(x, dtype, seed=2) for x in shapes)]
     by_rule = jax.jit(partial(PRIMITIVES[f"{name}_pullback"].fallback, **options))
     return operands, by_rule(*map(widen, operands))[0]
 
@@ -20,7 +21,7 @@ def pullback_case(name, shape, dtype, **options):
 def _results_of(name, shape, dtype, upper):
     if name == "qr":
         return list(np.linalg.qr(normal(shape, dtype) + 9 * np.eye(*shape[1:], dtype=dtype)))
-    if name == "inv":
+    if name in ("inv", "slogdet"):
         return [well_conditioned(shape, dtype)]
     if name == "cholesky":
         return [np.linalg.cholesky(positive_definite(shape, dtype), upper=upper)]

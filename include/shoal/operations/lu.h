@@ -68,6 +68,13 @@ struct Slogdet {
   }
 };
 
+// The reverse-mode derivative of the determinant's logarithm. Not for a block's solver.
+struct SlogdetPullback {
+  static SHOAL_INLINE void run(auto solver, auto a, auto cotangent, auto pulled) {
+    solver.scaled_inverse_transpose(a, cotangent, pulled);
+  }
+};
+
 // laswp on the rows' numbers. A GPU does it in scratch, and a CPU in place.
 struct PivotsToPermutation {
   static constexpr team::Footprint footprint(Spec spec, bool /*is_complex*/) {

@@ -14,6 +14,7 @@ from shoal.linalg import _arguments as check
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._matrices import indices_like, trace_of_product
 from shoal.linalg._operations import define
+from shoal.linalg._pullbacks import Derivative
 from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 _Scaled = tuple[Array, Array]  # as from frexp
@@ -55,10 +56,15 @@ def _slogdet(argument: Any, method: str | None) -> list[Array]:
 
 def _slogdet_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     sign, log = slogdet_p(*primals)
-    d_log = trace_of_product(inv_p(*primals, status=False)[0], tangents[0])
+    (d_log,) = slogdet_derivative(primals, tangents[0])
     if not jnp.iscomplexobj(sign):
         return [sign, log], [None, d_log]
     return [sign, log], [(d_log - d_log.real.astype(sign.dtype)) * sign, d_log.real]
+
+
+def _log_tangents(primals: Arrays, d_a: Array) -> Arrays:
+    """Of the determinant's complex logarithm."""
+    return [trace_of_product(inv_p(*primals, status=False)[0], d_a)]
 
 
 def _slogdet_in_jax(a: Array) -> Arrays:
@@ -120,3 +126,4 @@ det_p = define("det", _det_in_jax)
 
 slogdet_p = define("slogdet", _slogdet_in_jax)
 slogdet_p.define_jvp(_slogdet_jvp)
+slogdet_derivative = Derivative("slogdet", _log_tangents)

@@ -33,9 +33,7 @@ def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
     return all(isinstance(size, int) and 1 <= size <= largest for size in sizes)
 
 
-def define(
-    name: str, fallback: Callable[..., Sequence[jax.Array]], is_pullback: bool = False
-) -> Operation:
+def define(name: str, fallback: Callable[..., Sequence[jax.Array]]) -> Operation:
     """From its row in cpp/linalg/table.h, and its form in JAX."""
     row = _native.OPERATIONS[name]
     signature = Signature.parse(row.signature)
@@ -47,7 +45,7 @@ def define(
         kernel=Target(
             name=f"shoal_{name}_v1",
             find_limit=partial(_find_limit, row),
-            is_exportable=partial(_is_exportable, row),
+            is_exportable=partial(_is_exportable, name),
             yields_to_jax=partial(_yields_to_jax, name),
             workspace_bytes=partial(_workspace_bytes, name),
             find_build_error=partial(_find_build_error, name),
@@ -55,7 +53,7 @@ def define(
         ),
         has_columns=row.has_columns,
         derive_sizes=_derive_sizes,
-        is_pullback=is_pullback,
+        is_pullback=_is_pullback(name),
     )
 
 
@@ -86,11 +84,15 @@ def _find_limit(row: _native.Row, sizes: Mapping[str, Any]) -> str | None:
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
 
 
-def _is_exportable(row: _native.Row, sizes: Mapping[str, Any]) -> bool:
-    """A call that the first release left to JAX was exported without allowing any target."""
-    if row.header in ("qr", "spectral"):
+def _is_pullback(name: str) -> bool:
+    return name.endswith("_pullback")
+
+
+def _is_exportable(name: str, sizes: Mapping[str, Any]) -> bool:
+    """Users of the first release allowed only the targets that its exports named."""
+    if _native.OPERATIONS[name].header in ("qr", "spectral"):
         return bool(min(extents(sizes)) <= _LARGEST_EXPORTED_DECOMPOSITION)
-    return row.header != "pullbacks"
+    return not _is_pullback(name)
 
 
 def _problem(name: str, workload: Workload) -> _Problem:

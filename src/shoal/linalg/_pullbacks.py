@@ -25,14 +25,15 @@ class Derivative:
     """Of a function of one matrix, whose first result has that matrix's shape.
 
     `rule(results, d_a, **params)` returns the results' tangents. The kernel, `NAME_pullback` in the
-    table of operations, takes the results and then their cotangents.
+    table of operations, takes the results and then their cotangents. The matrix itself may stand
+    for a result that says too little of it.
 
     With `needs_first`, the kernel is used only if the first result has a cotangent.
     """
 
     def __init__(self, name: str, rule: Callable[..., Arrays], needs_first: bool = False) -> None:
         self._rule, self._needs_first = rule, needs_first
-        self.pullback = define(f"{name}_pullback", self._pull_back_by_rule, is_pullback=True)
+        self.pullback = define(f"{name}_pullback", self._pull_back_by_rule)
         self.pullback.define_jvp(self._differentiate_pullback)
         ad.primitive_transposes[self.pullback.primitive] = self._transpose_pullback
         batching.fancy_primitive_batchers[self.pullback.primitive] = self._batch_pullback
@@ -111,10 +112,15 @@ class Derivative:
             results = [*map(partial(jnp.moveaxis, destination=0), operands, axes[: self._count])]
             pairs = zip(results, operands[self._count :], axes[self._count :], strict=True)
             cotangents = [
-                jnp.zeros_like(like) + x[None] if axis is None else jnp.moveaxis(x, axis, 0)
+                _repeat_for(like, x) if axis is None else jnp.moveaxis(x, axis, 0)
                 for like, x, axis in pairs
             ]
             return self.pullback(*results, *cotangents, **params), [0]
+
+
+def _repeat_for(mapped: Array, x: Array) -> Array:
+    """Gives x the first axis of `mapped`, with its sharding. Its items may have fewer axes."""
+    return jnp.zeros_like(mapped[(..., *[0] * (mapped.ndim - 1 - x.ndim))]) + x[None]
 
 
 def _for_unknowns(cotangents: Sequence[Any], operands: Sequence[Any]) -> Tangents:

@@ -7,9 +7,11 @@
 
 namespace shoal::group {
 
-// Overwrites `tile` with its inverse or adjugate, as `Row` has it. Returns the status.
-template <class Row, class T, int N, int kLanes>
-SHOAL_INLINE int gauss_jordan(Tile<T, N, N, kLanes>& tile, Permutation<N, kLanes>& permutation) {
+// Overwrites `tile` with its inverse or adjugate, as `Row` has it, or with the transpose of that
+// times `scale`. Returns the status.
+template <class Row, bool kIsTransposed = false, class T, int N, int kLanes>
+SHOAL_INLINE int gauss_jordan(Tile<T, N, N, kLanes>& tile, Permutation<N, kLanes>& permutation,
+                              T scale = T(1)) {
   using Slot = Slots<N, kLanes>;
   Rows<T, N, kLanes> a(tile);
   Row rows[Slot::kCount];
@@ -49,7 +51,13 @@ SHOAL_INLINE int gauss_jordan(Tile<T, N, N, kLanes>& tile, Permutation<N, kLanes
     const auto normalise = rows[s].normaliser(odd_permutation);
     T* result = tile.row(a.position[s]);
     SHOAL_UNROLL
-    for (int j = 0; j < N; ++j) result[permutation.source(j)] = normalise(a.entry[s][j]);
+    for (int j = 0; j < N; ++j) {
+      if constexpr (kIsTransposed) {
+        tile.row(permutation.source(j))[a.position[s]] = normalise(a.entry[s][j]) * scale;
+      } else {
+        result[permutation.source(j)] = normalise(a.entry[s][j]);
+      }
+    }
   }
   return status;
 }

@@ -100,6 +100,7 @@ struct Orthogonal {
 };
 
 template <class Team, Method kMethod, bool kHasVectors = false>
+// NOLINTNEXTLINE(modernize-avoid-c-style-cast): Clang makes one of the argument `kMethod`.
 constexpr Job kSizedJob = Orthogonal<kMethod, kHasVectors>::job_of(Team::kSpec);
 
 // The exponent field of the largest entry in row i, from column `begin` to `end`.

@@ -104,6 +104,12 @@ class Solver {
     result.flush(scratch_.matrix);
   }
 
+  SHOAL_INLINE void scaled_inverse_transpose(auto a, auto scale, auto result) const {
+    const T factor = scale.exists() ? *scale.own() : T(0);
+    gauss_jordan<InverseRow<T>, true>(load(a), scratch_.permutation, factor);
+    result.flush(scratch_.matrix);
+  }
+
   SHOAL_INLINE Scaled<T> determinant(auto a) const {
     Rows<T, N, kLanes> rows(load(a));
     return group::determinant<kPanel>(rows);

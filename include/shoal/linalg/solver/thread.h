@@ -68,9 +68,28 @@ class Solver {
   }
 
   SHOAL_INLINE void invert(auto a, auto inverse, auto status) const {
-    status.set(eliminate<InverseRow<V>>(a, inverse));
+    const Index found = eliminate<InverseRow<V>>(a);
+    store(inverse);
+    status.set(found);
   }
-  SHOAL_INLINE void adjugate(auto a, auto result) const { eliminate<AdjugateRow<V>>(a, result); }
+
+  SHOAL_INLINE void adjugate(auto a, auto result) const {
+    eliminate<AdjugateRow<V>>(a);
+    store(result);
+  }
+
+  SHOAL_INLINE void scaled_inverse_transpose(auto a, auto scale, auto result) const {
+    V factor;
+    scale.load(view(&factor, Fixed<1>(), Fixed<1>()));
+    eliminate<InverseRow<V>>(a);
+    for_each_entry(a_, [&](int i, int j) {
+      if (j > i) return;
+      const V lower = a_(i, j) * factor;
+      a_(i, j) = a_(j, i) * factor;
+      a_(j, i) = lower;
+    });
+    store(result);
+  }
 
   SHOAL_INLINE Scaled<V> determinant(auto a) const {
     load(a, Uplo::kMeanOfBoth);
@@ -129,12 +148,10 @@ class Solver {
   }
 
   template <class Row>
-  SHOAL_INLINE Index eliminate(auto a, auto result) const {
+  SHOAL_INLINE Index eliminate(auto a) const {
     Row rows[kMostRows];
     load(a, Uplo::kMeanOfBoth);
-    const Index status = gauss_jordan(a_, &rows[0], pivots_);
-    store(result);
-    return status;
+    return gauss_jordan(a_, &rows[0], pivots_);
   }
 
   SHOAL_INLINE void solve(Trsms trsms, const Index* pivots, auto b, auto x) const {

@@ -17,7 +17,7 @@ SHOAL_INLINE void for_each_chunk(Visit visit) {
     const auto own = static_cast<unsigned>(thread());
     SHOAL_UNROLL_BY(kUnrolling)
     for (unsigned i = 0; i < M; i += kThreads / kPerRow) {
-      if (M * kPerRow % kThreads == 0 || i + own / kPerRow < M)
+      if (M * kPerRow % kThreads == 0 || i + own / kPerRow < unsigned{M})
         visit(static_cast<int>(i + own / kPerRow), static_cast<int>(own % kPerRow * kLength));
     }
   } else {

@@ -11,6 +11,7 @@ import numpy as np
 from shoal import linalg
 from shoal.linalg._adjugate import adjugate_p
 from shoal.linalg._cholesky import cholesky_derivative
+from shoal.linalg._determinant import slogdet_derivative
 from shoal.linalg._eigh import eigh_derivative
 from shoal.linalg._inverse import inv_derivative
 from shoal.linalg._logm import triangular_log_p
@@ -99,7 +100,7 @@ def _band_solves(n: int, dtype: str) -> Iterator[Problem]:
 
 
 def _pullbacks(n: int, dtype: str) -> Iterator[Problem]:
-    """Each has the cotangents of half the operand's squared norm, so the answer is the operand."""
+    """With the cotangents of half the operand's squared norm, the answer is the operand."""
     a = _noise(dtype, n, n) / n + np.eye(n)
     (q, r), w = np.linalg.qr(a), np.broadcast_to(np.linspace(1, 2, n), (_BATCH, n))
     inverse, lower = np.linalg.inv(a), np.linalg.cholesky(a @ a.mT.conj())
@@ -115,6 +116,7 @@ def _pullbacks(n: int, dtype: str) -> Iterator[Problem]:
     yield problem("cholesky", cholesky, [lower], [2 * positive @ lower], positive)
     yield problem("qr", qr_derivative.pullback, [q, r], [a @ r.mT.conj(), r], a)
     yield problem("eigh", eigh_derivative.pullback, [q, w], [2 * q * w[:, None] ** 2, w], hermitian)
+    yield Problem("slogdet_pullback", slogdet_derivative.pullback, (a, w[:, -1]), 2 * inverse.mT)
 
 
 def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
