@@ -53,8 +53,8 @@ sanitize: $(VENV)/.shoal
 	    --kernel-name kns=shoal_ --report-api-errors no \
 	    $(VENV)/bin/pytest -q -m "not native" tests/linalg/test_hard_*.py tests/linalg/test_accuracy.py \
 	    tests/linalg/test_orthogonal.py tests/linalg/test_eig.py tests/linalg/test_banded.py \
-	    tests/linalg/test_matrix_functions.py \
-	    -k "test_hard or test_shapes or test_kernels or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
+	    tests/linalg/test_matrix_functions.py tests/linalg/test_pullbacks.py \
+	    -k "test_hard or coincide or test_pullbacks or test_shapes or test_kernels or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
 	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= SHOAL_TEST_REFERENCE=cpu \
 	  compute-sanitizer --tool $$tool --error-exitcode 1 \
 	    --kernel-name kns=shoal_ --report-api-errors no \

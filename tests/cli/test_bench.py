@@ -111,8 +111,11 @@ def test_report_of_the_first_release_is_drawn(tmp_path):
     assert "solve</text>" in picture.read_text()
 
 
-def test_program(capsys):
-    assert _cli.main([*SMALL, "--programs", "small_kalman_filter"]) == 0
+def test_program(tmp_path, capsys):
+    picture = tmp_path / "programs.svg"
+    assert _cli.main([*SMALL, "--programs", "small_kalman_filter", "--plot", str(picture)]) == 0
+    for label in "small_kalman_filter", "the switch", "shoal.fuse":
+        assert f"{label}</text>" in picture.read_text()
     row = capsys.readouterr().out.splitlines()[-3].split()
     assert (*row[:2], row[-4]) == ("small_kalman_filter", "float32", "fused")
 
