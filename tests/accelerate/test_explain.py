@@ -39,7 +39,7 @@ def test_reasons():
         too_large = jnp.linalg.cholesky(large), jax.lax.linalg.lu(wide), jnp.linalg.svd(large[:9])
         return (
             too_large,
-            jax.lax.linalg.hessenberg(small),
+            jax.lax.linalg.tridiagonal(small),
             jax.scipy.linalg.qr(small, pivoting=True),
         )
 
@@ -48,7 +48,7 @@ def test_reasons():
         ("cholesky", "the kernels are for sizes 1 to 256"),
         ("lu", "the kernels are for sizes 1 to 256"),
         ("svd", "the kernels are for sizes 1 to 256"),
-        ("hessenberg", "there is no kernel for this operation"),
+        ("tridiagonal", "there is no kernel for this operation"),
         ("qr", "there is no kernel for these options"),
     ]
     name, line, count, rest = str(calls).splitlines()[2].split(maxsplit=3)

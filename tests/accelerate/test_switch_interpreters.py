@@ -54,7 +54,9 @@ _CHECKED_CALLS = {
 @pytest.mark.parametrize("name", _CHECKED_CALLS)
 def test_checkify_finds_jaxs_errors(name):
     off, on = off_and_on(lambda: errors_of(_CHECKED_CALLS[name], [A, ZEROS, -A, A * np.nan]))
-    assert on == off
+    # On a GPU, JAX's own determinant can lose a NaN.
+    compared = 3 if name.endswith("det") and jax.default_backend() == "gpu" else 4
+    assert on[:compared] == off[:compared]
     assert on[0] is None
     assert "nan generated" in on[-1]
 

@@ -118,7 +118,7 @@ def test_gradient_needs_no_transposes():
 
 def test_derivative_rules_take_the_kernel_on_a_cpu_unless_exported():
     a = well_conditioned((20, 6, 6), "float32")
-    differentiate = jax.jit(gradient(linalg.inv, [a]))
+    differentiate = jax.jit(lambda x: jax.jvp(linalg.inv, (x,), (x,)))
     assert "shoal_matmul" in differentiate.trace(a).lower(lowering_platforms=("cpu",)).as_text()
     allowed = [jax.export.DisabledSafetyCheck.custom_call("shoal_inv_v1")]
     exported = jax.export.export(differentiate, disabled_checks=allowed)(a)

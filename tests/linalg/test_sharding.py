@@ -102,7 +102,9 @@ def test_scan_inside_shard_map(function, n):
     mapped = jax.shard_map(local, mesh=mesh, in_specs=P("x"), out_specs=P("x"))
     placed = place(mesh, arguments, "x")
     assert_close(run_without_gathering(mapped, placed), function.expected(*arguments))
-    expected = plain_gradient(function)(*arguments)
+    # Only there has JAX a Schur form.
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = plain_gradient(function)(*arguments)
     assert_close(run_without_gathering(gradient(mapped, arguments), placed), expected)
 
 
