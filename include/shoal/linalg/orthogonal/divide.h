@@ -302,6 +302,8 @@ class DivideAndConquer {
       for (int r = 0; r < kRows; ++r)
         if (N % kRows == 0 ? first < N : top + r >= first) a(r, column) = sums[s][r] * scales[s];
     }
+    // The rows that the next round reads and drops may be these.
+    if constexpr (kRounds > 1 && kRounds * kSets * kRows > N) Team::sync();
   }
 
   Scratch<V> scratch_;
