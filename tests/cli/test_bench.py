@@ -1,8 +1,10 @@
 """`shoal bench` runs and checks results. Nothing here judges a time."""
 
+import itertools
 import json
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import jax
@@ -10,7 +12,7 @@ import numpy as np
 import pytest
 
 from shoal import _cli, explain, linalg
-from shoal._cli.bench import measure
+from shoal._cli.bench import measure, timing
 from shoal._cli.bench.patterns import PATTERNS
 from shoal._cli.bench.workloads import WORKLOADS
 from support.processes import ROOT
@@ -70,19 +72,35 @@ def test_plot_without_matplotlib(monkeypatch, capsys):
     assert "jax-shoal[plot]" in capsys.readouterr().err
 
 
-def test_peer_that_refuses_large_batches_gets_a_part(monkeypatch):
+def install_torch(monkeypatch, inv):
     class Tensor(np.ndarray):
         resolve_conj = cpu = np.ndarray.view
 
-    def inv_ex(a):
+    torch = mock.Mock(from_dlpack=lambda x: np.array(x).view(Tensor))
+    torch.linalg.inv_ex = lambda a: (inv(a), None)
+    monkeypatch.setitem(sys.modules, "torch", torch)
+
+
+def test_peer_with_slow_first_calls_gets_the_whole_batch(monkeypatch):
+    batches = []
+    install_torch(monkeypatch, lambda a: batches.append(len(a)) or np.linalg.inv(a))
+    # This clock jumps by a second for each new size of batch, and otherwise by a hundredth.
+    clock = SimpleNamespace(perf_counter=lambda: len(set(batches)) + next(ticks) / 100)
+    ticks = itertools.count()
+    monkeypatch.setattr(timing, "time", clock)
+    measure.Bench(1).measure("inv", "float32", (4, 4), 5000)
+    assert batches[-1] == 5000
+
+
+def test_peer_that_refuses_large_batches_gets_a_part(monkeypatch):
+    def inv(a):
         if len(a) > 300:
             raise RuntimeError("too many")
         batches.append(len(a))
-        return np.linalg.inv(a), None
+        return np.linalg.inv(a)
 
-    batches, torch = [], mock.Mock(from_dlpack=lambda x: np.array(x).view(Tensor))
-    torch.linalg.inv_ex = inv_ex
-    monkeypatch.setitem(sys.modules, "torch", torch)
+    batches = []
+    install_torch(monkeypatch, inv)
     monkeypatch.setattr(measure, "_LONG_CALL_SECONDS", np.inf)
     measurement = measure.Bench(1).measure("inv", "float32", (4, 4), 5000)
     assert measurement.nanoseconds.keys() == {"shoal", "jax", "torch"}

@@ -164,12 +164,16 @@ class Bench:
                 lambda _: self.torch.cuda.synchronize() if self.platform == "gpu" else None,
             )
 
+        def seconds_for(count: int) -> float:
+            # The first call with a new count can load another library.
+            contender(count).seconds_per_call(1)
+            return contender(count).seconds_per_call(1)
+
         batch, count = len(tensors[0]), min(len(tensors[0]), _CHECKED_MATRICES)
-        contender(1).seconds_per_call(1)
-        seconds = contender(count).seconds_per_call(1)
+        seconds = seconds_for(count)
         while count < batch and seconds < _LONG_CALL_SECONDS:
             try:
-                seconds = contender(min(4 * count, batch)).seconds_per_call(1)
+                seconds = seconds_for(min(4 * count, batch))
             except RuntimeError:
                 break
             count = min(4 * count, batch)

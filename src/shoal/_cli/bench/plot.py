@@ -84,7 +84,9 @@ def _draw_bars(panels: Sequence[Any], reports: Sequence[Report]) -> dict[str, An
         places = [rows.setdefault(label, len(rows)) for label in labels]
         for key, name, shift in ("shoal", "the switch", -0.2), ("fused", "shoal.fuse", 0.2):
             gains = [x["nanoseconds"]["jax"] / x["nanoseconds"][key] for x in measurements]
-            bars[name] = panel.barh([y + shift for y in places], [x - 1 for x in gains], 0.4, 1)
+            # Rounded as its label is, so that a tie is not drawn as a loss.
+            lengths = [float(spell_ratio(x)) - 1 for x in gains]
+            bars[name] = panel.barh([y + shift for y in places], lengths, 0.4, 1)
             panel.bar_label(bars[name], map(spell_ratio, gains), padding=2, fontsize="x-small")
         panel.set(xscale="log", xlabel="JAX's time over Shoal's", xmargin=0.12)
         panel.xaxis.set_major_formatter("{x:g}x")
