@@ -1,6 +1,7 @@
 """The manual's samples run, and its links lead somewhere."""
 
 import re
+import runpy
 import subprocess
 
 import jax
@@ -48,3 +49,11 @@ def test_links_and_paths(page):
             assert anchor in [re.sub(r"[^\w ]", "", each).replace(" ", "-") for each in headings]
     for path in re.findall(r"[` ]((?:\.ci|benchmarks|cpp|include|src|tests)/[\w./-]*\w)[` ]", text):
         assert (ROOT / path).exists(), path
+
+
+@pytest.mark.native
+def test_tables_of_speed_are_those_of_the_reports():
+    manual = runpy.run_path(str(ROOT / "benchmarks/manual.py"))
+    page = manual["PAGE"].read_text()
+    emptied = re.sub(r"(?m)(?<=-->\n)(\|.*\n)+", "", page)
+    assert emptied != page == manual["with_tables"](emptied)
