@@ -21,6 +21,8 @@ NAMES = ["inv", "cholesky", "qr", "eigh", "slogdet"]
 
 def check_pullback(backend, name, shape, dtype, **options):
     operands, expected = pullback_case(name, shape, dtype, **options)
+    if name == "cholesky":  # The cotangents of the factor's zeros must not count.
+        operands = operands[0], np.where(operands[0] == 0, np.nan, operands[1]).astype(dtype)
     found = getattr(backend, f"{name}_pullback")(*operands, **options)
     assert found.dtype == dtype
     assert_close(found, expected, 30 * np.finfo(dtype).eps)
@@ -93,6 +95,20 @@ def test_the_zeros_of_r_have_no_cotangent():
     a = well_conditioned((3, 5, 5), "float64")
     pull_back = jax.jit(lambda c: jax.vjp(partial(linalg.qr, mode="r"), a)[1](c))
     assert_close(pull_back(np.where(np.tri(5, k=-1), np.nan, a)), pull_back(np.triu(a)))
+
+
+@pytest.mark.parametrize("upper", [False, True])
+@pytest.mark.parametrize("n", [5, 33], ids=["kernel", "rule"])
+def test_the_zeros_of_a_cholesky_factor_have_no_cotangent(upper, n):
+    a = positive_definite((3, n, n), "float64")
+    is_zero = np.tri(n, k=-1) if upper else np.tri(n, k=-1).T
+    pull_back = jax.jit(lambda c: jax.vjp(partial(linalg.cholesky, upper=upper), a)[1](c))
+    assert_close(pull_back(np.where(is_zero, np.inf, a)), pull_back(np.where(is_zero, 0, a)))
+
+
+def test_the_gradient_of_a_huge_r():
+    a = np.tile(np.float32(1e38 * np.eye(2)), (17, 1, 1))
+    assert_close(jax.jit(jax.grad(lambda x: linalg.qr(x).R.sum()))(a), np.ones_like(a), 1e-6)
 
 
 def test_a_repeated_value_spoils_only_a_gradient_that_needs_it():

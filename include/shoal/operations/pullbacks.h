@@ -10,7 +10,6 @@
 
 #include "shoal/blas/gemm.h"
 #include "shoal/blas/trsm/team.h"
-#include "shoal/core/hermitian.h"
 
 namespace shoal::operations {
 
@@ -41,6 +40,17 @@ struct Pullback {
             1};
   }
 
+  // A lane takes a row from the diagonal, so that neither an entry nor its mirror image shares a
+  // bank.
+  template <class Team>
+  static SHOAL_INLINE void for_each_below(int n, auto visit) {
+    team::for_each<Team>(1, n, [&](int i) {
+      SHOAL_UNROLL_SOME
+      for (int j = i - 1; j >= 0; --j) visit(i, j);
+    });
+    Team::sync();
+  }
+
  private:
   static SHOAL_INLINE constexpr int matrix_size(Spec spec) {
     const int stride = spec.n % 8 == 0 ? team::stride_for_gemm(spec.n) : spec.n | 1;
@@ -67,35 +77,83 @@ struct InvPullback : Pullback<3> {
   }
 };
 
-// With P the lower triangle of L^T C, its diagonal halved, S = L^-T P conj(L)^-1 is the cotangent
-// of the Hermitian matrix. The entries that were read for that matrix share it.
+// The Hermitian matrix has the cotangent S for which 2 S conj(L) has the lower triangle of C. The
+// entries that were read for that matrix share it. L's zeros are constants, so what their
+// cotangents hold must not count, even if it is NaN.
 struct CholeskyPullback : Pullback<3> {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto factor, auto cotangent,
                                auto pulled) {
-    using R = RealOf<V>;
-    const int n = context.spec.n;
-    const Uplo uplo = context.spec.options.uplo;
     // Transposed, an upper factor and its cotangent are the conjugates of the lower ones.
     const bool is_upper = context.spec.options.triangle == Triangle::kUpper;
     const auto as_lower = [&](team::Matrix<V> a) { return is_upper ? a.transposed() : a; };
     const team::Matrix<V> u = as_lower(aligned(context, 0)).transposed();
-    const team::Matrix<V> s = staggered(context, 2);
+    const team::Matrix<V> c = aligned(context, 1);
+    const int n = context.spec.n;
+    const Uplo uplo = context.spec.options.uplo;
     factor.fetch(aligned(context, 0));
-    cotangent.fetch(aligned(context, 1));
+    cotangent.fetch(c);
     cotangent.await();
-    team::gemm<Team>(u, as_lower(aligned(context, 1)), s, n, n, n, [](int i, int j, V sum) {
-      return i < j ? V(0) : sum * R(i == j ? 0.5F : 1.0F);
+    if constexpr (team::kIsPack<V>) {
+      solve_by_columns<Team>(u, as_lower(c), n);
+      if (uplo != Uplo::kMeanOfBoth)
+        gather_in_lower<Team>(uplo == Uplo::kLower ? c : c.transposed(), n);
+      pulled.flush(c);
+    } else {
+      const team::Matrix<V> x = staggered(context, 2);
+      solve_at_once<Team>(u, as_lower(c), x, n);
+      pulled.store(x, [&](team::Matrix<V> each, int i, int j) {
+        const V sum = each(i, j) + conj(each(j, i));
+        const V whole = is_upper ? conj(sum) : sum;
+        if (uplo == Uplo::kMeanOfBoth || i == j) return whole * RealOf<V>(0.5F);
+        return (i > j) == (uplo == Uplo::kLower) ? whole : V(0);
+      });
+    }
+  }
+
+ private:
+  // Overwrites C with S, given U = L^T. A column needs only those to its right, as in Takahashi's
+  // recurrence for an inverse. This has a sixth of the other way's products, but n steps.
+  template <class Team, class V>
+  static SHOAL_INLINE void solve_by_columns(team::Matrix<V> u, team::Matrix<V> s, int n) {
+    for (int j = n - 1; j >= 0; --j) {
+      // Of a square root, so it is in range.
+      const RealOf<V> reciprocal = RealOf<V>(1) / real_part(u(j, j));
+      const auto solve = [&]<int kRows>(int, team::Matrix<V> rows) {
+        V sums[kRows];
+        const auto column = [&](int k) { return conj(u(j, j + 1 + k)); };
+        team::multiply_rows(rows.from(0, j + 1), n - 1 - j, column, sums);
+        SHOAL_UNROLL_TILE
+        for (int r = 0; r < kRows; ++r)
+          rows(r, j) = (rows(r, j) * RealOf<V>(0.5F) + -sums[r]) * reciprocal;
+      };
+      team::for_each_few_rows<Team>(s.from(j + 1, 0), n - 1 - j, solve);
+      for (int i = j + 1; i < n; ++i) s(j, i) = conj(s(i, j));
+      solve.template operator()<1>(j, s.from(j, 0));
+      s(j, j) = V(real_part(s(j, j)));
+    }
+  }
+
+  template <class Team, class V>
+  static SHOAL_INLINE void gather_in_lower(team::Matrix<V> s, int n) {
+    for_each_below<Team>(n, [&](int i, int j) {
+      s(i, j) = s(i, j) + s(i, j);
+      s(j, i) = V(0);
     });
-    team::invert_diagonal<Team>(u, n);
-    team::back_substitute<Team>(u, s, n, n);
-    team::back_substitute<Team>([&](int i, int j) { return conj(u(i, j)); }, s.transposed(), n, n);
-    pulled.store(s, [&](team::Matrix<V> each, int i, int j) {
-      const V sum = each(i, j) + conj(each(j, i));
-      const V whole = is_upper ? conj(sum) : sum;
-      if (uplo == Uplo::kMeanOfBoth || i == j) return whole * R(0.5F);
-      return (i > j) == (uplo == Uplo::kLower) ? whole : V(0);
+  }
+
+  // With P the lower triangle of U C, its diagonal halved, S is the Hermitian part of
+  // X = U^-1 P conj(L)^-1. Each step is wide enough for a GPU's lanes.
+  template <class Team, class V>
+  static SHOAL_INLINE void solve_at_once(team::Matrix<V> u, team::Matrix<V> c, team::Matrix<V> x,
+                                         int n) {
+    for_each_below<Team>(n, [&](int i, int j) { c(j, i) = V(0); });
+    team::gemm<Team>(u, c, x, n, n, n, [](int i, int j, V sum) {
+      return i < j ? V(0) : sum * RealOf<V>(i == j ? 0.5F : 1.0F);
     });
+    team::prepare_diagonal<Team>(u, n);
+    team::back_substitute<Team>(u, x, n, n);
+    team::back_substitute<Team>([&](int i, int j) { return conj(u(i, j)); }, x.transposed(), n, n);
   }
 };
 
@@ -131,20 +189,9 @@ struct QrPullback : Pullback<5> {
 
     const team::Matrix<V> b = staggered(context, 3);
     team::gemm<Team>(q, h, b, m, n, n, [&](int i, int j, V sum) { return c_q(i, j) + conj(sum); });
-    team::invert_diagonal<Team>(r, n);
+    team::prepare_diagonal<Team>(r, n);
     team::back_substitute<Team>(r, b.transposed(), n, m);
     pulled.store(b, [](team::Matrix<V> each, int i, int j) { return each(i, j); });
-  }
-
- private:
-  // A lane follows the diagonals, so that neither an entry nor its mirror image shares a bank.
-  template <class Team>
-  static SHOAL_INLINE void for_each_below(int n, auto visit) {
-    team::for_each<Team>(1, n, [&](int i) {
-      SHOAL_UNROLL_SOME
-      for (int j = i - 1; j >= 0; --j) visit(i, j);
-    });
-    Team::sync();
   }
 };
 

@@ -150,7 +150,9 @@ def _factor_tangent(factor: Array, d_a: Array, upper: bool) -> Array:
     (f,) = solve_triangular_p(factor, d_a, trans=int(left), by_rows=False, **options)
     f = solve_triangular_p(factor, f.mT, trans=transposed(right), by_rows=True, **options)[0].mT
     f = triangle(f, upper=upper, diagonal=True) * (1 - identity_like(f) / 2)
-    return triangular_product(f, factor) if upper else triangular_product(factor, f)
+    d_factor = triangular_product(f, factor) if upper else triangular_product(factor, f)
+    # The zeros are constants, so reverse mode must drop their cotangents, which may be infinite.
+    return triangle(d_factor, upper=upper, diagonal=True)
 
 
 def _cho_solve_jvp(primals: Arrays, tangents: Tangents, *, upper: bool) -> Jvp:

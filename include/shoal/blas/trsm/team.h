@@ -2,14 +2,26 @@
 #pragma once
 
 #include "shoal/core/divisor.h"
-#include "shoal/scope/team/team.h"
+#include "shoal/scope/team/entries.h"
 
 namespace shoal::team {
 
+// A GPU multiplies by the reciprocals. A CPU divides: it would flush a huge entry's to zero.
 template <class Team, class V>
-SHOAL_INLINE void invert_diagonal(Matrix<V> t, int n) {
-  for_each<Team>(0, n, [&](int i) { t(i, i) = Divisor<V>(t(i, i)).divide(V(1)); });
-  Team::sync();
+SHOAL_INLINE void prepare_diagonal(Matrix<V> t, int n) {
+  if constexpr (!kIsPack<V>) {
+    for_each<Team>(0, n, [&](int i) { t(i, i) = Divisor<V>(t(i, i)).divide(V(1)); });
+    Team::sync();
+  }
+}
+
+template <class V>
+SHOAL_INLINE V over_diagonal(V x, V prepared) {
+  if constexpr (kIsPack<V>) {
+    return Divisor<V>(prepared).divide(x);
+  } else {
+    return x * prepared;
+  }
 }
 
 // Solves for `kRows` rows from `top`, once those below are known. `x` has a solution in each row.
@@ -30,7 +42,7 @@ SHOAL_INLINE void substitute_rows(auto t, Matrix<V> x, int top, int n) {
   SHOAL_UNROLL
   for (int j = kRows - 1; j >= 0; --j) {
     SHOAL_UNROLL
-    for (int c = 0; c < kColumns; ++c) sums[j][c] = sums[j][c] * t(top + j, top + j);
+    for (int c = 0; c < kColumns; ++c) sums[j][c] = over_diagonal(sums[j][c], t(top + j, top + j));
     for_each_sum(j, [&](V& sum, int r, int c) {
       sum = subtract_product(sum, t(top + r, top + j), sums[j][c]);
     });
@@ -38,7 +50,7 @@ SHOAL_INLINE void substitute_rows(auto t, Matrix<V> x, int top, int n) {
   for_each_sum(kRows, [&](V sum, int r, int c) { x(c, top + r) = sum; });
 }
 
-// b = T^-1 b, where `t(i, j)` gives the upper triangle of T after `invert_diagonal`. A lane takes
+// b = T^-1 b, where `t(i, j)` gives the upper triangle of T after `prepare_diagonal`. A lane takes
 // whole columns, and a few rows at a time so that they share each load of the solution.
 template <class Team, class V>
 SHOAL_INLINE void back_substitute(auto t, Matrix<V> b, int n, int columns) {

@@ -9,6 +9,10 @@ namespace shoal::team {
 template <class V>
 constexpr bool kIsComplex = !kIsSame<V, RealOf<V>>;
 
+// Whether it is a CPU's SIMD type, which holds several matrices.
+template <class V>
+constexpr bool kIsPack = !kIsSame<RealOf<V>, ScalarOf<V>>;
+
 // The exponent field of an infinity or a NaN.
 template <class V>
 constexpr int kNotFinite = 2 * Format<ScalarOf<V>>::kBias + 1;
