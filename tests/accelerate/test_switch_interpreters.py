@@ -80,6 +80,16 @@ def test_checkify_of_gradients():
     assert "nan generated" in failed
 
 
+@pytest.mark.parametrize("name", ["inv", "cholesky", "qr", "eigh", "slogdet"])
+def test_checkify_of_a_pullback(name):
+    def pull_back_infinity(a):
+        results, pull_back = jax.vjp(getattr(jnp.linalg, name), a)
+        return pull_back(jax.tree.map(lambda x: jnp.full_like(x, jnp.inf), results))
+
+    with shoal.accelerated():
+        assert "nan generated" in errors_of(pull_back_infinity, [np.diag(np.float32([1, 2, 3]))])[0]
+
+
 def test_a_users_own_checks_keep_the_fused_kernel():
     with shoal.accelerated():
         assert kernels_in(checkify.checkify(jnp.linalg.inv), A) == ("inv",)

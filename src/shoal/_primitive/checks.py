@@ -68,6 +68,6 @@ def _check(
     if intercepted and in_jax and enabled - _USER_CHECKS:
         program = jax.make_jaxpr(partial(in_jax, **params))(*operands)
         return _check_program(*context, program, enabled, error, *operands)
-    if params.get("status") or (intercepted and operation.kernel):
+    if params.get("status") or (intercepted and operation.is_solver):
         return error, operation(*operands, intercepted=intercepted, **params)
     return _check_for_nan(operation.primitive, *arguments, intercepted=intercepted, **params)
