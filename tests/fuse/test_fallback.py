@@ -59,6 +59,9 @@ UNFUSED = {
     "rng_bit_generator": lambda x: jax.random.uniform(jax.random.key(x[0].astype(int), impl="rbg")),
     "type": lambda x: x.astype(jnp.float8_e5m2).astype(x.dtype),
     "as large as 70 x 70": lambda x: jnp.linalg.cholesky(jnp.eye(70) * x[0] ** 2)[0],
+    "cholesky, since the kernels are for sizes 1 to 256": lambda x: jnp.linalg.cholesky(
+        jnp.eye(257) * x[0] ** 2
+    )[0],
     "needs 8 MiB": lambda x: jnp.zeros(2**20).at[x.astype(int)].add(1)[x.astype(int)],
 }
 

@@ -98,6 +98,11 @@ def _list_rules(platform: str, marks: list[Mark]) -> dict[Primitive, _Rule]:
         avals: Sequence[Any] = context.avals_in
         if avals[0].dtype.name not in (*DTYPES, "int32") or not translation.covers(**params):
             return refuse(f"{_compat.find(name)} with this type or these options", context, *values)
+        # Beyond the limit, the operation's form in JAX would bring it back here.
+        operation = translation.operation
+        shapes = translation.operand_shapes(*(x.shape for x in avals), **params)
+        if limit := operation.find_limit(shapes):
+            return refuse(f"{_compat.find(name)}, since {limit}", context, *values)
         return _in_jax(translation.evaluate)(context, *values, **params)
 
     def lower_next_after(context: _Context, *values: Any) -> Any:

@@ -29,11 +29,7 @@ def run_operation(
     if name == "pivots_to_permutation":
         return [jnp.vectorize(_find_permutation, signature="(n)->(n)")(*operands)]
     shapes = [x.shape for x in operands]
-    if (
-        kernel is None
-        or operation.is_pullback
-        or kernel.find_limit(operation.signature.sizes(shapes))
-    ):
+    if kernel is None or operation.is_pullback or operation.find_limit(shapes):
         batch = jnp.broadcast_shapes(*operation.signature.batches(shapes))
         return operation.fallback(*(broadcast_batch(x, batch) for x in operands), **params)
     if operation is lu_factor_p and shapes[0][-2] != shapes[0][-1]:

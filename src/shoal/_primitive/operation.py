@@ -67,6 +67,10 @@ class Operation(BatchedPrimitive):
 
         ad.primitive_transposes[self.primitive] = transpose
 
+    def find_limit(self, shapes: Sequence[Shape]) -> str | None:
+        """The limit of its kernel that these operands exceed, if any."""
+        return self.kernel.find_limit(self.signature.sizes(shapes)) if self.kernel else None
+
     def reason_to_decline(
         self,
         platform: str | None,
@@ -80,12 +84,11 @@ class Operation(BatchedPrimitive):
         """
         if self.kernel is None or platform is None:
             return "there is no kernel for this platform"
-        sizes = self.signature.sizes(shapes)
-        if limit := self.kernel.find_limit(sizes):
+        if limit := self.find_limit(shapes):
             return limit
         if _compat.is_exporting(context):
             # The exporter allows targets by name, and knows only those that it asked for.
-            is_allowed = self.kernel.is_exportable(sizes) and not intercepted
+            is_allowed = self.kernel.is_exportable(self.signature.sizes(shapes)) and not intercepted
             return None if is_allowed else "the program is being exported"
 
         devices = _compat.count_automatic_devices(context)
