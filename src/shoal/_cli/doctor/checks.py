@@ -137,12 +137,13 @@ def guarded(name: str, check: Callable[[], Findings]) -> Findings:
 
 
 def _run_kernels(title: str, device: jax.Device, n: int, dtype: str) -> Findings:
-    problems = list(known_answers.problems(n, dtype))
-    if wrong := [each.kernel for each in problems if not each.is_solved_on(device, dtype)]:
+    verdicts = {x.kernel: x.is_solved_on(device, dtype) for x in known_answers.problems(n, dtype)}
+    ran = {name: is_right for name, is_right in verdicts.items() if is_right is not None}
+    if wrong := [name for name, is_right in ran.items() if not is_right]:
         remedy = f"Do not use Shoal on this device. {_REPORT_IT}"
         yield Finding(title, f"wrong results from {', '.join(wrong)}", remedy)
     else:
-        yield Finding(title, f"all {len(problems)} kernels are right")
+        yield Finding(title, f"all {len(ran)} kernels are right")
 
 
 def _devices_of(name: str) -> list[jax.Device]:

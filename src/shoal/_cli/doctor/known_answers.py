@@ -34,10 +34,15 @@ class Problem(NamedTuple):
     operands: tuple[Any, ...]
     answer: Any
 
-    def is_solved_on(self, device: jax.Device, dtype: str) -> bool:
+    def is_solved_on(self, device: jax.Device, dtype: str) -> bool | None:
+        """None if the device leaves such a call to JAX."""
         operands = [x if x.dtype.kind == "i" else x.astype(dtype) for x in self.operands]
         with jax.enable_x64(True):
-            results = jax.jit(self.call)(*jax.device_put(operands, device))
+            operands = jax.device_put(operands, device)
+            lowered = jax.jit(self.call).lower(*operands)
+            if f"shoal_{self.kernel}_v1" not in lowered.as_text():
+                return None
+            results = lowered.compile()(*operands)
         tolerance = 1000 * np.finfo(dtype).eps
         return all(
             np.abs(np.asarray(found) - expected).max() <= tolerance * max(np.abs(expected).max(), 1)
@@ -120,10 +125,7 @@ def _pullbacks(n: int, dtype: str) -> Iterator[Problem]:
 
 
 def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
-    generator = np.random.default_rng(n)
-    real, imaginary = generator.standard_normal((2, _BATCH, n, n))
-    noise = real + 1j * imaginary if np.dtype(dtype).kind == "c" else real
-    a = (noise / (4 * n**0.5) + np.eye(n)) / 2
+    a = (_noise(dtype, n, n) / (4 * n**0.5) + np.eye(n)) / 2
     q, r = np.linalg.qr(a)
     packed_t, taus = np.linalg.qr(a, "raw")
     values = np.linspace(0.5, 1, n)
@@ -151,21 +153,16 @@ def _orthogonal_factorizations(n: int, dtype: str) -> Iterator[Problem]:
 
 
 def _eliminations(n: int, dtype: str) -> Iterator[Problem]:
-    generator = np.random.default_rng(n)
-
-    def small(columns: int) -> Any:
-        real, imaginary = generator.uniform(-1, 1, (2, _BATCH, n, columns)) / n
-        return real + 1j * imaginary if np.dtype(dtype).kind == "c" else real
-
+    noise = _noise(dtype, n, n) / n
     # Multipliers this small leave no doubt about the pivots: each is in the last row.
-    lower = np.tril(small(n), -1) + np.eye(n)
-    diagonal = generator.uniform(1, 2, (_BATCH, n))
-    upper = np.triu(small(n), 1) + diagonal[..., None] * np.eye(n)
+    lower = np.tril(noise, -1) + np.eye(n)
+    diagonal = 1.5 + _noise("float64", n) / 2
+    upper = np.triu(noise, 1) + diagonal[..., None] * np.eye(n)
     a = np.roll(lower @ upper, -1, axis=-2)
     lu = lower + upper - np.eye(n)
     pivots = np.full((_BATCH, n), n - 1, np.int32)
     det = (-1) ** (n - 1) * diagonal.prod(axis=-1)
-    inverse, x = np.linalg.inv(a), small(1) * n
+    inverse, x = np.linalg.inv(a), _noise(dtype, n, 1)
     factor = upper.mT.conj()
     positive = factor @ upper
 
