@@ -112,6 +112,12 @@ def test_closed_forms_are_not_calls():
     )
 
 
+def test_a_band_solve_with_no_right_hand_sides():
+    d = jnp.ones(5)
+    (call,) = shoal.explain(shoal.linalg.tridiagonal_solve, d, d, d, jnp.zeros((5, 0)))
+    assert call.reason == "there are no right-hand sides"
+
+
 def test_needs_a_function():
     with pytest.raises(TypeError, match="needs a function, got int"):
         shoal.explain(3)

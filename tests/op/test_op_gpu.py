@@ -201,6 +201,13 @@ def test_empty_item():
         traced.lower(lowering_platforms=("cuda",))
 
 
+def test_empty_scratch():
+    kernel = kernels.Cpp("void copy(auto& x, auto& y, auto&) { y[0] = x[0]; }", scratch="(n-1)")
+    traced = jax.jit(shoal.Op("copy", "(n)->(n)", kernel)).trace(*normal((3, 1)))
+    with pytest.raises(ValueError, match="no empty arrays"):
+        traced.lower(lowering_platforms=("cuda",))
+
+
 @pytest.mark.gpu
 def test_raw_kernel_with_a_grid_in_three_dimensions_and_much_shared_memory():
     source = """

@@ -54,7 +54,7 @@ def plan_block(instance: Instance) -> Block:
 
 def add_workspace(instance: Instance) -> Instance:
     block = plan_block(instance)
-    if not block.spilled:
+    if not block.workspace_bytes:
         return instance
     if instance.known_batch != instance.batch:
         raise NotImplementedError(

@@ -14,6 +14,6 @@ def count_steps(name: str, operands: Sequence[Shape], result_size: int) -> int:
     """About the products in one pass of elimination. The shapes may have batch dimensions."""
     if name in ("tridiagonal_solve", "solve_banded"):
         diagonals = operands[0][-2] if name == "solve_banded" else 3
-        return result_size * diagonals * (diagonals // operands[-1][-1] + 2)
+        return result_size * diagonals * (diagonals // max(operands[-1][-1], 1) + 2)
     entries, sides = math.prod(operands[0]), result_size * (len(operands) > 1)
     return min(operands[0][-2:]) * (entries * factors_matrix(name, operands) + sides)
