@@ -24,7 +24,7 @@ def is_set(variable: str) -> bool:
     word = value.strip().lower()
     if word not in ("", *_ON, *_OFF):
         warnings.warn(
-            f"{variable} is {value!r}, so Shoal stays off. In any letter case, it must be "
+            f"{variable} is {value!r}, so it counts as off. In any letter case, it must be "
             f"one of {', '.join(_ON)} or one of {', '.join(_OFF)}.",
             RuntimeWarning,
             stacklevel=1,
@@ -37,7 +37,7 @@ def initialize() -> None:
     try:
         importlib.import_module(f"{__name__}.targets").register()
     except ImportError as error:
-        logging.getLogger("shoal").warning("Shoal stands down: %s", error)
+        logging.getLogger("shoal").warning("Shoal is disabled: %s", error)
         return
     if is_acceleration_requested():
         importlib.import_module("shoal")

@@ -68,5 +68,5 @@ def test_stands_down_and_says_why(fault, reason, foreign_handlers):
     (line,) = run_python(
         WATCH_THE_LOG + code, SHOAL_ACCELERATE="1", JAX_PLATFORMS="cpu"
     ).splitlines()
-    assert line.startswith("shoal: Shoal stands down: ")
+    assert line.startswith("shoal: Shoal is disabled: ")
     assert reason.replace("VERSION", jax.__version__) in line
