@@ -31,7 +31,7 @@ struct Problem {
 
   int diagonals() const { return info(operation).needs_square() ? 3 : rows(); }
 
-  // A team takes more right-hand sides than a Spec can have in several blocks.
+  // Its k is at most one block of right-hand sides. A team takes the rest block by block.
   Spec spec(int segment_bytes = kSegmentBytes) const {
     const Int64 k = columns < team::kWidestRhsBlock ? columns : team::kWidestRhsBlock;
     return {rows(), n, info(operation).has_columns() ? static_cast<int>(k) : 0, options,

@@ -32,8 +32,7 @@ template <std::size_t kRow, class T>
 [[gnu::flatten]] void run_orthogonal(const linalg::Problem& problem, const launch::Arguments& args,
                                      Subproblem subproblem, void* workspace) {
   const auto [items, columns] = subproblem;
-  Spec spec = aligned_spec<T>(problem);
-  if (columns.end - columns.begin < spec.k) spec.k = static_cast<int>(columns.end - columns.begin);
+  const Spec spec = narrowed(aligned_spec<T>(problem), columns);
   const int entries = FunctionOf<kRow>::footprint(spec, blocked::kIsComplex<T>).matrices;
   std::memset(workspace, 0, entries * sizeof(T));  // The padding must be finite.
   auto* scratch = static_cast<blocked::Entry<T>*>(workspace);

@@ -12,6 +12,12 @@ struct Items {
   int count;
 };
 
+// For a thread that has only some of the right-hand sides.
+inline Spec narrowed(Spec spec, Range columns) {
+  if (columns.end - columns.begin < spec.k) spec.k = static_cast<int>(columns.end - columns.begin);
+  return spec;
+}
+
 template <std::size_t kRow>
 using FunctionOf = typename std::tuple_element_t<kRow, decltype(linalg::kRows)>::Function;
 

@@ -4,7 +4,7 @@
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
 
-// The processor fetches ahead only in a long run of a band matrix's diagonal.
+// The processor fetches ahead only in a long segment of a band matrix's diagonal.
 constexpr int kLongSegmentBytes = 4096;
 
 // The sums of a panel and its columns take half the registers.
@@ -24,8 +24,7 @@ template <std::size_t kRow, class T>
                                 Subproblem subproblem, void* workspace) {
   constexpr int kW = kFullWidth<T>;
   const auto [items, columns] = subproblem;
-  Spec spec = problem.spec(kLongSegmentBytes);
-  if (columns.end - columns.begin < spec.k) spec.k = static_cast<int>(columns.end - columns.begin);
+  const Spec spec = narrowed(problem.spec(kLongSegmentBytes), columns);
   auto* scratch = static_cast<Packed<T, kW>*>(workspace);
   const team::Context<Lane<T>, Packed<T, kW>> context{spec, scratch,
                                                       scratch + footprint<kRow, T>(spec).matrices};

@@ -19,7 +19,7 @@ constexpr int kMostWavesPerBlock = 4;
 constexpr int kMostThreadColumns = 8;
 constexpr int kMostThreadBytes = 512;
 
-// Enough for the largest matrix on each of 132 multiprocessors.
+// Enough for one of the largest matrices on each of 132 multiprocessors. An SVD keeps two.
 constexpr Int64 kMostWorkspaceBytes = Int64{136} << 20;
 constexpr Int64 kMostWorkspaceMatrices = 528;
 // With more right-hand sides than this, several blocks may each work on a copy of one matrix.

@@ -37,7 +37,7 @@ std::vector<Isa> supported_isas() {
 #ifdef SHOAL_HAS_BASELINE
   isas.push_back(Isa::kBaseline);
 #endif
-  // These must match the flags in CMakeLists.txt.
+  // These must cover the flags in CMakeLists.txt and in src/shoal/_codegen/host_compiler.py.
 #ifdef SHOAL_HAS_AVX2
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) isas.push_back(Isa::kAvx2);
 #endif

@@ -86,7 +86,7 @@ Status enqueue(const Queue& queue, std::span<Buffer> buffers,
   if (!graph) return graph.error();
   const Result<void*> scratch = find_scratch(queue, **driver, *graph, staging->bytes());
   if (!scratch) {
-    return refuse(error("there is no room for ", staging->bytes(), " bytes of copies (",
+    return refuse(error("there is no memory for ", staging->bytes(), " bytes of copies (",
                         scratch.error().message, ")"));
   }
 

@@ -20,6 +20,20 @@ struct Rotations {
   R* sines;
 };
 
+// The kind of a sweep. Matrices that keep step share that too, so a careful sweep must
+// give one that does not need it the bits of a plain sweep.
+template <class R, bool kCareful>
+struct Care {
+  static constexpr bool kIsCareful = kCareful;
+  IndexOf<R> is_needed;
+
+  // What a matrix that needs care gets, and what the others get.
+  SHOAL_INLINE R choose(R careful, R plain) const {
+    if constexpr (kIsCareful) return select(is_needed == IndexOf<R>(0), plain, careful);
+    return plain;
+  }
+};
+
 // Turns (x, y) into (length, 0), like lartg. For y = 0 it is exactly the identity. Tiny
 // entries are scaled first only where `care` chooses so.
 template <class R>

@@ -247,7 +247,8 @@ Pack<S, W> subtract_product(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
   return accumulate<true>(c, a, b);
 }
 
-// The rest overload functions of shoal/scope/team/team.h and shoal/linalg/lu/thread_pivoting.h.
+// The rest overload functions of shoal/core/real.h, shoal/scope/team/team.h and
+// shoal/linalg/lu/thread_pivoting.h.
 
 template <class S, int W>
 int lowest(Pack<S, W> index) {

@@ -65,13 +65,12 @@ struct GlobalView : Window<T> {
 
   template <class V>
   SHOAL_INLINE void flush(team::Matrix<V> from) const {
-    in_chunks<Chunk<V, kChunkBytes / sizeof(V)>>(from, [](auto view, auto matrix) {
-      view.store(matrix, [](auto each, int i, int j) { return each(i, j); });
-    });
+    in_chunks<Chunk<V, kChunkBytes / sizeof(V)>>(
+        from, [](auto view, auto matrix) { view.store(matrix, AsItIs{}); });
   }
 
   template <class V>
-  SHOAL_INLINE void fetch(team::Matrix<V> to, Part part) const {
+  SHOAL_INLINE void fetch(team::Matrix<V> to, SubBlock part) const {
     const auto copy = [&](V& entry, Int64 offset) {
       if constexpr (kIsOnChip) {
         wave::start_copy<V>(&entry, this->data + offset);
@@ -83,7 +82,7 @@ struct GlobalView : Window<T> {
   }
 
   template <class V>
-  SHOAL_INLINE void flush(team::Matrix<V> from, Part part) const {
+  SHOAL_INLINE void flush(team::Matrix<V> from, SubBlock part) const {
     for_each_entry(
         from, part, [&](V entry, Int64 offset) { this->data[offset] = entry; }, [](V, Int64) {});
     Team::sync();
@@ -125,7 +124,7 @@ struct GlobalView : Window<T> {
   // A thread takes one place in the part for every item. Their addresses are constants apart, so
   // that a copy is one instruction.
   template <class V>
-  SHOAL_INLINE void for_each_entry(team::Matrix<V> matrix, Part part, auto inside,
+  SHOAL_INLINE void for_each_entry(team::Matrix<V> matrix, SubBlock part, auto inside,
                                    auto outside) const {
     const int size = part.rows * part.columns;
     const auto thread = static_cast<int>(static_cast<unsigned>(block::thread()) % kThreads);

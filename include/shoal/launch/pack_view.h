@@ -78,6 +78,11 @@ struct PackView : Window<T> {
     });
     prefetch_next(kPrefetchBytes / sizeof(T));
   }
+  // The other triangle may be left unset.
+  template <class V>
+  void fetch(team::Matrix<V> to, Uplo needed) const {
+    count == W ? load(rows_of(to), needed) : fetch(to);
+  }
   void await() const {}
   template <class V>
   void flush(team::Matrix<V> from) const {
@@ -88,7 +93,7 @@ struct PackView : Window<T> {
   }
 
   template <class V>
-  SHOAL_ONE_COPY void fetch(team::Matrix<V> to, Part part) const {
+  SHOAL_ONE_COPY void fetch(team::Matrix<V> to, SubBlock part) const {
     const PackView inside = clip(part);
     for (int i = inside.columns < part.columns ? 0 : static_cast<int>(inside.rows); i < part.rows;
          ++i) {
@@ -98,7 +103,7 @@ struct PackView : Window<T> {
     inside.fetch(to);
   }
   template <class V>
-  SHOAL_ONE_COPY void flush(team::Matrix<V> from, Part part) const {
+  SHOAL_ONE_COPY void flush(team::Matrix<V> from, SubBlock part) const {
     clip(part).flush(from);
   }
 
@@ -122,7 +127,7 @@ struct PackView : Window<T> {
   using RealPack = std::remove_cvref_t<decltype(real_part(std::declval<V>()))>;
 
   // What the window has of a part, which begins inside it or at its end.
-  PackView clip(Part part) const {
+  PackView clip(SubBlock part) const {
     PackView inside = *this;
     inside.has_next = false;
     inside.data += part.offset(*this, 0, 0);

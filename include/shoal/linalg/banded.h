@@ -97,7 +97,7 @@ class BandSolver {
   struct Segment {
     int index;
     bool is_last;
-    Part part;  // of the right-hand sides
+    SubBlock part;  // of the right-hand sides
     // The rows of scratch that get their pivots.
     int begin;
     int end;
@@ -106,7 +106,7 @@ class BandSolver {
   SHOAL_INLINE Segment segment_of(int index, Int64 left) const {
     const int top = index * band_.segment();
     const bool is_last = band_.n - top <= band_.segment();
-    return {index, is_last, Part{top, left, band_.segment(), band_.sides},
+    return {index, is_last, SubBlock{top, left, band_.segment(), band_.sides},
             index == 0 ? band_.overlap() : 0,
             is_last ? band_.overlap() + band_.n - top : band_.segment()};
   }
@@ -127,7 +127,7 @@ class BandSolver {
   SHOAL_INLINE V* kept_matrix() const { return kept_sides().from(band_.overlap(), 0).data; }
 
   // Unlike `for_each`, a lone lane does a few of these without a loop.
-  static SHOAL_INLINE void share(int count, auto visit) {
+  static SHOAL_INLINE void for_each_index(int count, auto visit) {
     SHOAL_UNROLL_BY(Team::kLanes == 1 ? 8 : 1)
     for (int j = Team::lane(); j < count; j += Team::kLanes) visit(j);
   }
@@ -137,7 +137,7 @@ class BandSolver {
     if (segment.index == 0 || band_.overlap() == 0) return;
     const auto move = [&](Matrix<V> kept, int row, int rows, int columns) {
       const int top = (segment.index - 1) * band_.checkpoint_rows() + row;
-      const Part part{top, segment.part.left, rows, columns};
+      const SubBlock part{top, segment.part.left, rows, columns};
       stores ? x.flush(kept, part) : x.fetch(kept, part);
     };
     if (band_.sides == 1) return move(kept_sides(), 0, band_.checkpoint_rows(), 1);
@@ -171,11 +171,12 @@ class BandSolver {
   SHOAL_INLINE void for_each_kept(int top, auto visit) const {
     SHOAL_UNROLL_BY(5)
     for (int d = 0; d <= band_.reach(); ++d) {
-      share(band_.first_row(d),
-            [&](int i) { visit(diagonal(d) + top + i, kept_matrix() + band_.kept_before(d) + i); });
+      for_each_index(band_.first_row(d), [&](int i) {
+        visit(diagonal(d) + top + i, kept_matrix() + band_.kept_before(d) + i);
+      });
     }
-    share(band_.overlap() * band_.sides,
-          [&](int k) { visit(&sides()(top, k), kept_sides().data + k); });
+    for_each_index(band_.overlap() * band_.sides,
+                   [&](int k) { visit(&sides()(top, k), kept_sides().data + k); });
   }
 
   SHOAL_INLINE void keep_overlap() const {
@@ -189,9 +190,9 @@ class BandSolver {
     SHOAL_UNROLL_BY(5)
     for (int d = 0; d <= band_.reach(); ++d) {
       const int early = max(band_.overlap() - band_.first_row(d), 0);
-      share(early + band_.lower, [&](int i) { diagonal(d)[end - early + i] = V(0); });
+      for_each_index(early + band_.lower, [&](int i) { diagonal(d)[end - early + i] = V(0); });
     }
-    share(band_.lower * band_.sides, [&](int k) { sides()(end, k) = V(0); });
+    for_each_index(band_.lower * band_.sides, [&](int k) { sides()(end, k) = V(0); });
   }
 
   // Every lane finds the pivot and the multipliers, and then updates its own columns.
@@ -225,11 +226,11 @@ class BandSolver {
         at(i) = subtract_product(select(row == Index(i), top, old(i)), multipliers[i], chosen);
       at(0) = chosen;
     };
-    share(band_.reach(), [&](int j) {
+    for_each_index(band_.reach(), [&](int j) {
       update([&](int i) -> V& { return entry(k, i, j + 1); }, j + 1 == band_.reach());
     });
-    share(band_.sides,
-          [&](int j) { update([&](int i) -> V& { return sides()(k + i, j); }, false); });
+    for_each_index(band_.sides,
+                   [&](int j) { update([&](int i) -> V& { return sides()(k + i, j); }, false); });
     if constexpr (Team::kLanes > 1) Team::sync();
     if (Team::lane() == 0) entry(k, 0, 0) = pivot;
   }

@@ -19,7 +19,7 @@ struct TridiagonalSolve {
                                auto above, auto b, auto x) {
     above.columns -= 1;  // Its last entry is outside the matrix. That of `below` is never read.
     const auto fetch = [&](int d, int first, int count, team::Matrix<V> to) {
-      const Part part{0, first, 1, count};
+      const SubBlock part{0, first, 1, count};
       if (d == 0) below.fetch(to, part);
       if (d == 1) diagonal.fetch(to, part);
       if (d == 2) above.fetch(to, part);
@@ -47,7 +47,7 @@ struct SolveBanded {
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto diagonals, auto b, auto x) {
     const team::Band band = band_of(context.spec);
     const auto fetch = [&](int d, int first, int count, team::Matrix<V> to) {
-      diagonals.fetch(to, Part{band.reach() - d, first, 1, count});
+      diagonals.fetch(to, SubBlock{band.reach() - d, first, 1, count});
     };
     const auto foresee = [&](Int64 row) {
       diagonals.foresee(row * diagonals.rows, diagonals.rows);

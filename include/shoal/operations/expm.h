@@ -2,6 +2,7 @@
 #pragma once
 
 #include "shoal/linalg/functions/exponential.h"
+#include "shoal/scope/view.h"
 
 namespace shoal::operations {
 
@@ -40,9 +41,8 @@ struct ExpmFrechet {
     const auto result = method.evaluate();
     team::scale_entries<Team>(Method::tangents(result), n, power_of_two<V>(exponent));
 
-    const auto entry = [](team::Matrix<V> each, int i, int j) { return each(i, j); };
-    derivative.store(Method::tangents(result), entry);
-    exponential.store(Method::values(result), entry);
+    derivative.store(Method::tangents(result), AsItIs{});
+    exponential.store(Method::values(result), AsItIs{});
   }
 };
 

@@ -10,6 +10,7 @@
 
 #include "shoal/blas/gemm.h"
 #include "shoal/blas/trsm/team.h"
+#include "shoal/scope/view.h"
 
 namespace shoal::operations {
 
@@ -91,15 +92,17 @@ struct CholeskyPullback : Pullback<3> {
     const team::Matrix<V> c = aligned(context, 1);
     const int n = context.spec.n;
     const Uplo uplo = context.spec.options.uplo;
-    factor.fetch(aligned(context, 0));
-    cotangent.fetch(c);
-    cotangent.await();
     if constexpr (team::kIsPack<V>) {
+      factor.fetch(aligned(context, 0), is_upper ? Uplo::kUpper : Uplo::kLower);
+      cotangent.fetch(c, is_upper ? Uplo::kUpper : Uplo::kLower);
       solve_by_columns<Team>(u, as_lower(c), n);
       if (uplo != Uplo::kMeanOfBoth)
         gather_in_lower<Team>(uplo == Uplo::kLower ? c : c.transposed(), n);
       pulled.flush(c);
     } else {
+      factor.fetch(aligned(context, 0));
+      cotangent.fetch(c);
+      cotangent.await();
       const team::Matrix<V> x = staggered(context, 2);
       solve_at_once<Team>(u, as_lower(c), x, n);
       pulled.store(x, [&](team::Matrix<V> each, int i, int j) {
@@ -191,7 +194,7 @@ struct QrPullback : Pullback<5> {
     team::gemm<Team>(q, h, b, m, n, n, [&](int i, int j, V sum) { return c_q(i, j) + conj(sum); });
     team::prepare_diagonal<Team>(r, n);
     team::back_substitute<Team>(r, b.transposed(), n, m);
-    pulled.store(b, [](team::Matrix<V> each, int i, int j) { return each(i, j); });
+    pulled.store(b, AsItIs{});
   }
 };
 

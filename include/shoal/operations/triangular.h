@@ -3,17 +3,13 @@
 #pragma once
 
 #include "shoal/linalg/functions/triangular.h"
+#include "shoal/scope/view.h"
 
 namespace shoal::operations {
 
 // Lanes walk along a diagonal, where an even stride between rows gives each its own bank.
 struct ByDiagonals {
   static SHOAL_INLINE constexpr int stride(int columns) { return (columns + 1) & -2; }
-
-  template <class V>
-  static SHOAL_INLINE void store(team::Matrix<V> from, auto result) {
-    result.store(from, [](team::Matrix<V> each, int i, int j) { return each(i, j); });
-  }
 };
 
 // trsyl
@@ -32,7 +28,7 @@ struct TriangularSylvester : ByDiagonals {
     a.load(left);
     b.load(right);
     team::solve_sylvester<Team>(left, right, solution, spec.m, spec.n);
-    store(solution, x);
+    x.store(solution, AsItIs{});
   }
 };
 
@@ -51,7 +47,7 @@ struct TriangularSqrt : ByDiagonals {
     const R size = power_of_two<V>(exponent_from_field<V>(team::largest_field<Team>(t, n)));
     const R noise = size * team::unit_roundoff<R>() * R(2 * n);
     team::take_square_root<Team>(t, n, noise, noise >= R(0));
-    store(t, root);
+    root.store(t, AsItIs{});
   }
 };
 
@@ -66,7 +62,7 @@ struct TriangularLog : ByDiagonals {
     const team::Matrix<V> t{context.matrices, stride(n), 1};
     a.load(t);
     team::take_logarithm<Team>(t, n, t.from(n, 0), t.from(2 * n, 0), context.vectors);
-    store(t.from(n, 0), logarithm);
+    logarithm.store(t.from(n, 0), AsItIs{});
   }
 };
 

@@ -8,13 +8,14 @@
 //   store(scratch, entry)            sets each (i, j) to `entry(scratch, i, j)`
 //   set(value)                       stores a scalar result
 //   fetch(tile), flush(tile)         as in group::Tile
+//   fetch_triangle<which>(tile)      the same, where the other triangle may be left unset
 //   fetch(matrix), flush(matrix)     quicker moves, for a team::Matrix with contiguous rows that
 //                                    starts on a chunk of the scratch
-//   fetch(matrix, part)              the same for a Part, with any alignment. Entries outside the
-//   flush(matrix, part)              window are fetched as zero, and are not flushed.
-//   await()                          completes the fetches of matrices, through any view
-//   foresee(first, count)            hints that these entries of the next item will be wanted
-//   own(), exists()                  the item's address, and whether the caller has or wants it
+//   fetch(matrix, part)              the same for a SubBlock, with any alignment. Entries outside
+//   the flush(matrix, part)              window are fetched as zero, and are not flushed. await()
+//   completes the fetches of matrices, through any view foresee(first, count)            hints that
+//   these entries of the next item will be wanted own(), exists()                  the item's
+//   address, and whether the caller has or wants it
 #pragma once
 
 #include "shoal/scope/team/team.h"
@@ -32,7 +33,7 @@ struct Window {
 };
 
 // A rectangle that may reach past the end of a window. On a GPU its size should be a constant.
-struct Part {
+struct SubBlock {
   Int64 top;
   Int64 left;
   int rows;
@@ -62,6 +63,11 @@ SHOAL_INLINE Sides some_sides(Sides b, Layout layout, Int64 first, Int64 count) 
   b.columns = are_rows ? b.columns : count;
   return b;
 }
+
+// For `store(matrix, entry)`, where the matrix is the result as it stands.
+struct AsItIs {
+  SHOAL_INLINE auto operator()(auto matrix, int i, int j) const { return matrix(i, j); }
+};
 
 // An array that every lane of `Team` can reach. For a group or a block it is aligned to 16 bytes.
 // Null `data` stands for a status that is not wanted.
@@ -97,17 +103,17 @@ struct View : Window<T> {
   SHOAL_INLINE void foresee(Int64 /*first*/, Int64 /*count*/) const {}
   template <class V>
   SHOAL_INLINE void flush(team::Matrix<V> from) const {
-    store(from, [](team::Matrix<V> each, int i, int j) { return each(i, j); });
+    store(from, AsItIs{});
   }
 
   template <class V>
-  SHOAL_INLINE void fetch(team::Matrix<V> to, Part part) const {
+  SHOAL_INLINE void fetch(team::Matrix<V> to, SubBlock part) const {
     share_entries(part.rows, part.columns, [&](int i, int j, int) {
       to(i, j) = part.has(*this, i, j) ? this->data[part.offset(*this, i, j)] : V(0);
     });
   }
   template <class V>
-  SHOAL_INLINE void flush(team::Matrix<V> from, Part part) const {
+  SHOAL_INLINE void flush(team::Matrix<V> from, SubBlock part) const {
     share_entries(part.rows, part.columns, [&](int i, int j, int) {
       if (part.has(*this, i, j)) this->data[part.offset(*this, i, j)] = from(i, j);
     });

@@ -84,10 +84,7 @@ struct Gemm {
   template <int W>
   static Pack<S, W> add_multiple(Pack<S, W> sum, const S* factor, Pack<S, W> x) {
     sum = fma(Pack<S, W>(factor[0]), x, sum);
-    if constexpr (kIsComplex<T>) {
-      constexpr auto kTimesI = [](int lane) { return lane % 2 == 0 ? W + lane + 1 : lane - 1; };
-      sum = fma(Pack<S, W>(factor[1]), shuffle<kTimesI>(x, -x), sum);
-    }
+    if constexpr (kIsComplex<T>) sum = fma(Pack<S, W>(factor[1]), times_i(x), sum);
     return sum;
   }
 

@@ -39,6 +39,12 @@ Entry<Complex<S>> entry_in(Complex<Pack<S, W>> z, int lane) {
   return {entry_in(z.re, lane), entry_in(z.im, lane)};
 }
 
+// Of complex numbers whose parts are interleaved.
+template <class S, int W>
+Pack<S, W> times_i(Pack<S, W> x) {
+  return shuffle<[](int lane) { return lane % 2 == 0 ? W + lane + 1 : lane - 1; }>(x, -x);
+}
+
 // first, first + 1, ... These are real numbers, so that comparing them gives masks for entries.
 template <class T>
 RealOf<Vector<T>> count_from(int first) {

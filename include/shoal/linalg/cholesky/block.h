@@ -1,7 +1,6 @@
 // potrf by a block: A = L L^H. It works on the transpose, whose rows are L's columns.
 #pragma once
 
-#include "shoal/core/hermitian.h"
 #include "shoal/linalg/blocked/right_looking.h"
 #include "shoal/linalg/cholesky/pivot.h"
 

@@ -1,5 +1,6 @@
 // The Hermitian eigenproblem: reduction to a real tridiagonal matrix (hetd2), then shifted QR
-// (steqr). Where steqr chooses the direction of its sweeps, pivoting puts the large end first.
+// (steqr), or on a GPU's wave or block divide and conquer (stedc). Where steqr chooses the
+// direction of its sweeps, pivoting puts the large end first.
 #pragma once
 
 #include "shoal/blas/householder.h"

@@ -8,7 +8,7 @@
 
 #include "shoal/blas/householder.h"
 #include "shoal/core/chunk.h"
-#include "shoal/linalg/orthogonal/scratch.h"
+#include "shoal/linalg/orthogonal/scaling.h"
 
 namespace shoal::team {
 
@@ -150,7 +150,7 @@ class HeldColumns {
   // larfg. The column's owner puts it in the reflector's place, and each lane takes a few rows.
   template <int kFirst>
   SHOAL_INLINE void find_reflector(int k) {
-    constexpr int kShare = (kRows - kFirst + Finder::kLanes - 1) / Finder::kLanes;
+    constexpr int kRowsPerLane = (kRows - kFirst + Finder::kLanes - 1) / Finder::kLanes;
     const auto shared_row = [](int t) { return kFirst + t * Finder::kLanes + Finder::lane(); };
     V* const v = reflector(k);
     if (owns(k)) put<kFirst / kAcross, kFirst>(v, kFirst, [](int, V x) { return x; });
@@ -158,20 +158,20 @@ class HeldColumns {
     const int top = k + kDrop;
     const V diagonal = v[k];
     const V head = v[top];
-    V tail[kShare];
+    V tail[kRowsPerLane];
     SHOAL_UNROLL
-    for (int t = 0; t < kShare; ++t) {
+    for (int t = 0; t < kRowsPerLane; ++t) {
       const int i = shared_row(t);
       tail[t] = select(i > top && i < kRows, v[i < kRows ? i : k], V(0));
     }
     const Reflection<V> h = find_reflection<Finder>(head, [&](auto visit) {
       SHOAL_UNROLL
-      for (int t = 0; t < kShare; ++t)
+      for (int t = 0; t < kRowsPerLane; ++t)
         if (kLanes > 1 || t > kDrop) visit(tail[t]);
     });
     Finder::sync();
     SHOAL_UNROLL
-    for (int t = 0; t < kShare; ++t) {
+    for (int t = 0; t < kRowsPerLane; ++t) {
       const int i = shared_row(t);
       if (i < kRows) v[i] = select(i == top, V(1), h.entry_from(tail[t]));
       if constexpr (kLanes == 1) x_[kFirst][i] = v[i];

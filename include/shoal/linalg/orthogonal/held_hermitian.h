@@ -79,13 +79,13 @@ class HeldHermitian : HermitianColumns<Team, V> {
     Team::sync();
     if (is_done) return;
 
-    R share(0);
+    R partial_sum(0);
     SHOAL_UNROLL
     for (int first = Base::template kTop<kFirst>; first < N; first += Wave::kLanes) {
       const int i = first + Wave::lane();
-      if (i < N) share = share + real_part(conj(v[i] * tau) * u[i]);
+      if (i < N) partial_sum = partial_sum + real_part(conj(v[i] * tau) * u[i]);
     }
-    const R curvature = Wave::sum(share);
+    const R curvature = Wave::sum(partial_sum);
     SHOAL_UNROLL
     for (int s = kSlot; s < kSlots; ++s) own_u[s] = add_scaled(own_u[s], own_v[s], -curvature);
     const auto update = [&](int r, V v_entry, V u_entry) SHOAL_INLINE_LAMBDA {

@@ -1,4 +1,4 @@
-// What a QR iteration keeps in the registers of a GPU's lone lane.
+// What steqr or bdsqr keeps in the registers of a GPU's lone lane.
 //
 // Registers cannot be indexed at run time. So a sweep has code for each of its steps, begins at the
 // first, and skips those after the last that it needs.

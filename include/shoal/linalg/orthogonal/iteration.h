@@ -1,4 +1,4 @@
-// What the QR iterations for eigenvalues and for singular values have in common.
+// What the QR iterations for eigenvalues (steqr) and singular values (bdsqr) have in common.
 //
 // One lane sweeps down the two diagonals, and leaves its rotations in memory. Then every lane
 // applies them to its rows of the vectors. A GPU's lone lane does both in its registers if it can,
@@ -9,7 +9,7 @@
 #pragma once
 
 #include "shoal/linalg/orthogonal/held_rows.h"
-#include "shoal/linalg/orthogonal/scratch.h"
+#include "shoal/linalg/orthogonal/scaling.h"
 
 namespace shoal::team {
 
@@ -29,20 +29,6 @@ template <class R>
 SHOAL_INLINE R plain_floor() {
   return power_of_two<R>(IndexOf<R>(-(kExponentLimit<R> + 2) / 4));
 }
-
-// The kind of a sweep. Matrices that keep step share that too, so a careful sweep must
-// give one that does not need it the bits of a plain sweep.
-template <class R, bool kCareful>
-struct Care {
-  static constexpr bool kIsCareful = kCareful;
-  IndexOf<R> is_needed;
-
-  // What a matrix that needs care gets, and what the others get.
-  SHOAL_INLINE R choose(R careful, R plain) const {
-    if constexpr (kIsCareful) return select(is_needed == IndexOf<R>(0), plain, careful);
-    return plain;
-  }
-};
 
 // The rows from `first` to `last`, among which no entry beside the diagonal is zero.
 template <class R>
@@ -103,10 +89,7 @@ SHOAL_INLINE Unreduced<R> find_unreduced(auto diagonals, int end, auto bound) {
 
 template <class Team, class V>
 SHOAL_INLINE void record_outcome(Scratch<V> scratch, auto has_converged) {
-  if (Team::lane() == 0) {
-    scratch.unit() = select(has_converged, scratch.unit(), not_a_number<RealOf<V>>());
-    scratch.scale() = scratch.scale() * scratch.unit();
-  }
+  record_convergence<Team, V>(scratch, has_converged);
   Team::sync();
 }
 

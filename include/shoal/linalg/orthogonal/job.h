@@ -90,10 +90,10 @@ struct Job {
     const HeldLayout layout = held_layout(lanes, entry_bytes);
     if (layout.rank == 0 || (layout.drop > 0 && lanes == 1 && n > kLargestUnrolled)) return 0;
     // The scratch of two lanes is not aligned to a chunk.
-    const bool has_room = lanes > 2 && layout.size() <= first_matrix_size();
+    const bool fits_scratch = lanes > 2 && layout.size() <= first_matrix_size();
     const int slots = (stored_columns() * layout.split + lanes - 1) / lanes;
     const int bytes = slots * (m + layout.split - 1) / layout.split * entry_bytes;
-    return (lanes == 1 || has_room) && bytes <= kMostHeldBytes ? bytes : 0;
+    return (lanes == 1 || fits_scratch) && bytes <= kMostHeldBytes ? bytes : 0;
   }
 
   // Whether a lone lane has the registers for both diagonals and the vectors.

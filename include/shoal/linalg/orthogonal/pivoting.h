@@ -5,7 +5,7 @@
 // head, exactly. Unlike sorting the rows beforehand, this keeps a matrix's zeros.
 #pragma once
 
-#include "shoal/linalg/orthogonal/scratch.h"
+#include "shoal/scope/team/rows.h"
 
 namespace shoal::team {
 
@@ -47,31 +47,6 @@ SHOAL_INLINE Pivot<Index> find_pivot(Grading<Team, Index> grading, int k, int en
   const Index row = select(moves, Index(end) - (best - largest * limit), Index(k));
   Team::sync();
   return {row, largest};
-}
-
-// Exchanges row k with one that is not above it. A lane keeps to the same columns in every call.
-template <class Team, class V>
-SHOAL_INLINE void exchange_rows(Matrix<V> a, int k, IndexOf<V> other, int begin, int end) {
-  using Index = IndexOf<V>;
-  SHOAL_NO_UNROLL
-  for (int i = highest(other); i > k; i = highest(other)) {
-    const auto is_chosen = other == Index(i);
-    for_each<Team>(begin, end, [&](int j) {
-      const V upper = a(k, j);
-      const V lower = a(i, j);
-      a(k, j) = select(is_chosen, lower, upper);
-      a(i, j) = select(is_chosen, upper, lower);
-    });
-    other = select(is_chosen, Index(0), other);
-  }
-}
-
-// Undoes in the rows of z the exchanges of each k in [begin, end) with `pivot(k)`, like laswp.
-template <class Team, class V, class Pivots>
-SHOAL_INLINE void undo_exchanges(Matrix<V> z, int columns, int begin, int end, Pivots pivot) {
-  SHOAL_NO_UNROLL
-  for (int k = end - 1; k >= begin; --k) exchange_rows<Team>(z, k, pivot(k), 0, columns);
-  Team::sync();
 }
 
 }  // namespace shoal::team

@@ -1,9 +1,9 @@
-// QR by Householder reflections.
+// QR by Householder reflections: geqrf, ungqr and unm2r.
 #pragma once
 
 #include "shoal/blas/householder.h"
 #include "shoal/linalg/orthogonal/held_columns.h"
-#include "shoal/linalg/orthogonal/scratch.h"
+#include "shoal/linalg/orthogonal/scaling.h"
 
 namespace shoal::team {
 

@@ -56,8 +56,7 @@ struct Scratch {
   SHOAL_INLINE V* taus() const { return vectors; }
   SHOAL_INLINE V* spare() const { return vectors + job.rank(); }
 
-  // Results are multiplied by one of these two, which are both NaN after a failure. The first
-  // undoes the scaling of the matrix, and the second is 1.
+  // See shoal/linalg/outcome.h.
   SHOAL_INLINE R& scale() const { return reals(0)[-2]; }
   SHOAL_INLINE R& unit() const { return reals(0)[-1]; }
 
@@ -102,67 +101,5 @@ struct Orthogonal {
 template <class Team, Method kMethod, bool kHasVectors = false>
 // NOLINTNEXTLINE(modernize-avoid-c-style-cast): Clang makes one of the argument `kMethod`.
 constexpr Job kSizedJob = Orthogonal<kMethod, kHasVectors>::job_of(Team::kSpec);
-
-// The exponent field of the largest entry in row i, from column `begin` to `end`.
-template <class V>
-SHOAL_INLINE IndexOf<V> row_field(Matrix<V> a, int i, int begin, int end) {
-  IndexOf<V> field(0);
-  SHOAL_UNROLL_SOME
-  for (int j = begin; j < end; ++j) field = max(field, largest_exponent_field(a(i, j)));
-  return field;
-}
-
-// A reflection can make an entry larger than the matrix's by twice the root of its rows.
-constexpr int kQrHeadroom = 8;
-
-// The exponent fields of a matrix's largest entry, and of that in the least of one lane's columns.
-template <class Index>
-struct Fields {
-  Index largest;
-  Index least;
-};
-
-// From the matrix's largest field, sets `scale` and `unit`, and returns the function that scales an
-// entry exactly. A matrix that is not finite becomes zero. QR scales down only as far as it must,
-// or it could lose a small column.
-template <class Team, class V>
-SHOAL_INLINE auto choose_scaling(Scratch<V> scratch, IndexOf<V> largest) {
-  using R = RealOf<V>;
-  using Index = IndexOf<V>;
-  const auto is_finite = largest < Index(kNotFinite<V>);
-  const Index limit(kExponentLimit<V>);
-  const Index size = exponent_from_field<V>(largest);
-  const Index exponent = scratch.job.iterates()
-                             ? max(size - Index(kWorkingExponent<V>), -limit)
-                             : max(min(size, Index(0)), size - limit + Index(kQrHeadroom));
-  if (Team::lane() == 0) {
-    scratch.unit() = select(is_finite, R(1), not_a_number<R>());
-    scratch.scale() = scratch.unit() * power_of_two<V>(exponent);
-  }
-  const R factor = power_of_two<V>(-exponent);
-  return [=](V x) { return select(is_finite, x * factor, V(0)); };
-}
-
-// Scales the matrix, and returns its fields from before.
-template <class Team, class V>
-SHOAL_INLINE Fields<IndexOf<V>> normalise(Scratch<V> scratch) {
-  using Index = IndexOf<V>;
-  const Matrix<V> a = scratch.a().transposed();
-  const int rows = scratch.job.rows();
-  const int columns = scratch.job.columns();
-  const Index not_finite(kNotFinite<V>);
-  Fields<Index> fields{Index(0), not_finite};
-  for_each<Team>(0, columns, [&](int j) {
-    const Index field = row_field(a, j, 0, rows);
-    fields = {max(fields.largest, field), min(fields.least, field)};
-  });
-  fields.largest = Team::max(fields.largest);
-  const auto scaled = choose_scaling<Team>(scratch, fields.largest);
-  for_each<Team>(0, columns, [&](int j) {
-    overwrite<1>(a.from(j, 0), rows, [&](int, int i) { return scaled(a(j, i)); });
-  });
-  Team::sync();
-  return fields;
-}
 
 }  // namespace shoal::team

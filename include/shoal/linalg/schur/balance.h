@@ -1,8 +1,9 @@
 // Balancing, as by gebal and gebak: an exact similarity that makes eigenvalues less sensitive.
 #pragma once
 
-#include "shoal/linalg/orthogonal/pivoting.h"
+#include "shoal/linalg/outcome.h"
 #include "shoal/linalg/schur/scratch.h"
+#include "shoal/scope/team/rows.h"
 
 namespace shoal::team {
 
@@ -152,10 +153,7 @@ SHOAL_INLINE void balance(SchurScratch<V> scratch, bool may_scale) {
   const R factor = power_of_two<V>(-exponent);
   for_each_entry<Team>(n,
                        [&](int i, int j) { a(i, j) = select(is_finite, a(i, j) * factor, V(0)); });
-  if (Team::lane() == 0) {
-    scratch.unit() = select(is_finite, R(1), not_a_number<R>());
-    scratch.scale() = scratch.unit() * power_of_two<V>(exponent);
-  }
+  record_scaling<Team, V>(scratch, is_finite, exponent);
 }
 
 // Makes z that of the matrix that was given. This commutes with all that is done to its columns.

@@ -4,6 +4,7 @@
 // shifts. Blocks of two rows are left as they are, for two_by_two.h.
 #pragma once
 
+#include "shoal/linalg/outcome.h"
 #include "shoal/linalg/schur/two_by_two.h"
 
 namespace shoal::team {
@@ -216,10 +217,7 @@ SHOAL_INLINE void iterate_francis(SchurScratch<V> scratch) {
     Team::sync();
     chase_bulge<Team>(scratch, block, start);
   }
-  if (Team::lane() == 0) {
-    scratch.unit() = select(block.last == Index(0), scratch.unit(), not_a_number<R>());
-    scratch.scale() = scratch.scale() * scratch.unit();
-  }
+  record_convergence<Team, V>(scratch, block.last == Index(0));
 }
 
 }  // namespace shoal::team

@@ -22,8 +22,7 @@ struct SchurScratch {
   SHOAL_INLINE Matrix<V> t() const { return z().from(rows_of_z(), 0); }
   SHOAL_INLINE constexpr int rows_of_z() const { return has_vectors ? n : 0; }
 
-  // Results are multiplied by one of these two, which are both NaN after a failure. The first
-  // undoes the scaling of the matrix, and the second is 1.
+  // See shoal/linalg/outcome.h.
   SHOAL_INLINE R& scale() const { return vector<R>(5)[0]; }
   SHOAL_INLINE R& unit() const { return vector<R>(5)[1]; }
 

@@ -13,7 +13,7 @@ struct Config {
   int threads;
   int panel = kTileRows;
   bool is_on_chip = true;  // the copy of the matrix, which is otherwise in global memory
-  int block_column = 0;    // If so, this many of its columns may be on chip at a time.
+  int block_column = 0;    // the columns of a copy in global memory that may be on chip at a time
   int solving_waves = 0;   // take a right-hand side each. With none, each thread takes one.
 };
 

@@ -1,8 +1,9 @@
 // LU, Cholesky and triangular solves by one thread, or in each lane of a SIMD value.
 //
 // A solver is a scope, the sizes and options of an item, and scratch from its caller. Those of all
-// scopes have the same methods, from which shoal/operations is written. The arrays are views. The
-// factors that a method returns are in the scratch, and last until the solver makes others.
+// scopes have the same methods, from which shoal/operations is written, but for those of an
+// operation that a scope never runs. The arrays are views. The factors that a method returns are in
+// the scratch, and last until the solver makes others.
 #pragma once
 
 #include "shoal/linalg/cholesky/thread.h"
