@@ -43,6 +43,16 @@ SCIPY_SOLVE = "jax._src.scipy.linalg:_solve"
 SCIPY_SOLVE_TRIANGULAR = "jax._src.scipy.linalg:_solve_triangular"
 SCIPY_SQRTM = "jax._src.scipy.linalg:_sqrtm"
 
+# From JAX 0.12 the public `qr` warns in its caller's name, which a frame of Shoal's would take.
+QR_BODY = "jax._src.numpy.linalg:_qr"
+LSTSQ_BODY = "jax._src.numpy.linalg:_lstsq"
+# From JAX 0.12 `lstsq` differentiates the pseudo-inverse itself, in this function.
+LSTSQ_RULE = "jax._src.numpy.linalg:_lstsq_solve"
+
+CHECKIFY = [
+    f"jax._src.checkify:{name}"
+    for name in ("error_checks", "nan_error_check", "checkify_jaxpr", "user_checks")
+]
 PLATFORM_LOWERINGS = "jax._src.interpreters.mlir:_platform_specific_lowerings"
 DEFAULT_LOWERINGS = "jax._src.interpreters.mlir:_lowerings"
 LOWER_PROGRAM = "jax._src.interpreters.mlir:lower_jaxpr_to_module"

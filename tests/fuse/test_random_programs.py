@@ -8,7 +8,7 @@ import pytest
 
 from emulator import Emulator
 from shoal._fuse import launch
-from shoal._fuse.compiler import kernel
+from shoal._fuse.compiler import limits
 from support.fused import assert_agree, assert_fuses, emulate, strictly, with_lanes
 from support.random_programs import IN_AXES, make_arguments, make_program
 
@@ -23,7 +23,7 @@ def _each_unrolling(seed, monkeypatch):
         target = getattr(launch, name)
         unrollings = target.unrollings[seed % len(target.unrollings) :]
         monkeypatch.setattr(launch, name, replace(target, unrollings=unrollings))
-    monkeypatch.setattr(kernel, "_FOR_GROUPS", kernel._FOR_GROUPS[seed % 4 :])
+    monkeypatch.setattr(limits, "_FOR_GROUPS", limits._FOR_GROUPS[seed % 4 :])
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -10,7 +10,7 @@ import pytest
 
 import shoal
 from shoal._fuse import choice, launch
-from shoal._fuse.compiler import drivers
+from shoal._fuse.compiler import occupancy
 
 
 def strictly(function):
@@ -120,7 +120,7 @@ def emulate(emulator, function, *arguments):
           shoal_op_fused({{x.batch, {{{", ".join(pointers)}}}}});
         }}"""
     # With a workspace there are fewer blocks than items need, as in a large batch.
-    block = drivers.plan_block(kernel, platform)
+    block = occupancy.plan_block(kernel, platform)
     blocks = min(-(-instance.count // block.items), 2 if block.workspace_bytes else instance.count)
     grid = blocks, block.threads, block.shared_bytes
     after = emulator.launch(text, "run", grid, operands | results, instance.count)

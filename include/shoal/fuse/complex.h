@@ -131,8 +131,8 @@ SHOAL_INLINE Complex<R> hyperbolic_tangent(Complex<R> z) {
 
 template <class R>
 SHOAL_INLINE Complex<R> tangent(Complex<R> z) {
-  const Complex<R> turned = hyperbolic_tangent(Complex<R>(-z.im, z.re));
-  return {turned.im, -turned.re};
+  const Complex<R> of_iz = hyperbolic_tangent(Complex<R>(-z.im, z.re));
+  return {of_iz.im, -of_iz.re};
 }
 
 }  // namespace shoal::fuse

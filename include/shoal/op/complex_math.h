@@ -37,8 +37,8 @@ SHOAL_INLINE Complex<R> cosh(Complex<R> z) {
 
 template <class R>
 SHOAL_INLINE Complex<R> sin(Complex<R> z) {
-  const Complex<R> turned = complex_math::sinh(Complex<R>(-z.im, z.re));
-  return {turned.im, -turned.re};
+  const Complex<R> of_iz = complex_math::sinh(Complex<R>(-z.im, z.re));
+  return {of_iz.im, -of_iz.re};
 }
 
 template <class R>

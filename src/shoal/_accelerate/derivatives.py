@@ -13,13 +13,13 @@ from jax import Array
 from jax.interpreters import ad
 from jax.lax.linalg import eigh_p, qr_p, svd_p
 
+from shoal._primitive import Arrays, Tangents
 from shoal._primitive.routing import intercepting
 from shoal.linalg._arguments import DTYPES
 from shoal.linalg._eigh import eigh_tangents
 from shoal.linalg._matrices import Uplo, hermitian
 from shoal.linalg._operations import has_kernel
 from shoal.linalg._qr import has_pullback, qr_derivative
-from shoal.linalg._solve_rules import Arrays, Tangents
 from shoal.linalg._svd import singular_value_tangents, svd_tangents
 
 _Rule = Callable[..., Any]
@@ -40,7 +40,7 @@ def _choose(
 
 
 def _qr_jvp(jaxs: _Rule, primals: Arrays, tangents: Tangents, **params: Any) -> Any:
-    """JAX's products have the default precision, which on a GPU is TF32."""
+    """Shoal's where that has a pullback. Otherwise JAX's, but not with products in TF32."""
     (a,), (d_a,) = primals, tangents
     if (
         a.dtype.name in DTYPES

@@ -8,7 +8,7 @@ from typing import Any
 from shoal._fuse.compiler.ir import DeclinedError, Op
 from shoal._fuse.compiler.read import read
 from shoal._fuse.compiler.rules import RULES
-from shoal._fuse.demand import Demand, count_operation, list_runs
+from shoal._fuse.demand import Demand, count_operation, walk_with_counts
 from shoal._fuse.estimate import estimate_jax, estimate_overhead
 from shoal._primitive.lines import find_line
 from shoal._primitive.routing import Call, Record
@@ -27,7 +27,7 @@ def forecast(module: Any, record: Record) -> tuple[list[Call], list[Call], float
     products: dict[Call, Call] = {}
     rest: Demand = Counter()
     plain = faster = estimate_overhead(platform)
-    for op, times, steps in list_runs(program):
+    for op, times, steps in walk_with_counts(program):
         if op.name != "call_of_record":
             rest.update({key: x * times for key, x in count_operation(op).items()})
             if kind := _describe_product(op):
@@ -64,7 +64,7 @@ def _describe_product(op: Op) -> Call | None:
 def _estimate_call(op: Op, call: Call, platform: str) -> tuple[float, float]:
     """In plain JAX, and as it will run."""
     name, attributes, rank = "solver", dict[str, Any](name=call.name), len(call.shapes[0])
-    if call.name in ("matmul", "product"):
+    if call.name == "matmul":
         name, batch = "dot_general", range(rank - 2)
         attributes = {"lhs_batching_dimensions": batch, "lhs_contracting_dimensions": [-1]}
     demand = count_operation(Op(name, op.operands, op.results, attributes))

@@ -35,12 +35,6 @@ from shoal.linalg._sqrtm import triangular_sqrt_p
 from shoal.linalg._sylvester import by_schur_forms
 from shoal.linalg._triangular import solve_triangular_p
 
-# From JAX 0.12 the public `qr` warns in its caller's name, which a frame of Shoal's would take.
-_QR_BODY = "jax._src.numpy.linalg:_qr"
-_LSTSQ_BODY = "jax._src.numpy.linalg:_lstsq"
-# From JAX 0.12 `lstsq` differentiates the pseudo-inverse itself, in this function.
-_LSTSQ_RULE = "jax._src.numpy.linalg:_lstsq_solve"
-
 
 def install(is_on: Callable[[], bool]) -> dict[str, bool]:
     """Returns whether each name is as expected."""
@@ -204,7 +198,7 @@ def _solve_sylvester(A: Any, B: Any, C: Any, method: str, tol: Any) -> Array:
 
 def _lstsq(a: Any, b: Any, rcond: Any, numpy_resid: bool) -> tuple[Array, ...]:
     """For the derivative alone. The SVD is JAX's primitive, so any size will do."""
-    require(_compat.find(_LSTSQ_RULE) is None)
+    require(_compat.find(_compat.LSTSQ_RULE) is None)
     a, b = coverage.arrays(a, b)
     require(a.ndim == 2 and b.ndim <= 2 and all(isinstance(size, int) for size in a.shape))
     require(
@@ -222,7 +216,7 @@ _SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "jax.numpy.linalg:det": _det,
     "jax.numpy.linalg:slogdet": _slogdet,
     "jax.numpy.linalg:cholesky": _cholesky,
-    _QR_BODY if _compat.find(_QR_BODY) else "jax.numpy.linalg:qr": _qr,
+    _compat.QR_BODY if _compat.find(_compat.QR_BODY) else "jax.numpy.linalg:qr": _qr,
     "jax.numpy.linalg:eigh": _eigh,
     "jax.numpy.linalg:eigvalsh": _eigvalsh,
     "jax.scipy.linalg:polar": _polar,
@@ -231,7 +225,7 @@ _SUBSTITUTES: dict[str, Callable[..., Any]] = {
     "jax.scipy.linalg:expm": _expm,
     "jax.scipy.linalg:solve_sylvester": _solve_sylvester,
     _compat.SCIPY_SQRTM: _sqrtm,
-    _LSTSQ_BODY: _lstsq,
+    _compat.LSTSQ_BODY: _lstsq,
     _compat.SCIPY_CHOLESKY: _scipy_cholesky,
     _compat.SCIPY_CHO_SOLVE: _cho_solve,
     _compat.SCIPY_SOLVE: _scipy_solve,

@@ -207,7 +207,7 @@ def _lower(
     if translation and not reason:
         rule = mlir.lower_fun(translation.evaluate, multiple_results=True)
     call = routing.Call.of(name, context.avals_in, reason)
-    return routing.stand_in(call, context, values) or rule(context, *values, **params)
+    return routing.emit_placeholder(call, context, values) or rule(context, *values, **params)
 
 
 def _reason_to_decline(

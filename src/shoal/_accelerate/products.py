@@ -14,7 +14,8 @@ from shoal._primitive import routing
 from shoal._primitive.primitive import lower_function
 from shoal._primitive.signature import Shape
 from shoal.linalg._arguments import DTYPES
-from shoal.linalg._matmul import by_kernel, is_small
+from shoal.linalg._matmul import by_kernel
+from shoal.linalg._operations import is_small
 from shoal.linalg._products_in_jax import unrolled
 
 # Each form is chosen where whole programs measured faster with it. A kernel keeps XLA from fusing

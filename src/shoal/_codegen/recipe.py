@@ -19,7 +19,7 @@ _FORMAT = 1
 
 
 def write_recipe(instance: Instance, kernel: Mapping[str, Any]) -> str:
-    """Attributes come with each call, so it has only their types, or for strings their room."""
+    """Attributes come with each call, so it has only their types, or for strings their lengths."""
     attributes = [
         len(encode(x)) if isinstance(x, str) else x.dtype.name
         for x in instance.native_attributes.values()

@@ -27,7 +27,7 @@ def header_name(index: int) -> str:
 @dataclass
 class Snapshot:
     headers: dict[str, str] = field(default_factory=dict)
-    """The first is the source itself."""
+    """Number 0 is the source itself."""
     files: list[Path | None] = field(default_factory=list)
     """Where each came from, or None for text that was given inline."""
     stamps: dict[Path, Hashable] = field(default_factory=dict)

@@ -39,12 +39,14 @@ def choose(
         found.append((each, estimate_kernel(each.kernel, platform, count)))
     if not found:
         raise reasons[0]
-    return min(found, key=lambda x: x[1] * (_THREADS_EDGE if _is_roomy_thread(x[0].kernel) else 1))
+    return min(
+        found, key=lambda x: x[1] * (_THREADS_EDGE if _is_thread_that_fits(x[0].kernel) else 1)
+    )
 
 
-def _is_roomy_thread(kernel: Kernel) -> bool:
-    has_room = kernel.registers <= _FEW_SPILLS and not kernel.memory.workspace_bytes
-    return kernel.group == 1 and has_room
+def _is_thread_that_fits(kernel: Kernel) -> bool:
+    fits = kernel.registers <= _FEW_SPILLS and not kernel.memory.workspace_bytes
+    return kernel.group == 1 and fits
 
 
 def require_gain(platform: str, time: float, plain_time: float) -> None:

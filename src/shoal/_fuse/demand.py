@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from shoal._fuse.compiler.cost import count_trips, measure_array_work
 from shoal._fuse.compiler.ir import Block, Op, Shape, Value
 from shoal._fuse.compiler.loops import find_scan
+from shoal.linalg._operations import is_pullback
 
 Demand = Counter[str]
 """`estimate` has the time for each unit."""
@@ -20,16 +21,17 @@ _APART = {
 }
 # The calls of a vendor's library that one of Shoal's solvers replaces, if that is not one.
 _CALLS = {"solve": 3, "solve_pos": 3, "inv": 3, "lu_solve": 2, "cho_solve": 2}
+# The products and solves of a derivative rule.
 _PULLBACK_CALLS = 3
 # An eigenproblem or an exponential takes as long as so many factorizations.
-_SWEEPS = 10
+_ITERATION_COST = 10
 
 
 def count_demand(function: Block, count: int, shared: Collection[int]) -> Demand:
     """From array form, for `count` items that have the same operands at the `shared` positions."""
     own: set[Value] = set()  # JAX makes the others once.
     demand: Demand = Counter()
-    for op, times, _ in list_runs(function):
+    for op, times, _ in walk_with_counts(function):
         is_own = op.name == "operand" and op.attributes["position"] not in shared
         if is_own or not own.isdisjoint(Block(ops=[op]).uses()):
             own.update(op.results, *(x.parameters for x in op.blocks))
@@ -38,7 +40,7 @@ def count_demand(function: Block, count: int, shared: Collection[int]) -> Demand
     return demand
 
 
-def list_runs(block: Block, times: int = 1, guess: int = 1) -> Iterator[tuple[Op, int, int]]:
+def walk_with_counts(block: Block, times: int = 1, guess: int = 1) -> Iterator[tuple[Op, int, int]]:
     """Each operation, how often it runs, and the factor of that which is a guess.
 
     Under `vmap`, JAX runs both sides of a branch.
@@ -47,11 +49,13 @@ def list_runs(block: Block, times: int = 1, guess: int = 1) -> Iterator[tuple[Op
         yield op, times, guess
         if op.name == "branch":
             for side in op.blocks:
-                yield from list_runs(side, times, guess)
+                yield from walk_with_counts(side, times, guess)
         elif _is_loop(op):
             trips = count_trips(op)
             for inner in op.blocks:
-                yield from list_runs(inner, times * trips, guess * (1 if find_scan(op) else trips))
+                yield from walk_with_counts(
+                    inner, times * trips, guess * (1 if find_scan(op) else trips)
+                )
 
 
 def count_operation(op: Op, copies: Callable[[Value], int] = lambda _: 1) -> Demand:
@@ -75,12 +79,11 @@ def count_operation(op: Op, copies: Callable[[Value], int] = lambda _: 1) -> Dem
     demand = Counter(launches=1, bytes=size_of(arrays))
     if op.name == "solver":
         name, batch = op.attributes["name"], math.prod(_batch_of(op))
-        is_pullback = name.endswith("_pullback")
-        iterates = name.startswith(("eig", "svd", "schur", "expm")) and not is_pullback
-        sweeps = _SWEEPS if iterates else 1
-        calls = _PULLBACK_CALLS if is_pullback else _CALLS.get(name, 1)
-        demand.update(solvers=calls * sweeps, matrices=calls * items * batch)
-        demand.update(solving=items * work * sweeps)
+        iterates = name.startswith(("eig", "svd", "schur", "expm")) and not is_pullback(name)
+        factor = _ITERATION_COST if iterates else 1
+        calls = _PULLBACK_CALLS if is_pullback(name) else _CALLS.get(name, 1)
+        demand.update(solvers=calls * factor, matrices=calls * items * batch)
+        demand.update(solving=items * work * factor)
         if name in ("eig", "eigvals", "schur"):
             demand.update(unbatched=items * batch)
     elif op.name == "dot_general":

@@ -10,10 +10,9 @@ from collections.abc import Callable
 
 from shoal._fuse.compiler.callees import Solver
 from shoal._fuse.compiler.cost import measure_work, weigh_operation
-from shoal._fuse.compiler.drivers import count_residents, plan_block
-from shoal._fuse.compiler.ir import WAVE, Op
+from shoal._fuse.compiler.ir import WAVE, Op, is_stack
 from shoal._fuse.compiler.kernel import Kernel
-from shoal._fuse.compiler.memory import is_stack
+from shoal._fuse.compiler.occupancy import count_residents, plan_block
 from shoal._fuse.demand import Demand
 
 # For each unit of `demand`, a GPU's time and a CPU's.
@@ -91,8 +90,8 @@ def estimate_kernel(kernel: Kernel, platform: str, count: int) -> float:
 def _estimate_on_gpu(kernel: Kernel, platform: str, count: int) -> float:
     """It is bound by one wave's latency, by the device's rate of issue, or by memory."""
     block, waves = plan_block(kernel, platform), -(-count * kernel.group // WAVE)
-    roomy, spilling = _SPILLING[kernel.group > 1]
-    excess = max(kernel.registers / roomy - 1, 0)
+    fitting, spilling = _SPILLING[kernel.group > 1]
+    excess = max(kernel.registers / fitting - 1, 0)
     slowdown = (1 + spilling * excess) * (_BARRIERS if kernel.group > WAVE else 1)
     if kernel.group == 1:
         residents = min(max(2**16 // (WAVE * (kernel.registers + 32)), _FEWEST_WAVES), _MOST_WAVES)

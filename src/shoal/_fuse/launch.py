@@ -13,17 +13,10 @@ from shoal._codegen import host_compiler, program, wrapper
 from shoal._codegen.cpu_loop import VECTOR_BYTES
 from shoal._codegen.instance import ArrayType, Instance, Sharing
 from shoal._codegen.workspace import plan_workspace
-from shoal._fuse.compiler import drivers
+from shoal._fuse.compiler import drivers, occupancy
 from shoal._fuse.compiler.ir import WAVE, Block, DeclinedError, Value
-from shoal._fuse.compiler.kernel import (
-    CPU,
-    GPU,
-    Kernel,
-    Target,
-    compile_kernel,
-    with_groups,
-    with_vectors,
-)
+from shoal._fuse.compiler.kernel import Kernel, compile_kernel
+from shoal._fuse.compiler.limits import CPU, GPU, Limits, with_groups, with_vectors
 from shoal._primitive.primitive import Arrays
 from shoal._primitive.signature import Shape
 
@@ -92,9 +85,9 @@ def plan(
     """`batches` are the operands' own. `group` is the lanes of a GPU for each item."""
     sharings = [Sharing.of(own, batch) for own in batches]
     share = max(math.prod(batch) // devices, 1)
-    target = _choose_target(platform, share, group)
+    limits = _choose_limits(platform, share, group)
     kernel = compile_kernel(
-        function, target, [i for i, x in enumerate(sharings) if x is Sharing.ALL]
+        function, limits, [i for i, x in enumerate(sharings) if x is Sharing.ALL]
     )
     if not kernel.results:
         raise DeclinedError("its results have no entries")
@@ -105,11 +98,11 @@ def plan(
         for x, sharing in zip(kernel.arrays, given, strict=False)
     ]
     arrays += [ArrayType(x.dtype, (x.size,), True) for x in kernel.arrays[len(given) :]]
-    if target.is_gpu and kernel.memory.workspace_bytes:
-        threads, items, _, block_bytes = drivers.plan_block(kernel, platform)
+    if limits.is_gpu and kernel.memory.workspace_bytes:
+        threads, items, _, block_bytes = occupancy.plan_block(kernel, platform)
         arrays.append(plan_workspace(share, threads, items, block_bytes))
     instance = Instance("fused", platform, None, tuple(arrays), batch, devices, {}, {})
-    if not target.is_gpu:
+    if not limits.is_gpu:
         return Plan(kernel, instance, drivers.write_for_cpu(kernel, instance))
     if len(arrays) * (1 + (len(batch) if instance.needs_strides else 1)) > _MOST_PARAMETER_WORDS:
         raise DeclinedError(f"it has {len(arrays)} arrays, which is more than a GPU's kernel takes")
@@ -117,14 +110,14 @@ def plan(
     return Plan(kernel, instance, write(kernel, instance))
 
 
-def _choose_target(platform: str, count: int, group: int) -> Target:
+def _choose_limits(platform: str, count: int, group: int) -> Limits:
     if platform == "cpu":
         return with_vectors(CPU, VECTOR_BYTES[_native.active_isa()] * (count > 1))
     if group == 1:
         return GPU
     limits = (each.shared_bytes for each in _installation.local_gpus(platform))
     shared_bytes = min(limits, default=_native.LEAST_SHARED_BYTES)
-    return with_groups(GPU, group, drivers.WAVE_WIDTHS[platform], shared_bytes)
+    return with_groups(GPU, group, occupancy.WAVE_WIDTHS[platform], shared_bytes)
 
 
 def prepare(function: Block, chosen: Plan) -> Launchable:
@@ -143,7 +136,7 @@ def prepare(function: Block, chosen: Plan) -> Launchable:
             architecture: runtime.binary(source.text, architecture, source.headers)
             for architecture in program.local_architectures(instance)
         }
-        threads, items, shared_bytes, _ = drivers.plan_block(kernel, platform)
+        threads, items, shared_bytes, _ = occupancy.plan_block(kernel, platform)
         launch = program.Launch((1, 1, 1), (threads, 1, 1), items, shared_bytes)
         return program.gpu_code(binaries, entry, launch)
 
@@ -158,4 +151,4 @@ def _workspace_bytes(kernel: Kernel, platform: str) -> int:
     """For a CPU's thread, or a GPU's block."""
     if platform == "cpu":
         return kernel.memory.workspace_bytes
-    return drivers.plan_block(kernel, platform).workspace_bytes
+    return occupancy.plan_block(kernel, platform).workspace_bytes

@@ -42,10 +42,10 @@ def lower(
         runs, kernel, times = _build(platform, context, region)
     except DeclinedError as error:
         call = decline(region.name, region.operands, str(error), region.fallback)
-        routing.stand_in(call, context, None, (0, 0))
+        routing.emit_placeholder(call, context, None, (0, 0))
         return plain(*values)
     call = routing.FusedCall.of(f"fuse({region.name})", region.operands, None, **kernel.describe())
-    if marked := routing.stand_in(call, context, values, times):
+    if marked := routing.emit_placeholder(call, context, values, times):
         return marked
 
     def run(*operands: Array) -> Arrays:

@@ -1,6 +1,6 @@
 """What `checkify` finds in an operation.
 
-JAX has no public way to add a rule. Where one of these names has moved, it finds nothing.
+JAX has no public way to add a rule. Where one of its private names has moved, it finds nothing.
 """
 
 from collections.abc import Callable
@@ -14,14 +14,10 @@ from shoal import _compat
 from shoal._primitive.operation import Operation
 from shoal._primitive.primitive import Arrays
 
-_NAMES = [
-    f"jax._src.checkify:{name}"
-    for name in ("error_checks", "nan_error_check", "checkify_jaxpr", "user_checks")
-]
-_FOUND = [_compat.find(name) for name in _NAMES]
+_FOUND = [_compat.find(name) for name in _compat.CHECKIFY]
 _rules, _check_for_nan, _check_program, _USER_CHECKS = _FOUND
 
-HOLDING = {name: found is not None for name, found in zip(_NAMES, _FOUND, strict=True)}
+HOLDING = {name: found is not None for name, found in zip(_compat.CHECKIFY, _FOUND, strict=True)}
 """Whether each name is as expected."""
 
 

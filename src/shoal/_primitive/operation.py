@@ -156,7 +156,7 @@ class Operation(BatchedPrimitive):
             reason = self.reason_kernel_is_missing(platform, context, params)
         call = routing.Call.of(self.name, avals, reason)
         is_one_call = self.is_solver or (self.is_pullback and not reason)
-        if is_one_call and (results := routing.stand_in(call, context, values)):
+        if is_one_call and (results := routing.emit_placeholder(call, context, values)):
             return results
         run = self.fallback
         if self.kernel and platform and not reason:

@@ -22,6 +22,8 @@ from shoal._primitive.sharding import batch_sharding
 from shoal._primitive.signature import Shape, Signature
 
 Arrays = Sequence[jax.Array]
+Tangents = Sequence[Any]  # None stands for zero
+Jvp = tuple[Arrays, Tangents]
 
 
 @dataclass(eq=False)

@@ -119,7 +119,7 @@ def record_traced(call: Call) -> None:
         record.calls.append(replace(call, line=find_current_line()))
 
 
-def stand_in(
+def emit_placeholder(
     call: Call,
     context: _compat.LoweringRuleContext,
     values: Sequence[Any] | None,

@@ -15,7 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from shoal._primitive import Operation, Signature
+from shoal._primitive import Arrays, Jvp, Operation, Signature, Tangents
 from shoal.linalg._determinant import det_p, parity
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._lu import solve_lower
@@ -30,7 +30,7 @@ from shoal.linalg._matrices import (
 )
 from shoal.linalg._operations import define
 from shoal.linalg._pivots import take_rows
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+from shoal.linalg._products_in_jax import dot
 
 _SHIFTS = 3
 # An equilibrated matrix whose inverse has no larger entry needs no shift.
@@ -168,7 +168,7 @@ def _adjugate_in_jax(a: Array) -> Arrays:
         identity = jnp.broadcast_to(identity_like(a), a.shape)
         right = solve_lower(lu, take_rows(identity, permutation), 0)
         left = _triangular_adjugate(upper_triangle(lu)) * parity(pivots, a)[..., None, None]
-        return jnp.where(is_finite, quick, jnp.matmul(left, right, precision="highest"))
+        return jnp.where(is_finite, quick, dot(left, right))
 
     return [lax.cond(jnp.all(is_finite), lambda: quick, retry)]
 
@@ -180,7 +180,7 @@ def _triangular_adjugate(upper: Array) -> Array:
         adjugate, determinant = state
         column = lax.dynamic_index_in_dim(upper, k, axis=-1)
         pivot = lax.dynamic_index_in_dim(column, k, axis=-2)
-        border = -jnp.matmul(adjugate, column, precision="highest")
+        border = -dot(adjugate, column)
         border = lax.dynamic_update_index_in_dim(border, determinant, k, axis=-2)
         grown = lax.dynamic_update_index_in_dim(adjugate * pivot, border, k, axis=-1)
         return grown, determinant * pivot

@@ -1,23 +1,21 @@
 """Solves with tridiagonal and other band matrices."""
 
 import operator
-from collections.abc import Sequence
 from functools import partial, reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.interpreters import ad
 from jax.typing import ArrayLike
 
-from shoal._primitive import Operation
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal._primitive.primitive import broadcast_batch
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg._matrices import shifted
 from shoal.linalg._operations import define
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+from shoal.linalg._solve_rules import require_linear_in_b
 
 
 def tridiagonal_solve(
@@ -130,19 +128,14 @@ def _banded_jvp(primals: Arrays, tangents: Tangents, *, subdiagonals: int) -> Jv
     return [x], solve(_residual(d_diagonals, subdiagonals, x, d_b))
 
 
-def _require_linear_in_b(operation: Operation, matrix: Sequence[Any]) -> None:
-    if any(map(ad.is_undefined_primal, matrix)):
-        raise TypeError(f"shoal.linalg.{operation.name} is linear in b alone")
-
-
 def _tridiagonal_transpose(cotangent: Array, dl: Any, d: Any, du: Any, b: Any) -> Tangents:
-    _require_linear_in_b(tridiagonal_solve_p, [dl, d, du])
+    require_linear_in_b(tridiagonal_solve_p, [dl, d, du])
     (x,) = tridiagonal_solve_p(shifted(du, 1, axis=-1), d, shifted(dl, -1, axis=-1), cotangent)
     return [None, None, None, unbroadcast(x, b.aval)]
 
 
 def _banded_transpose(cotangent: Array, ab: Any, b: Any, *, subdiagonals: int) -> Tangents:
-    _require_linear_in_b(solve_banded_p, [ab])
+    require_linear_in_b(solve_banded_p, [ab])
     transposed = jnp.stack(_by_rows(ab, subdiagonals), axis=-2)
     (x,) = solve_banded_p(transposed, cotangent, subdiagonals=ab.shape[-2] - 1 - subdiagonals)
     return [None, unbroadcast(x, b.aval)]

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._hermitian_tangent import hermitian_tangent
 from shoal.linalg._matmul import triangular_product
@@ -23,14 +24,7 @@ from shoal.linalg._matrices import (
 )
 from shoal.linalg._operations import define
 from shoal.linalg._pullbacks import Derivative
-from shoal.linalg._solve_rules import (
-    Arrays,
-    Jvp,
-    Tangents,
-    define_transpose,
-    is_worth_keeping_factors,
-    residual,
-)
+from shoal.linalg._solve_rules import define_transpose, is_worth_keeping_factors, residual
 from shoal.linalg._triangular import solve_triangular_jvp, solve_triangular_p
 
 

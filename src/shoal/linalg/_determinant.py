@@ -10,12 +10,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import SlogdetResult
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._inverse import inv_p
 from shoal.linalg._matrices import indices_like, trace_of_product
 from shoal.linalg._operations import define
 from shoal.linalg._pullbacks import Derivative
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 _Scaled = tuple[Array, Array]  # as from frexp
 
@@ -38,8 +38,7 @@ def slogdet(a: ArrayLike, *, method: str | None = None) -> SlogdetResult:
         `(sign, logabsdet)`, which is `(0, -inf)` for a zero pivot.
     """
     check.require_arrays("slogdet", a)
-    if method not in (None, "lu", "qr"):
-        raise ValueError(f'shoal.linalg.slogdet needs method "lu", "qr" or None, got {method!r}')
+    check.require_one_of("slogdet", (None, "lu", "qr"), method=method)
     return SlogdetResult(*_slogdet(a, method))
 
 

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import EigResult
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._guards import made_finite, nan_unless
 from shoal.linalg._inverse import inv_p
@@ -19,7 +20,6 @@ from shoal.linalg._matmul import product
 from shoal.linalg._matrices import as_complex, diagonal
 from shoal.linalg._operations import define
 from shoal.linalg._repeated_values import all_needed, mark_undefined
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._spectral import column_products, real_column_products, reciprocal_gaps
 
 
@@ -57,11 +57,11 @@ def _eig_jvp(primals: Arrays, tangents: Tangents) -> Jvp:
     is_undefined = _is_repeated(w)
     v = all_needed(vectors, is_undefined)
     moved = product(inv_p(v, status=False)[0], product(as_complex(tangents[0]), v))
-    d_w, turn = mark_undefined(is_undefined, diagonal(moved), moved * reciprocal_gaps(w))
-    d_v = product(v, turn)
+    d_w, mixing = mark_undefined(is_undefined, diagonal(moved), moved * reciprocal_gaps(w))
+    d_v = product(v, mixing)
     # Of entries that tie for being the largest, the one that was chosen is real.
-    leads = _is_largest(jnp.where(v.imag == 0, v.real, 0))
-    phase = _sum_where(leads, d_v.imag) / _sum_where(leads, v.real)
+    is_largest = _is_largest(jnp.where(v.imag == 0, v.real, 0))
+    phase = _sum_where(is_largest, d_v.imag) / _sum_where(is_largest, v.real)
     drift = lax.complex(real_column_products(v, d_v)[..., None, :], phase)
     return [w, vectors], [d_w, d_v - v * drift]
 
@@ -92,8 +92,10 @@ def _eig_in_jax(a: Array) -> Arrays:
         return [diagonal(as_complex(a)), as_complex(a)]
     a, is_finite = made_finite(a)
     w, v = lax.linalg.eig(a, compute_left_eigenvectors=False)
-    leads = _is_largest(jnp.abs(v))
-    v = jnp.where(leads, as_complex(jnp.abs(v)), v * jnp.conj(jnp.sign(_sum_where(leads, v))))
+    is_largest = _is_largest(jnp.abs(v))
+    v = jnp.where(
+        is_largest, as_complex(jnp.abs(v)), v * jnp.conj(jnp.sign(_sum_where(is_largest, v)))
+    )
     return nan_unless(is_finite, [w, v])
 
 

@@ -9,6 +9,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import EighResult
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal._primitive.routing import is_intercepted
 from shoal.linalg import _arguments as check
 from shoal.linalg._eigenpairs import find_eigenpairs
@@ -20,7 +21,6 @@ from shoal.linalg._operations import define
 from shoal.linalg._phases import conventional_phases, phase_drift
 from shoal.linalg._pullbacks import Derivative
 from shoal.linalg._repeated_values import all_needed, is_repeated, mark_undefined
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._spectral import Drift, real_column_products, reciprocal_gaps
 
 
@@ -76,14 +76,14 @@ def eigh_tangents(results: Arrays, d_a: Array, drift_of: Drift | None) -> Arrays
 
 
 def _eigenpair_tangents(results: Arrays, d_a: Array) -> Arrays:
-    """V^H dA V = dw + W w - w W. As for the kernel, w follows V and has its type."""
+    """V^H dA V = dw + W w - w W. `results` is (V, w), with w in the type of V."""
     v, w = results[0], results[1].real
     is_undefined = is_repeated(w)
     v = all_needed(v, is_undefined)
     moved = product(d_a, v)
-    turn = product(v, moved, adjoint_a=True) * reciprocal_gaps(w).astype(v.dtype)
-    d_w, turn = mark_undefined(is_undefined, real_column_products(v, moved), turn)
-    return [product(v, turn), d_w.astype(v.dtype)]
+    skew = product(v, moved, adjoint_a=True) * reciprocal_gaps(w).astype(v.dtype)
+    d_w, skew = mark_undefined(is_undefined, real_column_products(v, moved), skew)
+    return [product(v, skew), d_w.astype(v.dtype)]
 
 
 def _eigvalsh_jvp(primals: Arrays, tangents: Tangents, *, source: int) -> Jvp:

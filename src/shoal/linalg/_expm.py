@@ -9,13 +9,13 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from shoal._primitive import Arrays
 from shoal.linalg import _arguments as check
 from shoal.linalg._frechet import define_derivatives
 from shoal.linalg._guards import made_finite, nan_unless
 from shoal.linalg._matrices import diagonal, identity_like, scale_of
 from shoal.linalg._operations import define
 from shoal.linalg._products_in_jax import dot
-from shoal.linalg._solve_rules import Arrays
 
 # By a real number's bits: the polynomial's degree, and the norm up to which it and its derivative
 # are right to the unit roundoff.

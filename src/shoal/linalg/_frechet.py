@@ -12,10 +12,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from shoal._primitive import Operation
+from shoal._primitive import Arrays, Jvp, Operation, Tangents
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._matrices import scale_of
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 Size = Callable[[Array], Array]
 """From A, a power of two: the size of a corner that costs f no more steps, and cannot underflow."""

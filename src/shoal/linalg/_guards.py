@@ -1,4 +1,4 @@
-"""What the fallbacks of QR, `eigh` and the SVD put around JAX's primitives.
+"""What the fallbacks of decompositions and `expm` put around JAX's primitives.
 
 Those see only finite matrices, since an infinity can hang them. An intercepted QR or `eigh` takes
 JAX's results unscaled and unchecked. It would otherwise be slower with the switch on than off.
@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import jax.numpy as jnp
 from jax import Array, lax
 
+from shoal._primitive import Arrays
 from shoal.linalg._matrices import scale_of
-from shoal.linalg._solve_rules import Arrays
 
 
 def made_finite(a: Array) -> tuple[Array, Array]:

@@ -19,14 +19,13 @@ from jax import Array
 from jax.interpreters import ad
 from jax.typing import ArrayLike
 
-from shoal._primitive import Operation, Signature
+from shoal._primitive import Arrays, Jvp, Operation, Signature, Tangents
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg._divided_differences import divided_differences
 from shoal.linalg._eigh import eigh_p
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import Uplo, hermitian
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 _HIGHEST_ORDER = 3
 

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._lu import solve_p
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import identity_like
 from shoal.linalg._operations import define
 from shoal.linalg._pullbacks import Derivative
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 
 
 @overload

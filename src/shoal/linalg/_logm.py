@@ -9,14 +9,13 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from shoal._primitive import Operation, Signature
+from shoal._primitive import Arrays, Operation, Signature
 from shoal.linalg import _arguments as check
 from shoal.linalg._frechet import define_derivatives, in_corner
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import diagonal, identity_like, scale_of, triangle
 from shoal.linalg._operations import define
 from shoal.linalg._schur import primary_function
-from shoal.linalg._solve_rules import Arrays
 from shoal.linalg._sqrtm import root_in_jax
 
 # As in include/shoal/linalg/functions/triangular.h.

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._matmul import triangular_product
 from shoal.linalg._matrices import (
@@ -22,14 +23,7 @@ from shoal.linalg._matrices import (
 )
 from shoal.linalg._operations import define
 from shoal.linalg._pivots import checked_pivots, exchange_rows, extend_pivots, take_rows
-from shoal.linalg._solve_rules import (
-    Arrays,
-    Jvp,
-    Tangents,
-    define_transpose,
-    is_worth_keeping_factors,
-    residual,
-)
+from shoal.linalg._solve_rules import define_transpose, is_worth_keeping_factors, residual
 from shoal.linalg._triangular import solve_triangular_jvp, solve_triangular_p
 
 

@@ -10,13 +10,12 @@ from jax import Array, lax
 from jax.interpreters import ad
 from jax.typing import ArrayLike
 
-from _shoal_jax_plugin import _native
 from shoal._primitive import Formula, routing
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg import _products_in_jax as in_jax
 from shoal.linalg._matrices import adjoint
-from shoal.linalg._operations import define
+from shoal.linalg._operations import define, is_small
 
 # Whether a, b and their product lie in memory transposed. It affects only speed: the kernel takes
 # them so, and XLA cancels its transposes against the caller's.
@@ -72,11 +71,6 @@ def product(
 
 # For a product with masks on both sides.
 triangular_product = partial(product, fused_terms=12)
-
-
-def is_small(*sizes: Any) -> bool:
-    largest = _native.OPERATIONS["matmul"].largest_size
-    return all(isinstance(size, int) and 0 < size <= largest for size in sizes)
 
 
 def by_kernel(a: Array, b: Array, layouts: Layouts) -> Array:

@@ -18,6 +18,7 @@ from shoal.linalg._matrices import extents
 # As the native library takes it: operation, type, shape, batch and right-hand sides.
 _Problem = tuple[str, str, tuple[int, int], int, int]
 
+# The limit of QR, `eigh` and the SVD in 0.1.0.
 _LARGEST_EXPORTED_DECOMPOSITION = 128
 
 _ELEMENTS: dict[str | None, Callable[[np.dtype[Any]], Any]] = {
@@ -31,6 +32,11 @@ _ELEMENTS: dict[str | None, Callable[[np.dtype[Any]], Any]] = {
 
 def has_kernel(*sizes: Any, largest: int = _native.LARGEST_SIZE) -> bool:
     return all(isinstance(size, int) and 1 <= size <= largest for size in sizes)
+
+
+def is_small(*sizes: Any) -> bool:
+    """Products and pullbacks have kernels for no other sizes."""
+    return has_kernel(*sizes, largest=_native.LARGEST_SMALL_SIZE)
 
 
 def define(name: str, fallback: Callable[..., Sequence[jax.Array]]) -> Operation:
@@ -53,7 +59,7 @@ def define(name: str, fallback: Callable[..., Sequence[jax.Array]]) -> Operation
         ),
         has_columns=row.has_columns,
         derive_sizes=_derive_sizes,
-        is_pullback=_is_pullback(name),
+        is_pullback=is_pullback(name),
     )
 
 
@@ -84,15 +90,15 @@ def _find_limit(row: _native.Row, sizes: Mapping[str, Any]) -> str | None:
     return "there are no right-hand sides" if sizes.get("k") == 0 else None
 
 
-def _is_pullback(name: str) -> bool:
+def is_pullback(name: str) -> bool:
     return name.endswith("_pullback")
 
 
 def _is_exportable(name: str, sizes: Mapping[str, Any]) -> bool:
-    """Users of the first release allowed only the targets that its exports named."""
+    """An export names only what 0.1.0 named at these sizes, so users' lists of targets still do."""
     if _native.OPERATIONS[name].header in ("qr", "spectral"):
         return bool(min(extents(sizes)) <= _LARGEST_EXPORTED_DECOMPOSITION)
-    return not _is_pullback(name)
+    return not is_pullback(name)
 
 
 def _problem(name: str, workload: Workload) -> _Problem:

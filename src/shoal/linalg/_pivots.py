@@ -7,11 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from shoal._primitive import Operation, Signature
+from shoal._primitive import Arrays, Operation, Signature
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._matrices import indices_like
 from shoal.linalg._operations import define
-from shoal.linalg._solve_rules import Arrays
 
 
 def exchange_rows(pivots: Array, b: Array, *, undo: bool) -> Array:

@@ -16,13 +16,12 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from shoal._primitive import Formula, Operation, Signature
-from shoal._primitive.sharding import unbroadcast
+from shoal._primitive import Arrays, Formula, Jvp, Operation, Signature, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._lu import solve_p
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import Trans, Uplo, adjoint, hermitian, reciprocal_or_zero
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+from shoal.linalg._solve_rules import transpose_by
 from shoal.linalg._svd import svd_p
 
 
@@ -117,12 +116,6 @@ def _sylvester_jvp(primals: Arrays, tangents: Tangents, *, scaled: bool) -> Jvp:
     return [x], [reduce(jnp.add, terms)]
 
 
-def _sylvester_transpose(cotangent: Array, *operands: Any, scaled: bool) -> Tangents:
-    *matrix, c = operands
-    pulled = jnp.conj(_sylvester(*matrix, jnp.conj(cotangent), scaled=scaled)[0])
-    return [None, None, None, unbroadcast(pulled, c.aval)]
-
-
 _unitary_factor = Operation(
     name="polar",
     signature=Signature.parse("(m,n)->(m,n),(n),(n,n)"),
@@ -154,4 +147,4 @@ _sylvester = Formula(
     fallback=_evaluate_sylvester,
 )
 _sylvester.define_jvp(_sylvester_jvp)
-_sylvester.define_transpose(_sylvester_transpose)
+_sylvester.define_transpose(partial(transpose_by, _sylvester))

@@ -13,11 +13,11 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array, lax
 
-from shoal._primitive import Operation, Signature
+from shoal._primitive import Arrays, Jvp, Operation, Signature, Tangents
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import adjoint, divided, reciprocal_or_zero, scale_of
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents, residual
+from shoal.linalg._solve_rules import residual, transpose_by
 
 
 def apply_pseudo_inverse(a: Array, svd: Arrays, is_kept: Array, b: Array) -> Array:
@@ -90,12 +90,6 @@ def _scale_of_inverse(matrix: Arrays) -> Array:
     return scale_of(matrix[2][..., None])
 
 
-def _transpose_by(adjoint_operation: Operation, cotangent: Array, *operands: Any) -> Tangents:
-    *matrix, c = operands
-    pulled = jnp.conj(adjoint_operation(*matrix, jnp.conj(cotangent))[0])
-    return [None, None, None, unbroadcast(pulled, c.aval)]
-
-
 _define = partial(Operation, result_dtypes=lambda dtype, *_, **__: [dtype])
 
 _basis = _define(
@@ -126,6 +120,6 @@ _shortest = _define(
     has_columns=True,
 )
 _closest.define_jvp(_closest_jvp)
-_closest.define_transpose(partial(_transpose_by, _shortest))
+_closest.define_transpose(partial(transpose_by, _shortest))
 _shortest.define_jvp(_shortest_jvp)
-_shortest.define_transpose(partial(_transpose_by, _closest))
+_shortest.define_transpose(partial(transpose_by, _closest))

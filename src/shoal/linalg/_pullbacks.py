@@ -14,19 +14,18 @@ import jax.numpy as jnp
 from jax import Array
 from jax.interpreters import ad, batching
 
-from shoal._primitive import Formula, Signature, routing
+from shoal._primitive import Arrays, Formula, Jvp, Signature, Tangents, routing
 from shoal._primitive.sharding import unbroadcast
-from shoal.linalg._matmul import is_small
-from shoal.linalg._operations import define
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+from shoal.linalg._operations import define, is_small
+from shoal.linalg._solve_rules import for_unknowns
 
 
 class Derivative:
     """Of a function of one matrix, whose first result has that matrix's shape.
 
     `rule(results, d_a, **params)` returns the results' tangents. The kernel, `NAME_pullback` in the
-    table of operations, takes the results and then their cotangents. The matrix itself may stand
-    for a result that says too little of it.
+    table of operations, takes the results and then their cotangents. `slogdet` passes the matrix
+    in place of its results.
 
     With `needs_first`, the kernel is used only if the first result has a cotangent.
     """
@@ -69,7 +68,7 @@ class Derivative:
             return [
                 None,
                 *[None] * self._count,
-                *_for_unknowns(cotangents, operands[self._count :]),
+                *for_unknowns(cotangents, operands[self._count :]),
             ]
         (pulled,) = self.pullback(*results, *map(ad.instantiate_zeros, cotangents), **params)
         return [unbroadcast(pulled, d_a.aval), *[None] * len(operands)]
@@ -96,7 +95,7 @@ class Derivative:
         with routing.intercepting(intercepted):
             d_a = ad.instantiate_zeros(cotangents[0])
             tangents = self._rule(operands[: self._count], d_a, **params)
-        return [*[None] * self._count, *_for_unknowns(tangents, operands[self._count :])]
+        return [*[None] * self._count, *for_unknowns(tangents, operands[self._count :])]
 
     def _batch_pullback(
         self, _: object, operands: Arrays, axes: Sequence[Any], *, intercepted: bool, **params: Any
@@ -121,12 +120,3 @@ class Derivative:
 def _repeat_for(mapped: Array, x: Array) -> Array:
     """Gives x the first axis of `mapped`, with its sharding. Its items may have fewer axes."""
     return jnp.zeros_like(mapped[(..., *[0] * (mapped.ndim - 1 - x.ndim))]) + x[None]
-
-
-def _for_unknowns(cotangents: Sequence[Any], operands: Sequence[Any]) -> Tangents:
-    return [
-        unbroadcast(x, operand.aval)
-        if ad.is_undefined_primal(operand) and not isinstance(x, ad.Zero)
-        else None
-        for x, operand in zip(cotangents, operands, strict=True)
-    ]

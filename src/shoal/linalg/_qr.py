@@ -12,11 +12,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import QRResult
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal._primitive.routing import is_intercepted
 from shoal.linalg import _arguments as check
 from shoal.linalg._guards import made_finite, nan_unless
 from shoal.linalg._lu import solve_p
-from shoal.linalg._matmul import is_small, product
+from shoal.linalg._matmul import product
 from shoal.linalg._matrices import (
     Trans,
     adjoint,
@@ -27,10 +28,9 @@ from shoal.linalg._matrices import (
     scale_of,
     upper_triangle,
 )
-from shoal.linalg._operations import define
+from shoal.linalg._operations import define, is_small
 from shoal.linalg._pullbacks import Derivative
 from shoal.linalg._reflectors import find_reflectors
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._triangular import solve_triangular_p
 
 _product = partial(product, fused_terms=8)
@@ -96,10 +96,10 @@ def _qr_tangents(results: Arrays, d_a: Array) -> Arrays:
     # XLA would otherwise apply the masks below again for each term of a product.
     c = jax.lax.optimization_barrier(_product(q, y.mT, adjoint_a=True))
     below = lower_triangle(c) + c * identity_like(c) / 2
-    turn = below - adjoint(below)
-    d_q = _product(q, turn) if rank == m else y.mT + _product(q, turn - c)
+    skew = below - adjoint(below)
+    d_q = _product(q, skew) if rank == m else y.mT + _product(q, skew - c)
     d_r = (
-        _product(c - turn, r) if rank == n else _product(q, d_a, adjoint_a=True) - _product(turn, r)
+        _product(c - skew, r) if rank == n else _product(q, d_a, adjoint_a=True) - _product(skew, r)
     )
     d_r = upper_triangle(d_r)
     if whole_q.shape[-1] != rank:

@@ -15,9 +15,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.interpreters import ad
 
-from shoal._primitive import Operation, Signature
-from shoal._primitive.sharding import unbroadcast
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
+from shoal._primitive import Arrays, Jvp, Operation, Signature, Tangents
+from shoal.linalg._solve_rules import for_unknowns
 
 
 def is_repeated(values: Array) -> Array:
@@ -75,12 +74,7 @@ def _transpose(
         given = ad.instantiate_zeros(values), vectors
         # The values pass unchanged, so a zero stays symbolic.
         _, vectors = _mark(is_undefined, *given, transposed=not transposed, **params)
-    return [None] + [
-        unbroadcast(pulled, operand.aval)
-        if ad.is_undefined_primal(operand) and not isinstance(pulled, ad.Zero)
-        else None
-        for pulled, operand in zip((values, vectors), operands, strict=True)
-    ]
+    return [None, *for_unknowns((values, vectors), operands)]
 
 
 _mark = Operation(

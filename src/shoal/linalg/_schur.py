@@ -10,13 +10,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from _shoal_jax_plugin import _native
-from shoal._primitive import Operation
+from shoal._primitive import Arrays, Operation
 from shoal.linalg import _arguments as check
 from shoal.linalg._guards import made_finite, nan_unless
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import adjoint, as_complex, diagonal, shifted, upper_triangle
 from shoal.linalg._operations import define
-from shoal.linalg._solve_rules import Arrays
 
 
 def schur(a: ArrayLike, output: str = "real") -> tuple[Array, Array]:

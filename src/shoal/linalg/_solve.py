@@ -52,8 +52,7 @@ def solve(
         "pos" not positive. Then `x` is not finite.
     """
     check.require_arrays("solve", a, b)
-    if not isinstance(assume_a, str) or assume_a not in ("gen", "pos"):
-        raise ValueError(f'shoal.linalg.solve needs assume_a "gen" or "pos", got {assume_a!r}')
+    check.require_one_of("solve", ("gen", "pos"), assume_a=assume_a)
     if assume_a == "gen":
         return check.unless_alone(_solve(a, b, bool(return_info)))
     upper = not check.as_flag("solve", lower=lower)

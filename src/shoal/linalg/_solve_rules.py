@@ -8,21 +8,16 @@ import jax
 import jax.numpy as jnp
 from jax.interpreters import ad
 
-from _shoal_jax_plugin import _native
-from shoal._primitive import Operation
+from shoal._primitive import Operation, Tangents
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg._matmul import product
 from shoal.linalg._matrices import transposed
-from shoal.linalg._operations import has_kernel
-
-Arrays = Sequence[jax.Array]
-Tangents = Sequence[Any]  # None stands for zero
-Jvp = tuple[Arrays, Tangents]
+from shoal.linalg._operations import is_small
 
 
 def is_worth_keeping_factors(a: jax.Array) -> bool:
     """A small matrix is factored again in less time than its factors are written and read."""
-    return not has_kernel(a.shape[-1], largest=_native.LARGEST_SMALL_SIZE)
+    return not is_small(a.shape[-1])
 
 
 def residual(d_a: jax.Array | None, x: jax.Array, d_b: jax.Array | None) -> Any:
@@ -37,15 +32,36 @@ def define_transpose(operation: Operation) -> None:
     operation.define_transpose(partial(_transpose, operation))
 
 
+def require_linear_in_b(operation: Operation, matrix: Sequence[Any]) -> None:
+    if any(map(ad.is_undefined_primal, matrix)):
+        raise TypeError(f"shoal.linalg.{operation.name} is linear in b alone")
+
+
+def transpose_by(
+    adjoint: Operation, cotangent: jax.Array, *operands: Any, **params: Any
+) -> Tangents:
+    """For an operation that is linear in its last operand, given the one that is its adjoint."""
+    *matrix, b = operands
+    pulled = jnp.conj(adjoint(*matrix, jnp.conj(cotangent), **params)[0])
+    return [*[None] * len(matrix), unbroadcast(pulled, b.aval)]
+
+
 def _transpose(
     operation: Operation, cotangent: jax.Array, *operands: Any, **params: Any
 ) -> Tangents:
     *matrix, b = operands
-    if not ad.is_undefined_primal(b) or any(map(ad.is_undefined_primal, matrix)):
-        raise TypeError(f"shoal.linalg.{operation.name} is linear in b alone")
-    if "trans" in params:
-        params["trans"] = transposed(params["trans"])
-        pulled = operation(*matrix, cotangent, **params)[0]
-    else:
-        pulled = jnp.conj(operation(*matrix, jnp.conj(cotangent), **params)[0])
+    require_linear_in_b(operation, matrix)
+    if "trans" not in params:
+        return transpose_by(operation, cotangent, *operands, **params)
+    pulled = operation(*matrix, cotangent, **params | {"trans": transposed(params["trans"])})[0]
     return [*[None] * len(matrix), unbroadcast(pulled, b.aval)]
+
+
+def for_unknowns(cotangents: Sequence[Any], operands: Sequence[Any]) -> list[Any]:
+    """The cotangents as a transpose rule returns them: None for a known operand, or for zero."""
+    return [
+        unbroadcast(x, operand.aval)
+        if ad.is_undefined_primal(operand) and not isinstance(x, ad.Zero)
+        else None
+        for x, operand in zip(cotangents, operands, strict=True)
+    ]

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._matrices import diagonal, identity_like, scale_of
 from shoal.linalg._operations import define
 from shoal.linalg._schur import primary_function
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._sylvester import triangular_sylvester_p
 
 

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import SVDResult
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg import _matrices
 from shoal.linalg._guards import least_scale, made_finite, nan_unless
@@ -28,7 +29,6 @@ from shoal.linalg._matrices import (
 from shoal.linalg._operations import define
 from shoal.linalg._phases import conventional_phases, phase_drift
 from shoal.linalg._repeated_values import all_needed, is_repeated, mark_undefined
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents
 from shoal.linalg._spectral import Drift, real_column_products, reciprocal_gaps
 
 _product = partial(product, fused_terms=8)

@@ -8,6 +8,7 @@ from jax import Array, lax
 from jax.interpreters import ad
 from jax.typing import ArrayLike
 
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal._primitive.sharding import unbroadcast
 from shoal.linalg import _arguments as check
 from shoal.linalg._matmul import product
@@ -15,7 +16,7 @@ from shoal.linalg._matrices import diagonal, identity_like, substitute
 from shoal.linalg._operations import define
 from shoal.linalg._products_in_jax import dot
 from shoal.linalg._schur import from_basis, to_basis, triangularise
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents, residual
+from shoal.linalg._solve_rules import residual
 
 
 def solve_sylvester(

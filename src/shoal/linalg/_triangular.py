@@ -7,10 +7,11 @@ import jax
 from jax import Array
 from jax.typing import ArrayLike
 
+from shoal._primitive import Arrays, Jvp, Tangents
 from shoal.linalg import _arguments as check
 from shoal.linalg._matrices import oriented, substitute, triangle
 from shoal.linalg._operations import define
-from shoal.linalg._solve_rules import Arrays, Jvp, Tangents, define_transpose, residual
+from shoal.linalg._solve_rules import define_transpose, residual
 
 
 def solve_triangular(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from shoal._codegen.dtypes import DType
-from shoal._fuse.compiler import simplify
+from shoal._fuse.compiler import inference, simplify
 from shoal._fuse.compiler.ir import BOOL, Block, Op, Value
 
 Step = Callable[[list[Value]], Sequence[Value]]
@@ -47,7 +47,7 @@ class Builder:
 
     def apply(self, name: str, *operands: Value, dtype: DType | None = None) -> Value:
         """`dtype` is the result's, if the operation does not imply it."""
-        dtype = dtype or simplify.result_dtype(name, operands)
+        dtype = dtype or inference.result_dtype(name, operands)
         if name in simplify.COMMUTATIVE:
             operands = tuple(sorted(operands, key=lambda x: (x.constant is not None, x.serial)))
         key = name, dtype, *operands
@@ -56,7 +56,7 @@ class Builder:
         if result := simplify.simplify(self, name, dtype, operands):
             self._known[-1][key] = result
             return result
-        bounds = simplify.find_bounds(name, dtype, operands)
+        bounds = inference.find_bounds(name, dtype, operands)
         if bounds is not None and bounds[0] == bounds[1]:
             return self.constant(bounds[0], dtype)
         # It goes outside the loops that change none of its operands, but stays inside a branch.
@@ -75,7 +75,7 @@ class Builder:
         return self.apply("bit_xor", condition, self.constant(True, BOOL))
 
     def new_value(self, dtype: DType, bounds: tuple[int, int] | None = None) -> Value:
-        return Value(dtype, bounds=bounds or simplify.range_of(dtype), depth=self.depth)
+        return Value(dtype, bounds=bounds or inference.range_of(dtype), depth=self.depth)
 
     def add(self, op: Op, depth: int = -1) -> None:
         self._budget -= 1
@@ -145,7 +145,7 @@ class Builder:
     def branch(self, condition: Value, yes: Block, no: Block) -> list[Value]:
         """Adds a branch whose blocks are finished."""
         pairs = list(zip(yes.yields, no.yields, strict=True))
-        results = [self.new_value(a.dtype, simplify.either(a, b)) for a, b in pairs]
+        results = [self.new_value(a.dtype, inference.either(a, b)) for a, b in pairs]
         self.add(Op("branch", [condition], results, {}, [yes, no]))
         return [a if a is b else result for (a, b), result in zip(pairs, results, strict=True)]
 

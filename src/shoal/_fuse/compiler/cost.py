@@ -28,7 +28,7 @@ _FREE = {
     *("reverse", "concatenate", "convert", "undefined", "loop", "branch"),
 }
 # The operand whose entries an operation goes through, where that is not like its result.
-_SWEPT = {"reduce": 0, "dynamic_update_slice": 1, "scatter": -1}
+_TRAVERSED = {"reduce": 0, "dynamic_update_slice": 1, "scatter": -1}
 
 
 def measure_array_work(op: Op) -> int:
@@ -45,7 +45,11 @@ def measure_array_work(op: Op) -> int:
         return count_steps(
             op.attributes["name"], [x.shape for x in op.operands], op.results[0].size
         )
-    return op.operands[_SWEPT[op.name]].size if op.name in _SWEPT else max(sizes[-1:], default=0)
+    return (
+        op.operands[_TRAVERSED[op.name]].size
+        if op.name in _TRAVERSED
+        else max(sizes[-1:], default=0)
+    )
 
 
 def count_trips(loop: Op) -> int:

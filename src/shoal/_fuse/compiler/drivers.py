@@ -8,40 +8,27 @@ import numpy as np
 
 from shoal._codegen import wrapper
 from shoal._codegen.instance import Instance, Sharing
-from shoal._codegen.loaders import WIDEST_WAVE, choose_loaders, open_loaders
+from shoal._codegen.loaders import choose_loaders, open_loaders
 from shoal._codegen.prelude import write_prelude
 from shoal._fuse.compiler.callees import InlinedOp, gather_sources
 from shoal._fuse.compiler.ir import WAVE
 from shoal._fuse.compiler.kernel import Kernel
-from shoal._fuse.compiler.memory import CHUNK_BYTES
+from shoal._fuse.compiler.occupancy import (
+    THREADS,
+    bound_launch,
+    count_residents,
+    lay_out_group,
+    plan_block,
+)
 from shoal._fuse.compiler.printer import declare_buffer, spell_number, spell_type, storage_of
 
-# The smallest blocks spread a batch over the most multiprocessors, and wait least for a slow item.
-THREADS = WIDEST_WAVE
-WAVE_WIDTHS = {"cuda": 32, "rocm": WIDEST_WAVE}
-"""At most."""
 # Then loading takes no time, and staging would only take from the cache that spills go to.
 _LONG_WORK_PER_ENTRY = 256
-# With so many live words a compiler takes just over 128 registers, which costs a quarter of the
-# resident threads. It can do without them. That matters once the threads cannot all run at once.
-_NEARLY_128 = range(88, 129)
-_FEWEST_RESIDENT_THREADS = 2**15
-# Many of a group's live words are loads and indices, which a compiler can repeat.
-_LIVE_PER_REGISTER = 1.7
-# The most that any multiprocessor has.
-_SHARED_BYTES = 228 * 1024
 
 
 class Source(NamedTuple):
     text: str
     headers: dict[str, str]
-
-
-class BlockSize(NamedTuple):
-    threads: int
-    items: int
-    shared_bytes: int
-    workspace_bytes: int
 
 
 def write_for_cpu(kernel: Kernel, instance: Instance) -> Source:
@@ -88,7 +75,7 @@ def write_for_gpu(kernel: Kernel, instance: Instance) -> Source:
     direct = [i for i, x in enumerate(kernel.arrays) if is_long or x in kernel.memory.indexed]
     loaders = open_loaders(instance, choose_loaders(instance, [*direct, count])[0])[:count]
     memory = f"static_cast<char*>(shoal_call.data[{count}]) + block::index() * {size * THREADS}"
-    name, bounds = wrapper.entry_name(instance), _bound_launch(kernel, instance)
+    name, bounds = wrapper.entry_name(instance), bound_launch(kernel, instance)
     entry = f"""SHOAL_KERNEL({bounds}) {name}(const ShoalCall shoal_call) {{
   using namespace shoal;
   using Own = launch::ThreadItems<1, {THREADS} / wave::kWidth>;
@@ -111,7 +98,7 @@ def write_for_groups(kernel: Kernel, instance: Instance) -> Source:
     instance, count, size = _as_stored(instance), len(kernel.arrays), kernel.memory.workspace_bytes
     block, name = plan_block(kernel, str(instance.platform)), wrapper.entry_name(instance)
     residents = count_residents(kernel, block)
-    scope, sizes = "group", [kernel.group, block.threads, *_lay_out_group(kernel), size]
+    scope, sizes = "group", [kernel.group, block.threads, *lay_out_group(kernel), size]
     if kernel.group > WAVE:
         scope, sizes = "block", [kernel.group, size]
     arrays = [f"{wrapper.batch(instance, i)}[at]" for i in range(count)]
@@ -125,45 +112,6 @@ def write_for_groups(kernel: Kernel, instance: Instance) -> Source:
 """
     head = f'#include "shoal/fuse/divide.h"\n#include "shoal/fuse/{scope}.h"\n'
     return _assemble(kernel, instance, head, "", entry)
-
-
-def plan_block(kernel: Kernel, platform: str) -> BlockSize:
-    """A group needs so much shared memory that a block is only one wave, or one group."""
-    threads = THREADS if kernel.group == 1 else WAVE_WIDTHS[platform]
-    threads = max(threads, kernel.group)
-    items = threads // kernel.group
-    shared = items * sum(_lay_out_group(kernel)) if kernel.group > 1 else 0
-    return BlockSize(threads, items, shared, items * kernel.memory.workspace_bytes)
-
-
-def count_residents(kernel: Kernel, block: BlockSize) -> int:
-    """The blocks of groups that a multiprocessor should hold, which limits their registers."""
-    limits = (96, 128, 168) if kernel.group > WAVE else (128, 168)
-    registers = next((x for x in limits if kernel.registers < _LIVE_PER_REGISTER * x), 256)
-    fitting = 2**16 // (registers * block.threads), _SHARED_BYTES // (block.shared_bytes + 1024)
-    return max(min(fitting), 1)
-
-
-def _lay_out_group(kernel: Kernel) -> tuple[int, int]:
-    """The bytes of its buffers, and of its solvers' scratch.
-
-    The first is an odd multiple of its lanes' words, so that each group has its own banks.
-    """
-    unit = max(4 * kernel.group, CHUNK_BYTES) if kernel.group < WAVE else CHUNK_BYTES
-    buffers = (-(-kernel.memory.shared_bytes // unit) | 1) * unit
-    return buffers, -(-kernel.scratch_bytes // CHUNK_BYTES) * CHUNK_BYTES
-
-
-def _bound_launch(kernel: Kernel, instance: Instance) -> str:
-    """A block's threads, and the blocks that a multiprocessor must hold."""
-    if kernel.registers > _NEARLY_128[-1]:
-        return f"{THREADS}, 1"  # Or else NVRTC may give a kernel that spills only 32 registers.
-    fills = instance.count > _FEWEST_RESIDENT_THREADS * instance.devices
-    return (
-        f"{THREADS}, {512 // THREADS}"
-        if fills and kernel.registers in _NEARLY_128
-        else f"{THREADS}"
-    )
 
 
 # NVRTC would call a long lambda, and no longer know what is in shared memory.

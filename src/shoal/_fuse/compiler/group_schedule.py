@@ -15,8 +15,7 @@ from shoal._fuse.compiler.arrays import Array, Held, Lazy, Stored
 from shoal._fuse.compiler.expand import Expander
 from shoal._fuse.compiler.group_builder import MOST_REPEATED, GroupBuilder, Side
 from shoal._fuse.compiler.indices import Index
-from shoal._fuse.compiler.ir import BOOL, WAVE, Block, Shape, Value
-from shoal._fuse.compiler.memory import is_stack
+from shoal._fuse.compiler.ir import BOOL, WAVE, Block, Shape, Value, is_stack
 from shoal._fuse.compiler.schedule import FEW_TERMS, Entry, Merge, Part, Probe, Update, Visit
 from shoal._fuse.compiler.spread import Dealt, Spread
 
@@ -28,7 +27,7 @@ _CONFLICTING_BYTES = 64
 
 class GroupExpander(Expander):
     builder: GroupBuilder
-    run_length = 4
+    unroll_factor = 4
 
     @property
     def lanes(self) -> int:

@@ -117,3 +117,12 @@ class Block:
             for block in op.blocks:
                 block.substitute(replacements)
         self.yields = [replacements.get(x, x) for x in self.yields]
+
+
+def is_stack(buffer: Value) -> bool:
+    return buffer.op is not None and "is_stack" in buffer.op.attributes
+
+
+def is_dense(buffer: Value) -> bool:
+    """Whether a function gets it as a pointer."""
+    return buffer.op is not None and "is_dense" in buffer.op.attributes

@@ -3,12 +3,11 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from numpy.typing import NDArray
 
-from _shoal_jax_plugin import _native
 from shoal._codegen.dtypes import real_part_of
 from shoal._fuse.compiler.builder import Builder, TooLongError
 from shoal._fuse.compiler.callees import InlinedOp, Solver
@@ -17,11 +16,15 @@ from shoal._fuse.compiler.cost import measure_length, measure_registers, measure
 from shoal._fuse.compiler.divisions import group_divisions
 from shoal._fuse.compiler.expand import Expander, expand
 from shoal._fuse.compiler.group_builder import GroupBuilder
+from shoal._fuse.compiler.group_printer import GroupPrinter
 from shoal._fuse.compiler.group_schedule import GroupExpander
 from shoal._fuse.compiler.ir import BOOL, WAVE, Block, DeclinedError, Value
+from shoal._fuse.compiler.limits import (
+    Limits,
+)
 from shoal._fuse.compiler.loops import find_scan
 from shoal._fuse.compiler.memory import Memory, place_buffers, place_for_group
-from shoal._fuse.compiler.printer import GroupPrinter, Printer
+from shoal._fuse.compiler.printer import Printer
 from shoal._fuse.compiler.prune import prune
 from shoal._fuse.compiler.rules import RULES
 from shoal._fuse.compiler.schedule import Unrolling
@@ -35,72 +38,9 @@ _MOST_WORKSPACE_BYTES = 2**22
 """For each item."""
 
 
-@dataclass(frozen=True)
-class Target:
-    unrollings: Sequence[Unrolling]
-    """The first that keeps the code within `usual_length` is taken, or else the shortest."""
-    usual_length: int
-    most_length: int
-    most_local_bytes: int
-    most_selects: int
-    is_gpu: bool
-    vector_bytes: int = 0
-    """0 for one item at a time."""
-    group: int = 1
-    """The lanes of a GPU that share an item."""
-    items: int = 1
-    """Those of a block, if they are on groups."""
-    shared_bytes: int = 0
-    """The most that a block can have."""
-
-
-_LESS = (
-    Unrolling(64, 512, 65_536),
-    Unrolling(64, 512, 4096),
-    Unrolling(16, 128, 256),
-    Unrolling(1, 1, 0),
-)
-CPU = Target(
-    _LESS,
-    usual_length=8000,
-    most_length=20_000,
-    most_local_bytes=65_536,
-    most_selects=8,
-    is_gpu=False,
-)
-GPU = Target(
-    (Unrolling(256, 4096, 65_536), *_LESS),
-    usual_length=16_000,
-    most_length=24_000,
-    # A driver reserves local memory for every thread that the device can hold, unknown to XLA.
-    most_local_bytes=2048,
-    most_selects=4,
-    is_gpu=True,
-)
-# A product's factors are in shared memory, so a loop over its terms only saves registers.
-_FOR_GROUPS = Unrolling(40, 80, 65_536), Unrolling(40, 80, 256), Unrolling(16, 32, 64)
 _SHARED_BYTES_PER_LANE = 256
 # For a group's padding, and for what a block's reductions declare.
 _SPARE_BYTES = 208, 2048
-
-
-def with_vectors(target: Target, vector_bytes: int) -> Target:
-    """AVX-512 has twice the registers."""
-    wider = [replace(x, sums=16) if vector_bytes == 64 else x for x in target.unrollings]
-    return replace(target, unrollings=wider, vector_bytes=vector_bytes)
-
-
-def with_groups(target: Target, lanes: int, wave_width: int, shared_bytes: int) -> Target:
-    """`wave_width` is the widest that the platform has."""
-    return replace(
-        target,
-        unrollings=[replace(x, sums=32) for x in (*_FOR_GROUPS, Unrolling(4, 4, 0))],
-        usual_length=9000,
-        most_length=16_000,
-        group=lanes,
-        items=max(wave_width // lanes, 1),
-        shared_bytes=shared_bytes if lanes > WAVE else _native.LEAST_SHARED_BYTES,
-    )
 
 
 @dataclass(frozen=True)
@@ -131,16 +71,16 @@ class Kernel:
     registers: int
 
 
-def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> Kernel:
+def compile_kernel(function: Block, limits: Limits, shared: Collection[int]) -> Kernel:
     """From pruned array form. All items have the same operands at the `shared` positions."""
     if any(x.size > _MOST_ENTRIES for op in function.walk() for x in op.results):
         raise DeclinedError("it has an array of 2^31 entries or more")
-    code = _expand_within(function, target)
+    code = _expand_within(function, limits)
     contract(code)
     prune(code)
     sink(code)
     work = int(measure_work(code))
-    if target.is_gpu:
+    if limits.is_gpu:
         group_divisions(code)
 
     operands, results = (
@@ -160,9 +100,9 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
     results = dict(sorted(results.items()))
     arrays = [*operands.values(), *(op.results[0] for op in tables), *results.values(), *flag]
 
-    varying = vectorise(code, {*shared, None}) if target.vector_bytes else set()
+    varying = vectorise(code, {*shared, None}) if limits.vector_bytes else set()
     mask_bytes = _choose_width(varying)
-    lanes = max(target.vector_bytes // mask_bytes, 1)
+    lanes = max(limits.vector_bytes // mask_bytes, 1)
 
     def entry_bytes(x: Value) -> int:
         if x not in varying:
@@ -172,25 +112,25 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
     callees = [op.attributes["callee"] for op in code.walk() if op.name == "call"]
     solvers = [each for each in callees if isinstance(each, Solver)]
     scratch = max((x.scratch_bytes for x in solvers if not x.has_scratch_buffer), default=0)
-    if target.group > 1:
-        keep_step(code, {*shared, None}, is_whole_wave=target.items == 1)
-        most = target.shared_bytes // target.items - scratch - _SPARE_BYTES[target.group > WAVE]
+    if limits.group > 1:
+        keep_step(code, {*shared, None}, is_whole_wave=limits.items == 1)
+        most = limits.shared_bytes // limits.items - scratch - _SPARE_BYTES[limits.group > WAVE]
         if most < 0:
             raise DeclinedError("its solvers need too much shared memory")
         memory = place_for_group(
             code,
-            target.most_local_bytes,
-            _SHARED_BYTES_PER_LANE * min(target.group, 2 * WAVE),
+            limits.most_local_bytes,
+            _SHARED_BYTES_PER_LANE * min(limits.group, 2 * WAVE),
             most,
         )
     else:
         copies = [x for x in arrays if x in varying]
-        memory = place_buffers(code, copies, entry_bytes, target.most_local_bytes, target.is_gpu)
+        memory = place_buffers(code, copies, entry_bytes, limits.most_local_bytes, limits.is_gpu)
     if memory.workspace_bytes > _MOST_WORKSPACE_BYTES * lanes:
         mebibytes = math.ceil(memory.workspace_bytes / lanes / 2**20)
         raise DeclinedError(f"an item needs {mebibytes} MiB, and the limit is 4")
 
-    printer = GroupPrinter(memory) if target.group > 1 else Printer(varying, memory, target.is_gpu)
+    printer = GroupPrinter(memory) if limits.group > 1 else Printer(varying, memory, limits.is_gpu)
     return Kernel(
         item=printer.function(code, arrays),
         code=code,
@@ -206,37 +146,37 @@ def compile_kernel(function: Block, target: Target, shared: Collection[int]) -> 
         headers=sorted({each.header for each in solvers}),
         inlined=printer.inlined,
         work=work,
-        group=target.group,
+        group=limits.group,
         scratch_bytes=scratch,
         diverges=any(op.name == "loop" and not find_scan(op) for op in function.walk()),
         registers=measure_registers(code),
     )
 
 
-def _expand_within(function: Block, target: Target) -> Block:
+def _expand_within(function: Block, limits: Limits) -> Block:
     shortest: tuple[int, Block] | None = None
-    for unrolling in target.unrollings:
-        limit = target.most_length if unrolling is target.unrollings[-1] else target.usual_length
+    for unrolling in limits.unrollings:
+        limit = limits.most_length if unrolling is limits.unrollings[-1] else limits.usual_length
         try:
             # Some of what is written turns out not to be needed.
-            code = expand(function, _open_expander(target, unrolling, 3 * limit))
+            code = expand(function, _open_expander(limits, unrolling, 3 * limit))
         except TooLongError:
             continue
         prune(code)
-        length = measure_length(code, is_inlined=target.is_gpu)
-        if length <= target.usual_length:
+        length = measure_length(code, is_inlined=limits.is_gpu)
+        if length <= limits.usual_length:
             return code
         if shortest is None or length < 0.8 * shortest[0]:
             shortest = length, code
-    if shortest is None or shortest[0] > target.most_length:
+    if shortest is None or shortest[0] > limits.most_length:
         raise DeclinedError("its code would take too long to compile")
     return shortest[1]
 
 
-def _open_expander(target: Target, unrolling: Unrolling, budget: int) -> Expander:
-    if target.group == 1:
-        return Expander(Builder(budget, target.most_selects), unrolling, RULES)
-    return GroupExpander(GroupBuilder(budget, target.most_selects, target.group), unrolling, RULES)
+def _open_expander(limits: Limits, unrolling: Unrolling, budget: int) -> Expander:
+    if limits.group == 1:
+        return Expander(Builder(budget, limits.most_selects), unrolling, RULES)
+    return GroupExpander(GroupBuilder(budget, limits.most_selects, limits.group), unrolling, RULES)
 
 
 def _choose_width(varying: Collection[Value]) -> int:

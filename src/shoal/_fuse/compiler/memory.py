@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from shoal._fuse.compiler.callees import Solver
-from shoal._fuse.compiler.ir import Block, DeclinedError, Value, is_private
+from shoal._fuse.compiler.ir import Block, DeclinedError, Value, is_dense, is_private, is_stack
 
 # A compiler keeps a buffer of so many entries in registers, if every index into it is a constant.
 _MOST_REGISTERS = 1024
@@ -98,15 +98,6 @@ def place_for_group(
     total = -(-total // _ALIGNMENT) * _ALIGNMENT
     places = {x: Place(0, total, offset) for x, offset in far.items()}
     return Memory(places, total, local, indexed, on_chip, shared)
-
-
-def is_stack(buffer: Value) -> bool:
-    return buffer.op is not None and "is_stack" in buffer.op.attributes
-
-
-def is_dense(buffer: Value) -> bool:
-    """Whether a function gets it as a pointer."""
-    return buffer.op is not None and "is_dense" in buffer.op.attributes
 
 
 def _find_indexed(function: Block) -> set[Value]:

@@ -14,7 +14,7 @@ from shoal._fuse.compiler.loops import Scan, as_line, find_scan, is_safe, list_s
 
 # So many operations take as long as to store a word and to load it.
 _WORK_PER_WORD = 12
-# A larger stack for each item leaves too few of them room to run at once.
+# A larger stack for each item lets too few of them run at once.
 _MOST_STACKED_BYTES = 2**18
 
 

@@ -56,7 +56,7 @@ class Part:
 
 
 class Schedule:
-    run_length = 1
+    unroll_factor = 1
     """The terms that a loop adds in each step. A GPU can read their factors in one access."""
 
     def __init__(self, builder: Builder, unrolling: Unrolling) -> None:
@@ -117,9 +117,9 @@ class Schedule:
         self, terms: Shape, starts: Sequence[Value], update: Update, *, unrolls: bool
     ) -> list[Value]:
         """As `fold`, with a run of the last axis in each step of a loop."""
-        if unrolls or not terms or self.run_length == 1:
+        if unrolls or not terms or self.unroll_factor == 1:
             return self.fold(terms, starts, update, unrolls=unrolls)
-        runs, rest = divmod(terms[-1], self.run_length)
+        runs, rest = divmod(terms[-1], self.unroll_factor)
 
         def add_run(row: Index, first: Position, length: int, state: list[Value]) -> list[Value]:
             for step in range(length):
@@ -128,7 +128,7 @@ class Schedule:
 
         def add_row(row: Index, state: list[Value]) -> list[Value]:
             def add_whole_run(run: Index, state: list[Value]) -> list[Value]:
-                return add_run(row, run[0] * self.run_length, self.run_length, state)
+                return add_run(row, run[0] * self.unroll_factor, self.unroll_factor, state)
 
             state = self.fold((runs,), state, add_whole_run, unrolls=False)
             return add_run(row, terms[-1] - rest, rest, state)

@@ -16,7 +16,7 @@ _LARGEST_TEAM_ARRAY = 4096
 _LARGEST_LONE_ARRAY = 16
 _LARGEST_GROUP_SIZE = 64
 # By header, the operations for each step of `count_steps`, with their indexing.
-_SWEEPS = {"spectral": 24, "schur": 48, "expm": 24}
+_OPERATIONS_PER_STEP = {"spectral": 24, "schur": 48, "expm": 24}
 # The length of a solver whose loops stay loops.
 _ROLLED_LENGTH = 1000
 # As in shoal/fuse/group.h.
@@ -53,7 +53,7 @@ def plan_solver(
     scratch, one_copy = 0, None
     if row.is_for_teams:
         sharing = min(working, m + columns if row.is_banded else n) // 2 + 1
-        length, work = _ROLLED_LENGTH, work * _SWEEPS.get(row.header, 3) // sharing
+        length, work = _ROLLED_LENGTH, work * _OPERATIONS_PER_STEP.get(row.header, 3) // sharing
         scratch = dtype.itemsize * _native.scratch_entries(*problem)
     elif working > WAVE:
         length, work = _ROLLED_LENGTH, 35 * n + work // (3 * working)

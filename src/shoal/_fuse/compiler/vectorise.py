@@ -202,9 +202,9 @@ class _Masker:
             if parameter in self._varying:
                 body.yields[i] = self._add(body, "select", is_running, body.yields[i], parameter)
                 continue
-            # A varying twin takes the scalar's place as the result.
-            parameters.append(twin := self._new(parameter))
-            body.yields.append(self._add(body, "select", is_running, body.yields[i], twin))
+            # A value for each lane takes the scalar's place as the result.
+            parameters.append(per_lane := self._new(parameter))
+            body.yields.append(self._add(body, "select", is_running, body.yields[i], per_lane))
             op.operands.append(op.operands[i])
             op.results[i] = Value(parameter.dtype)
             op.results.append(result)
