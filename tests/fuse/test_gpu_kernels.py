@@ -158,3 +158,15 @@ def test_a_gradient_saves_only_the_state():
     function, arguments = PROGRAMS["kalman_filter"].build(2**14, 8, "float32")
     memory = plan_for_gpu(jax.vmap(strictly(function)), *arguments).kernel.memory
     assert memory.workspace_bytes <= 20 * (8 * 8 + 8) * 4
+
+
+def test_unrolled_decompositions_count_as_long_code():
+    def chain(a):
+        for _ in range(8):
+            a = shoal.linalg.eigh(a)[1]
+        return a
+
+    a = jax.ShapeDtypeStruct((10**5, 8, 8), "complex64")
+    with with_lanes(1), pytest.raises(NotImplementedError, match="too long to compile"):
+        plan_for_gpu(jax.vmap(strictly(chain)), a)
+    assert plan_for_gpu(jax.vmap(strictly(chain)), a).kernel.group > 1

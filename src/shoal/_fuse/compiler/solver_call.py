@@ -19,6 +19,8 @@ _LARGEST_GROUP_SIZE = 64
 _OPERATIONS_PER_STEP = {"spectral": 24, "schur": 48, "expm": 24}
 # The length of a solver whose loops stay loops.
 _ROLLED_LENGTH = 1000
+# As in shoal/linalg/orthogonal/job.h: a lone lane unrolls the reduction of such a matrix.
+_MOST_HELD_BYTES = 512
 # As in shoal/fuse/group.h.
 _LARGEST_INLINED = 8
 
@@ -54,6 +56,9 @@ def plan_solver(
     if row.is_for_teams:
         sharing = min(working, m + columns if row.is_banded else n) // 2 + 1
         length, work = _ROLLED_LENGTH, work * _OPERATIONS_PER_STEP.get(row.header, 3) // sharing
+        is_held = working == 1 and m * n * dtype.itemsize <= _MOST_HELD_BYTES
+        if is_held and name.startswith(("qr", "eigh", "eigvalsh")):
+            length = max(length, 4 * m * n * min(m, n) * (2 if dtype.kind == "c" else 1))
         scratch = dtype.itemsize * _native.scratch_entries(*problem)
     elif working > WAVE:
         length, work = _ROLLED_LENGTH, 35 * n + work // (3 * working)
