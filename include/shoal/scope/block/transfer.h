@@ -16,7 +16,7 @@ SHOAL_INLINE void for_each_chunk(Visit visit) {
     // A thread keeps to one column, so its addresses are constants apart.
     const auto own = static_cast<unsigned>(thread());
     SHOAL_UNROLL_BY(kUnrolling)
-    for (unsigned i = 0; i < M; i += kThreads / kPerRow) {
+    for (unsigned i = 0; i < unsigned{M}; i += kThreads / kPerRow) {
       if (M * kPerRow % kThreads == 0 || i + own / kPerRow < unsigned{M})
         visit(static_cast<int>(i + own / kPerRow), static_cast<int>(own % kPerRow * kLength));
     }
