@@ -13,7 +13,11 @@ constexpr int kWidestRhsBlock = 32;
 
 // Of a lane's registers.
 constexpr int kMostHeldBytes = 512;
+#ifdef __HIP__
+constexpr int kMostIteratedBytes = 512;  // With more, hipRTC spills.
+#else
 constexpr int kMostIteratedBytes = 640;
+#endif
 
 // In the registers of a lone lane, an eigenproblem has code for each of its steps.
 constexpr int kLargestUnrolled = 8;
