@@ -12,7 +12,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from shoal._compat import QRResult
-from shoal._primitive import Arrays, Jvp, Tangents
+from shoal._primitive import Arrays, Formula, Jvp, Signature, Tangents
 from shoal._primitive.routing import is_intercepted
 from shoal.linalg import _arguments as check
 from shoal.linalg._guards import made_finite, nan_unless
@@ -94,7 +94,7 @@ def _qr_tangents(results: Arrays, d_a: Array) -> Arrays:
     options = {"upper": True, "unit_diagonal": False, "trans": int(Trans.TRANSPOSE)}
     (y,) = solve_triangular_p(r[..., :rank], d_a[..., :rank].mT, by_rows=True, **options)
     # XLA would otherwise apply the masks below again for each term of a product.
-    c = jax.lax.optimization_barrier(_product(q, y.mT, adjoint_a=True))
+    (c,) = _barrier(_product(q, y.mT, adjoint_a=True))
     below = lower_triangle(c) + c * identity_like(c) / 2
     skew = below - adjoint(below)
     d_q = _product(q, skew) if rank == m else y.mT + _product(q, skew - c)
@@ -161,6 +161,17 @@ def _reflect(a: Array) -> Arrays:
     packed, taus = find_reflectors(divided(a, scales))
     return [lower_triangle(packed) + upper_triangle(packed * scales.astype(a.dtype)), taus]
 
+
+# Transposed in JAX 0.10, a plain barrier turns a symbolic zero into an array. The rule's solve
+# would then run beside the pullback.
+_barrier = Formula(
+    name="barrier",
+    signature=Signature.parse("(m,n)->(m,n)"),
+    result_dtypes=lambda dtype, **_: [dtype],
+    fallback=lambda x: [lax.optimization_barrier(x)],
+)
+_barrier.define_jvp(lambda x, d_x: (_barrier(*x), _barrier(*d_x)))
+_barrier.define_transpose(lambda cotangent, _: _barrier(cotangent))
 
 qr_p = define("qr", _qr_in_jax)
 qr_p.define_jvp(_qr_jvp)
