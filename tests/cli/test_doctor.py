@@ -40,12 +40,19 @@ def test_healthy_installation():
     counts = [int(re.fullmatch(r"all (\d+) kernels are right", each)[1]) for each in answers]
     assert len(counts) == 3 * (1 + gpus)
     # Some kernels stop at size 32, and one that did not run is not counted.
-    assert counts[0] == len(OPERATIONS) > counts[2] > 20
+    beyond_32 = sum(row.largest_size >= 45 for row in _native.OPERATIONS.values())
+    assert counts[:3] == [len(OPERATIONS), len(OPERATIONS), beyond_32]
+    # A GPU may leave more to JAX at the larger sizes.
+    assert counts[::3] == [len(OPERATIONS)] * (1 + gpus)
+    assert min(counts) > 20
 
 
 def test_every_kernel_has_a_known_answer():
     problems = list(known_answers.problems(4, "float64"))
     assert sorted(problem.kernel for problem in problems) == OPERATIONS
+    for problem in problems:
+        text = jax.jit(problem.call).lower(*problem.operands).as_text()
+        assert f"shoal_{problem.kernel}_v1" in text
 
 
 @pytest.mark.parametrize("factor", [1.01, float("nan")])
