@@ -81,7 +81,8 @@ struct PackView : Window<T> {
   // The other triangle may be left unset.
   template <class V>
   void fetch(team::Matrix<V> to, Uplo needed) const {
-    count == W ? load(rows_of(to), needed) : fetch(to);
+    if (count < W) return fetch(to);
+    load(rows_of(to), needed);
   }
   void await() const {}
   template <class V>

@@ -11,11 +11,12 @@
 //   fetch_triangle<which>(tile)      the same, where the other triangle may be left unset
 //   fetch(matrix), flush(matrix)     quicker moves, for a team::Matrix with contiguous rows that
 //                                    starts on a chunk of the scratch
+//   fetch(matrix, uplo)              the same for one triangle, on a CPU alone
 //   fetch(matrix, part)              the same for a SubBlock, with any alignment. Entries outside
-//   the flush(matrix, part)              window are fetched as zero, and are not flushed. await()
-//   completes the fetches of matrices, through any view foresee(first, count)            hints that
-//   these entries of the next item will be wanted own(), exists()                  the item's
-//   address, and whether the caller has or wants it
+//   flush(matrix, part)              the window are fetched as zero, and are not flushed.
+//   await()                          completes the fetches of matrices, through any view
+//   foresee(first, count)            hints that these entries of the next item will be wanted
+//   own(), exists()                  the item's address, and whether the caller has or wants it
 #pragma once
 
 #include "shoal/scope/team/team.h"

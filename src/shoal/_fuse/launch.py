@@ -115,8 +115,8 @@ def _choose_limits(platform: str, count: int, group: int) -> Limits:
         return with_vectors(CPU, VECTOR_BYTES[_native.active_isa()] * (count > 1))
     if group == 1:
         return GPU
-    limits = (each.shared_bytes for each in _installation.local_gpus(platform))
-    shared_bytes = min(limits, default=_native.LEAST_SHARED_BYTES)
+    capacities = (each.shared_bytes for each in _installation.local_gpus(platform))
+    shared_bytes = min(capacities, default=_native.LEAST_SHARED_BYTES)
     return with_groups(GPU, group, occupancy.WAVE_WIDTHS[platform], shared_bytes)
 
 

@@ -45,11 +45,9 @@ def measure_array_work(op: Op) -> int:
         return count_steps(
             op.attributes["name"], [x.shape for x in op.operands], op.results[0].size
         )
-    return (
-        op.operands[_TRAVERSED[op.name]].size
-        if op.name in _TRAVERSED
-        else max(sizes[-1:], default=0)
-    )
+    if op.name in _TRAVERSED:
+        return op.operands[_TRAVERSED[op.name]].size
+    return max(sizes[-1:], default=0)
 
 
 def count_trips(loop: Op) -> int:

@@ -88,7 +88,20 @@ class Op:
 
 def is_private(buffer: Value) -> bool:
     """Whether each lane of a group has its own."""
-    return buffer.op is not None and "is_private" in buffer.op.attributes
+    return _has_flag(buffer, "is_private")
+
+
+def is_stack(buffer: Value) -> bool:
+    return _has_flag(buffer, "is_stack")
+
+
+def is_dense(buffer: Value) -> bool:
+    """Whether a function gets it as a pointer."""
+    return _has_flag(buffer, "is_dense")
+
+
+def _has_flag(buffer: Value, name: str) -> bool:
+    return buffer.op is not None and name in buffer.op.attributes
 
 
 @dataclass(eq=False, repr=False, slots=True)
@@ -117,12 +130,3 @@ class Block:
             for block in op.blocks:
                 block.substitute(replacements)
         self.yields = [replacements.get(x, x) for x in self.yields]
-
-
-def is_stack(buffer: Value) -> bool:
-    return buffer.op is not None and "is_stack" in buffer.op.attributes
-
-
-def is_dense(buffer: Value) -> bool:
-    """Whether a function gets it as a pointer."""
-    return buffer.op is not None and "is_dense" in buffer.op.attributes

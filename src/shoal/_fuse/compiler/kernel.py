@@ -19,9 +19,7 @@ from shoal._fuse.compiler.group_builder import GroupBuilder
 from shoal._fuse.compiler.group_printer import GroupPrinter
 from shoal._fuse.compiler.group_schedule import GroupExpander
 from shoal._fuse.compiler.ir import BOOL, WAVE, Block, DeclinedError, Value
-from shoal._fuse.compiler.limits import (
-    Limits,
-)
+from shoal._fuse.compiler.limits import Limits
 from shoal._fuse.compiler.loops import find_scan
 from shoal._fuse.compiler.memory import Memory, place_buffers, place_for_group
 from shoal._fuse.compiler.printer import Printer

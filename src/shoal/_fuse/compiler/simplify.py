@@ -12,9 +12,7 @@ import numpy as np
 
 from shoal._codegen.dtypes import DType, is_half, real_part_of
 from shoal._fuse.compiler import complex_parts
-from shoal._fuse.compiler.inference import (
-    COMPARISONS,
-)
+from shoal._fuse.compiler.inference import COMPARISONS
 from shoal._fuse.compiler.ir import BOOL, Value
 
 if TYPE_CHECKING:

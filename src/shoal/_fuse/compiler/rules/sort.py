@@ -8,14 +8,7 @@ import numpy as np
 
 from shoal._fuse.compiler.arrays import Array, Stored
 from shoal._fuse.compiler.expand import Expander, Rule, UnsupportedError
-from shoal._fuse.compiler.indices import (
-    Index,
-    merge,
-    other_axes,
-    pick,
-    position_of,
-    value_of,
-)
+from shoal._fuse.compiler.indices import Index, merge, other_axes, pick, position_of, value_of
 from shoal._fuse.compiler.ir import INDEX, Op, Value
 
 _LONGEST_SORT = 1024
