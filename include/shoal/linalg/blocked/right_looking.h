@@ -23,9 +23,11 @@ SHOAL_INLINE void finish_panel_rows(Multipliers l, Matrix a, int first, int begi
 }
 
 // A large matrix leaves a multiprocessor few waves, so each must overlap its own loads, and has the
-// registers to.
+// registers to. A triangle's tiles need no registers for the order of their rows.
 template <class Matrix>
 constexpr int kUpdateUnrolling = Matrix::kBytes > 44 * 1024 ? 4 : 1;
+template <class T, int N>
+constexpr int kUpdateUnrolling<Folded<T, N>> = Folded<T, N>::kBytes > 44 * 1024 ? 4 : 2;
 
 // Takes the panel at `first`, whose finished rows are in `u`, out of the tile at (i, j).
 template <Trsm kTrsm, int kPanel, class Multipliers, class Rows, class Matrix>

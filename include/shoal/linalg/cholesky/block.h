@@ -46,14 +46,15 @@ SHOAL_INLINE void factor_panel_corner(Matrix a, int first, int& status,
     SHOAL_UNROLL
     for (int r = top; r < top + kTileRows; ++r) x[r] = *a.at(first, j, r);
   }
-  RealOf<T> own_reciprocal(0);
+  // Only the reciprocal is needed at once. Each lane works out the rest for its own pivot later.
+  using Pivot = CholeskyPivot<RealOf<T>, true>;
+  RealOf<T> own_diagonal(1);
   SHOAL_UNROLL
   for (int k = 0; k < kPanel; ++k) {
     if (N % kPanel != 0 && k >= N % kPanel && first + k >= N) continue;
-    const CholeskyPivot<RealOf<T>, true> pivot(Lanes::broadcast(real_part(x[k]), k), first + k,
-                                               status);
-    x[k] = select(wave::lane() == k, T(pivot.root), x[k] * pivot.reciprocal);
-    own_reciprocal = select(wave::lane() == k, pivot.reciprocal, own_reciprocal);
+    const RealOf<T> diagonal = Lanes::broadcast(real_part(x[k]), k);
+    x[k] = x[k] * Pivot(diagonal).reciprocal;
+    own_diagonal = select(wave::lane() == k, diagonal, own_diagonal);
     if (is_stored(k)) *a.at(first, j, k) = x[k];
     if (k + 1 == kPanel) continue;
     // The next pivot waits for this row. The others can wait for a wide read, which costs less.
@@ -61,7 +62,15 @@ SHOAL_INLINE void factor_panel_corner(Matrix a, int first, int& status,
     wave::sync();
     subtract_stored_row(a, first, k, x);
   }
-  if (wave::lane() < kPanel) pivots.reciprocals[wave::lane()] = own_reciprocal;
+  int own_status = 0;
+  const Pivot own(own_diagonal, j, own_status);
+  const int from_end = Lanes::max(own_status == 0 ? 0 : N + 1 - own_status);
+  if (status == 0 && from_end > 0) status = N + 1 - from_end;
+  wave::sync();
+  if (wave::lane() < kPanel && j < N) {
+    *a.at(j, j) = T(own.root);
+    pivots.reciprocals[wave::lane()] = own.reciprocal;
+  }
   if (wave::lane() == 0) pivots.status = status;
 }
 

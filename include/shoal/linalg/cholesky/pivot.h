@@ -12,17 +12,19 @@ struct CholeskyPivot {
   R root;
   R reciprocal;  // of a square root, so it cannot overflow
 
-  // Updates LAPACK's `status`: 0, or the first pivot that is not positive, counted from 1.
-  SHOAL_INLINE CholeskyPivot(R pivot, int k, IndexOf<R>& status) {
-    using Index = IndexOf<R>;
-    const auto is_positive = pivot > R(0);
-    status = select(status == Index(0), select(is_positive, Index(0), Index(k + 1)), status);
+  SHOAL_INLINE explicit CholeskyPivot(R pivot) {
     if constexpr (kIsShared) {
       refine(pivot, estimate_reciprocal_sqrt(pivot));
     } else {
-      root = sqrt(select(is_positive, pivot, not_a_number<R>()));
+      root = sqrt(select(pivot > R(0), pivot, not_a_number<R>()));
       reciprocal = R(1) / root;
     }
+  }
+
+  // Also updates LAPACK's `status`: 0, or the first pivot that is not positive, counted from 1.
+  SHOAL_INLINE CholeskyPivot(R pivot, int k, IndexOf<R>& status) : CholeskyPivot(pivot) {
+    using Index = IndexOf<R>;
+    status = select(status == Index(0), select(pivot > R(0), Index(0), Index(k + 1)), status);
   }
 
  private:

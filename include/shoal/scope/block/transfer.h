@@ -74,6 +74,13 @@ SHOAL_INLINE void load_hermitian(const T* array, Matrix a) {
   constexpr int N = Matrix::kColumns;
   constexpr int kWidth = kTileColumns<T>;
   for_each_upper_tile<kThreads>(a, a.first_row(), [&](int i, int j) {
+    if constexpr (kUplo != Uplo::kUpper && kIsSame<Matrix, Folded<T, N>>) {
+      // In mirrored order, adjacent threads read along the rows of the lower triangle.
+      constexpr int kLast = padded(N) - kTileRows;
+      const int mirrored_row = kLast - (j & -kTileRows);
+      j = kLast - i + (j & (kTileRows - 1));
+      i = mirrored_row;
+    }
     T below[kWidth][kTileRows] = {};
     T above[kTileRows][kWidth] = {};
     if (kUplo != Uplo::kUpper) load_subblock<N>(array, j, i, below);
@@ -155,7 +162,7 @@ SHOAL_INLINE void store_factor(Folded<T, N> a, bool has_failed, T* array) {
     for (int r = 0; r < kTileRows; ++r) {
       SHOAL_UNROLL
       for (int c = 0; c < kLength; ++c) {
-        const bool is_outside = kTriangle == Triangle::kLower ? j + c > i + r : j + c < i + r;
+        const bool is_outside = kTriangle == Triangle::kLower ? j - i > r - c : j - i < r - c;
         subblock[r][c] =
             select(is_outside, T(0), select(has_failed, not_a_number<T>(), subblock[r][c]));
       }
