@@ -30,8 +30,9 @@ WITH_FACTORS = ("lu_solve", "cho_solve", "solve_triangular")
 DECOMPOSITIONS = ("qr", "eigh", "eigvalsh", "svd", "svdvals", "eig", "eigvals", "triangular_log")
 HELD = ("qr", "eigh", "eigvalsh")
 EXPONENTIALS = ("expm", "expm_frechet")
-PRODUCTS = ("matmul", "inv_pullback", "cholesky_pullback", "qr_pullback")
-WITH_TEAMS = (*DECOMPOSITIONS, *EXPONENTIALS, *PRODUCTS)
+PULLBACKS = ("inv_pullback", "cholesky_pullback", "qr_pullback")
+PRODUCTS = ("matmul", "inv_pullback", "qr_pullback")
+WITH_TEAMS = (*DECOMPOSITIONS, *EXPONENTIALS, "matmul", *PULLBACKS)
 OPERATIONS = (*WITH_PANELS, *WITH_FACTORS, "inv", "cholesky", "solve_pos", *WITH_TEAMS)
 BLOCK_SIZES = (40, 48, 64, 80, 96, 128, 160, 192, _native.LARGEST_SIZE)
 SIZES = (*range(1, _native.LARGEST_SMALL_SIZE + 1), *BLOCK_SIZES)
@@ -121,7 +122,7 @@ def product_variants(operation: str, dtype: str, n: int) -> Iterator[Variant]:
 
 
 def measured_sizes(operation: str) -> tuple[int, ...]:
-    if operation in PRODUCTS:
+    if operation in (*PRODUCTS, *PULLBACKS):
         return PRODUCT_SIZES if operation == "matmul" else PULLBACK_SIZES
     if operation in EXPONENTIALS:
         return EXPONENTIAL_SIZES

@@ -111,6 +111,7 @@ def test_qr_with_columns_in_registers(emulator_folder, wave_width, shape, dtype,
         pytest.param(35, "float64", 32, 64, 65536, id="two waves"),
         pytest.param(19, "complex64", 64, 128, 65536, id="two lanes for a column"),
         pytest.param(18, "complex128", 32, 64, 4096, id="in the workspace"),
+        pytest.param(41, "complex64", 32, 32, 4096, id="in the workspace, in uneven rounds"),
     ],
 )
 def test_eigh_in_registers_or_by_divide_and_conquer(
@@ -130,6 +131,29 @@ def test_teams_whose_matrices_are_in_the_workspace(emulator_folder, wave_width):
     emulator.device = _native.Device("emulator", wave_width, 0, 1024)
     assert _native.workspace_bytes("eigvalsh", "float64", 11, 1, 1, {}, 1024) > 0
     orthogonal.check_factorizations(emulator, orthogonal.families((11, 11), "float64")[:5], 2)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize("shape", [(70, 37), (37, 70)], ids=str)
+def test_long_columns_in_the_workspace(emulator_folder, shape):
+    """They take several registers of each lane, and more loads than it keeps in flight."""
+    emulator = Emulator(emulator_folder, 32, (64, 1))
+    emulator.device = _native.Device("emulator", 32, 0, 4096)
+    a = orthogonal.families(shape, "float32")[:2]
+    orthogonal.check_qr(emulator, a)
+    orthogonal.check_svd(emulator, a)
+
+
+@pytest.mark.native
+def test_a_reflection_that_needs_scaling_leaves_its_neighbours_alone(emulator_folder):
+    emulator = Emulator(emulator_folder, 32, (8, 1))
+    a = orthogonal.families((10, 10), "float32", copies=4)[:4]
+    mixed = a.copy()
+    mixed[1, :, 3] *= 1e-30
+    mixed[2] *= 1e30
+    orthogonal.check_qr(emulator, mixed)
+    for found, alone in zip(emulator.qr(mixed, False), emulator.qr(a, False), strict=True):
+        np.testing.assert_array_equal(found[::3], alone[::3])
 
 
 @pytest.mark.native

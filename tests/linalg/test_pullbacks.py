@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import shoal
+from emulator import Emulator
 from shoal import linalg
 from support.backends import PRIMITIVES, DefaultDevice
 from support.functions import assert_close, gradient, kernels_in
@@ -53,6 +54,19 @@ def test_sizes(name, n, dtype):
     options = {"source": n % 3, "upper": n in (5, 16, 27)} if name == "cholesky" else {}
     shape = (n, n - 2 * (n % 2)) if name == "qr" else (n, n)
     check_pullback(DefaultDevice(), name, (37, *shape), dtype, **options)
+
+
+@pytest.mark.native
+@pytest.mark.parametrize(
+    ("n", "dtype", "lanes", "source", "upper"),
+    [
+        pytest.param(13, "complex64", 16, 0, True, id="rows in registers"),
+        pytest.param(6, "complex128", 2, 1, False, id="several rows for a lane"),
+    ],
+)
+def test_cholesky_by_a_team(emulator_folder, n, dtype, lanes, source, upper):
+    emulator = Emulator(emulator_folder, 32, (lanes, 1))
+    check_pullback(emulator, "cholesky", (19, n, n), dtype, source=source, upper=upper)
 
 
 @pytest.mark.parametrize("source", range(3))

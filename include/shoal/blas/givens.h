@@ -6,13 +6,6 @@
 
 namespace shoal::team {
 
-// Squares of larger numbers keep all their digits.
-template <class R>
-SHOAL_INLINE R tiny() {
-  return power_of_two<R>(
-      IndexOf<R>(-(kExponentLimit<R> - Format<ScalarOf<R>>::kFractionBits - 7) / 2));
-}
-
 // The rotations of one sweep. The one at i mixes columns i and i + 1.
 template <class R>
 struct Rotations {
@@ -75,7 +68,7 @@ SHOAL_INLINE void rotate(Matrix<V> z, int rows, Rotations<RealOf<V>> rotations, 
     V carried[kCount];
     SHOAL_UNROLL
     for (int r = 0; r < kCount; ++r) carried[r] = x(r, 0);
-    overwrite<kCount>(x, end - begin, [&](int r, int j) {
+    overwrite<kCount, kLoadsInFlight<Team, V>>(x, end - begin, [&](int r, int j) {
       const RealOf<V> cosine = rotations.cosines[begin + j];
       const RealOf<V> sine = rotations.sines[begin + j];
       const V left = carried[r];

@@ -4,7 +4,8 @@
 #pragma once
 
 #include "shoal/blas/block_reflector.h"
-#include "shoal/core/scaled.h"
+#include "shoal/blas/column_passes.h"
+#include "shoal/core/divisor.h"
 #include "shoal/scope/team/team.h"
 
 namespace shoal::team {
@@ -20,10 +21,21 @@ struct Reflection {
   SHOAL_INLINE V entry_from(V x) const { return x * scale * reciprocal; }
 };
 
-// Finds the H with H^H x = (beta, 0, ...). `for_each_other(visit)` visits this lane's share of the
-// entries after the first.
+// That for an x whose first entry is `alpha`, and whose others have this sum of `squares`. Both are
+// in the safe range.
+template <class V>
+SHOAL_INLINE Reflection<V> safe_range_reflection(V alpha, RealOf<V> squares) {
+  using R = RealOf<V>;
+  const R beta = -copy_sign(safe_range_sqrt(squares + squared_modulus(alpha)), real_part(alpha));
+  const V gap = alpha + V(-beta);
+  return {safe_range_quotient(-gap, beta), beta, R(1),
+          kIsSame<V, R> ? safe_range_quotient(V(1), real_part(gap))
+                        : safe_range_quotient(conj(gap), squared_modulus(gap))};
+}
+
+// What is left of a column may be far smaller than the matrix, and its squares could underflow.
 template <class Team, class V>
-SHOAL_INLINE Reflection<V> find_reflection(V head, auto for_each_other) {
+SHOAL_INLINE Reflection<V> find_scaled_reflection(V head, auto for_each_other) {
   using R = RealOf<V>;
   using Index = IndexOf<V>;
   Index field = largest_exponent_field(imaginary_part(head));
@@ -31,18 +43,37 @@ SHOAL_INLINE Reflection<V> find_reflection(V head, auto for_each_other) {
   field = Team::max(field);
   const auto is_done = field == Index(0);
 
-  // What is left of a column may be far smaller than the matrix, and its squares could underflow.
   const Index exponent = exponent_from_field<V>(max(field, largest_exponent_field(head)));
   const R scale = power_of_two<V>(-exponent);
-  const V alpha = select(is_done, V(1), head * scale);
   R squares(0);
   for_each_other([&](V x) { squares = squares + squared_modulus(x * scale); });
-  const R beta = -copy_sign(sqrt(Team::sum(squares) + squared_modulus(alpha)), real_part(alpha));
+  const auto h = safe_range_reflection(select(is_done, V(1), head * scale), Team::sum(squares));
+  return {select(is_done, V(0), h.tau),
+          select(is_done, real_part(head), h.beta * power_of_two<V>(exponent)), scale,
+          select(is_done, V(0), h.reciprocal)};
+}
 
-  const V gap = alpha + V(-beta);
-  return {select(is_done, V(0), -gap / beta),
-          select(is_done, real_part(head), beta * power_of_two<V>(exponent)), scale,
-          select(is_done, V(0), unscaled_reciprocal(gap))};
+// Finds the H with H^H x = (beta, 0, ...). `for_each_other(visit)` visits this lane's share of the
+// entries after the first.
+template <class Team, class V>
+SHOAL_INLINE Reflection<V> find_reflection(V head, auto for_each_other) {
+  if constexpr (Team::kLanes == 1) {
+    return find_scaled_reflection<Team>(head, for_each_other);
+  } else {
+    // Most columns need no scaling, and so spare the lanes a reduction.
+    using R = RealOf<V>;
+    R squares(0);
+    for_each_other([&](V x) { squares = squares + squared_modulus(x); });
+    squares = Team::sum(squares);
+    const bool is_safe = squares > tiny<R>() * tiny<R>() &&
+                         squares + squared_modulus(head) < power_of_two<R>(kExponentLimit<R> - 4);
+    Reflection<V> h = safe_range_reflection(head, squares);
+    if (Team::any(!is_safe)) [[unlikely]] {
+      const Reflection<V> scaled = find_scaled_reflection<Team>(head, for_each_other);
+      if (!is_safe) h = scaled;
+    }
+    return h;
+  }
 }
 
 // The same, and overwrites x with v, whose first entry is 1.
@@ -60,12 +91,21 @@ SHOAL_INLINE Reflection<V> make_reflector(Matrix<V> x, int length) {
 template <class Team, Transpose kForm = Transpose::kNone, class V>
 SHOAL_INLINE void reflect(Matrix<V> v, V tau, Matrix<V> a, int rows, int columns) {
   const auto entry = [&](int i) { return oriented<kForm>(v(i, 0)); };
+  if constexpr (IsOffChip<Team>) {
+    if (a.row_stride == 1) {
+      return with_dealt_columns<Team, V>(rows, [&]<class Column>() SHOAL_INLINE_LAMBDA {
+        const Column dealt(rows, entry);
+        const auto update = [&](int, Column& x) { x.subtract(dealt, x.dot(dealt) * tau); };
+        Column::template for_each<true>(a, rows, columns, update);
+      });
+    }
+  }
   for_each_few_rows<Team>(a.transposed(), columns, [&]<int kCount>(int, Matrix<V> x) {
     V weights[kCount];
-    multiply_rows(x, rows, [&](int i) { return conj(entry(i)); }, weights);
+    multiply_rows<kLoadsInFlight<Team, V>>(x, rows, [&](int i) { return conj(entry(i)); }, weights);
     SHOAL_UNROLL
     for (int c = 0; c < kCount; ++c) weights[c] = weights[c] * tau;
-    overwrite<kCount>(
+    overwrite<kCount, kLoadsInFlight<Team, V>>(
         x, rows, [&](int c, int i) { return subtract_product(x(c, i), weights[c], entry(i)); });
   });
   Team::sync();

@@ -77,6 +77,34 @@ SHOAL_INLINE S safe_range_reciprocal(S x) {
   return SafeRangeDivisor<S>(x).reciprocal();
 }
 
+// The next two are for results and operands in the safe range. On a GPU they nearly always round as
+// a division and a root would, and have neither their length nor their branches.
+
+template <class V>
+SHOAL_INLINE V safe_range_quotient(V x, RealOf<V> divisor) {
+#ifdef SHOAL_ON_GPU
+  const SafeRangeDivisor<RealOf<V>> by(divisor);
+  if constexpr (kIsSame<V, RealOf<V>>) {
+    return by.divide(x);
+  } else {
+    return {by.divide(x.re), by.divide(x.im)};
+  }
+#else
+  return x / divisor;
+#endif
+}
+
+template <class R>
+SHOAL_INLINE R safe_range_sqrt(R x) {
+#ifdef SHOAL_ON_GPU
+  const R estimate = reciprocal_sqrt(x);
+  const R rough = x * estimate;
+  return fma(fma(-rough, rough, x), R(0.5F) * estimate, rough);
+#else
+  return sqrt(x);
+#endif
+}
+
 // Scales any divisor into the safe range.
 template <class S>
 class ScalingDivisor {

@@ -15,6 +15,13 @@ SHOAL_INLINE RealOf<V> power_of_two(IndexOf<V> exponent) {
   return Traits<V>::from_exponent_field(exponent + IndexOf<V>(Format<ScalarOf<V>>::kBias));
 }
 
+// Squares of larger numbers keep all their digits.
+template <class R>
+SHOAL_INLINE R tiny() {
+  return power_of_two<R>(
+      IndexOf<R>(-(kExponentLimit<R> - Format<ScalarOf<R>>::kFractionBits - 7) / 2));
+}
+
 template <class V>
 SHOAL_INLINE IndexOf<V> exponent_from_field(IndexOf<V> field) {
   const IndexOf<V> limit(kExponentLimit<V>);

@@ -26,22 +26,24 @@ struct GlobalView : Window<T> {
   // Teams past the batch's end get zeros, which need no iteration.
   template <class V>
   SHOAL_INLINE void load(team::Matrix<V> to) const {
-    begin_load<true>(to);
+    begin_load(to);
+    if (kItems > 1 && !exists()) {
+      const auto columns = static_cast<int>(this->columns);
+      team::for_each<Team>(0, static_cast<int>(this->rows) * columns,
+                           [&](int k) { to(k / columns, k % columns) = V{}; });
+    }
     await();
   }
 
-  template <bool kFills, class V>
+  template <class V>
   SHOAL_INLINE void begin_load(team::Matrix<V> to) const {
-    for_each_entry(to, kFills ? kItems : count,
-                   [&](team::Matrix<V> each, int i, int j, int item, T* source) {
-                     if (kFills && item >= count) {
-                       each(i, j) = V{};
-                     } else if constexpr (kIsOnChip) {
-                       wave::start_copy(&each(i, j), source);
-                     } else {
-                       each(i, j) = *source;
-                     }
-                   });
+    for_each_entry(to, [&](team::Matrix<V> each, int i, int j, T* source) {
+      if constexpr (kIsOnChip) {
+        wave::start_copy(&each(i, j), source);
+      } else {
+        each(i, j) = *source;
+      }
+    });
   }
 
   SHOAL_INLINE void await() const {
@@ -52,15 +54,15 @@ struct GlobalView : Window<T> {
   SHOAL_INLINE void foresee(Int64 /*first*/, Int64 /*count*/) const {}
 
   SHOAL_INLINE void store(auto scratch, auto entry) const {
-    for_each_entry(scratch, kItems == 1 ? 1 : count,
-                   [&](auto each, int i, int j, int, T* target) { *target = entry(each, i, j); });
+    for_each_entry(scratch,
+                   [&](auto each, int i, int j, T* target) { *target = entry(each, i, j); });
     Team::sync();
   }
 
   template <class V>
   SHOAL_INLINE void fetch(team::Matrix<V> to) const {
     in_chunks<const Chunk<V, kChunkBytes / sizeof(V)>>(
-        to, [](auto view, auto matrix) { view.template begin_load<false>(matrix); });
+        to, [](auto view, auto matrix) { view.begin_load(matrix); });
   }
 
   template <class V>
@@ -156,21 +158,26 @@ struct GlobalView : Window<T> {
     }
   }
 
-  SHOAL_INLINE void for_each_entry(auto scratch, int items, auto visit) const {
+  // Calls `visit(scratch, i, j, address)` with the scratch of each item that exists.
+  SHOAL_INLINE void for_each_entry(auto scratch, auto visit) const {
     const auto columns = static_cast<unsigned>(this->columns);
     const auto rows = static_cast<unsigned>(this->rows);
+    const int items = kItems == 1 ? 1 : count;
     const auto first = scratch.shifted(-member() * scratch_stride);
     if (kThreads % columns == 0 && rows * columns % kThreads == 0) {
-      // A thread keeps to one column, so its addresses are constants apart.
+      // A thread keeps to one column. With signed indices, the compiler sees that its addresses are
+      // constants apart.
       const unsigned thread = static_cast<unsigned>(block::thread()) % kThreads;
+      const auto top = static_cast<int>(thread / columns);
       const auto j = static_cast<int>(thread % columns);
-      SHOAL_NO_UNROLL
-      for (int item = 0; item < items; ++item) {
+      const auto step = static_cast<int>(kThreads / columns);
+      T* own = this->data + top * this->stride + j;
+      SHOAL_UNROLL_BY(kItems > 8 ? 4 : 1)
+      for (int item = 0; item < items; ++item, own += rows * this->stride) {
         const auto each = first.shifted(item * scratch_stride);
-        T* const own = this->data + (item * rows + thread / columns) * this->stride + j;
         SHOAL_UNROLL_BY(8)
-        for (unsigned i = 0; i < rows; i += kThreads / columns)
-          visit(each, static_cast<int>(i + thread / columns), j, item, own + i * this->stride);
+        for (int i = 0; i < static_cast<int>(rows); i += step)
+          visit(each, top + i, j, own + i * this->stride);
       }
       return;
     }
@@ -181,7 +188,7 @@ struct GlobalView : Window<T> {
       const auto item = static_cast<int>(kItems == 1 ? 0 : line / rows);
       const Int64 offset = this->stride == this->columns ? k : line * this->stride + k % columns;
       visit(first.shifted(item * scratch_stride), static_cast<int>(line - item * rows),
-            static_cast<int>(k % columns), item, this->data + offset);
+            static_cast<int>(k % columns), this->data + offset);
     }
   }
 };

@@ -10,6 +10,7 @@
 
 #include "shoal/blas/gemm.h"
 #include "shoal/blas/trsm/team.h"
+#include "shoal/linalg/cholesky/pullback.h"
 #include "shoal/scope/view.h"
 
 namespace shoal::operations {
@@ -78,10 +79,9 @@ struct InvPullback : Pullback<3> {
   }
 };
 
-// The Hermitian matrix has the cotangent S for which 2 S conj(L) has the lower triangle of C. The
-// entries that were read for that matrix share it. L's zeros are constants, so what their
-// cotangents hold must not count, even if it is NaN.
-struct CholeskyPullback : Pullback<3> {
+// The entries that were read for the Hermitian matrix share its cotangent. L's zeros are constants,
+// so what their cotangents hold must not count, even if it is NaN.
+struct CholeskyPullback : Pullback<2> {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto factor, auto cotangent,
                                auto pulled) {
@@ -95,68 +95,20 @@ struct CholeskyPullback : Pullback<3> {
     if constexpr (team::kIsPack<V>) {
       factor.fetch(aligned(context, 0), is_upper ? Uplo::kUpper : Uplo::kLower);
       cotangent.fetch(c, is_upper ? Uplo::kUpper : Uplo::kLower);
-      solve_by_columns<Team>(u, as_lower(c), n);
-      if (uplo != Uplo::kMeanOfBoth)
-        gather_in_lower<Team>(uplo == Uplo::kLower ? c : c.transposed(), n);
-      pulled.flush(c);
     } else {
       factor.fetch(aligned(context, 0));
       cotangent.fetch(c);
       cotangent.await();
-      const team::Matrix<V> x = staggered(context, 2);
-      solve_at_once<Team>(u, as_lower(c), x, n);
-      pulled.store(x, [&](team::Matrix<V> each, int i, int j) {
-        const V sum = each(i, j) + conj(each(j, i));
-        const V whole = is_upper ? conj(sum) : sum;
-        if (uplo == Uplo::kMeanOfBoth || i == j) return whole * RealOf<V>(0.5F);
-        return (i > j) == (uplo == Uplo::kLower) ? whole : V(0);
+    }
+    team::pull_back_cholesky<Team>(u, as_lower(c), n);
+    if (uplo != Uplo::kMeanOfBoth) {
+      const team::Matrix<V> s = uplo == Uplo::kLower ? c : c.transposed();
+      for_each_below<Team>(n, [&](int i, int j) {
+        s(i, j) = s(i, j) + s(i, j);
+        s(j, i) = V(0);
       });
     }
-  }
-
- private:
-  // Overwrites C with S, given U = L^T. A column needs only those to its right, as in Takahashi's
-  // recurrence for an inverse. This has a sixth of the other way's products, but n steps.
-  template <class Team, class V>
-  static SHOAL_INLINE void solve_by_columns(team::Matrix<V> u, team::Matrix<V> s, int n) {
-    for (int j = n - 1; j >= 0; --j) {
-      // Of a square root, so it is in range.
-      const RealOf<V> reciprocal = RealOf<V>(1) / real_part(u(j, j));
-      const auto solve = [&]<int kRows>(int, team::Matrix<V> rows) {
-        V sums[kRows];
-        const auto column = [&](int k) { return conj(u(j, j + 1 + k)); };
-        team::multiply_rows(rows.from(0, j + 1), n - 1 - j, column, sums);
-        SHOAL_UNROLL_TILE
-        for (int r = 0; r < kRows; ++r)
-          rows(r, j) = (rows(r, j) * RealOf<V>(0.5F) + -sums[r]) * reciprocal;
-      };
-      team::for_each_few_rows<Team>(s.from(j + 1, 0), n - 1 - j, solve);
-      for (int i = j + 1; i < n; ++i) s(j, i) = conj(s(i, j));
-      solve.template operator()<1>(j, s.from(j, 0));
-      s(j, j) = V(real_part(s(j, j)));
-    }
-  }
-
-  template <class Team, class V>
-  static SHOAL_INLINE void gather_in_lower(team::Matrix<V> s, int n) {
-    for_each_below<Team>(n, [&](int i, int j) {
-      s(i, j) = s(i, j) + s(i, j);
-      s(j, i) = V(0);
-    });
-  }
-
-  // With P the lower triangle of U C, its diagonal halved, S is the Hermitian part of
-  // X = U^-1 P conj(L)^-1. Each step is wide enough for a GPU's lanes.
-  template <class Team, class V>
-  static SHOAL_INLINE void solve_at_once(team::Matrix<V> u, team::Matrix<V> c, team::Matrix<V> x,
-                                         int n) {
-    for_each_below<Team>(n, [&](int i, int j) { c(j, i) = V(0); });
-    team::gemm<Team>(u, c, x, n, n, n, [](int i, int j, V sum) {
-      return i < j ? V(0) : sum * RealOf<V>(i == j ? 0.5F : 1.0F);
-    });
-    team::prepare_diagonal<Team>(u, n);
-    team::back_substitute<Team>(u, x, n, n);
-    team::back_substitute<Team>([&](int i, int j) { return conj(u(i, j)); }, x.transposed(), n, n);
+    pulled.flush(c);
   }
 };
 

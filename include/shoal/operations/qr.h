@@ -10,20 +10,15 @@ namespace shoal::operations {
 struct Qr : team::Orthogonal<team::Method::kQr, true> {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto a, auto q, auto r) {
-    const auto scratch = load(context, a);
-    team::triangularise<Team>(scratch);
-    team::store_triangle(scratch, r);
-    team::form_q<Team>(scratch);
-    q.store(scratch, [](auto each, int i, int j) { return each.a()(i, j) * each.unit(); });
+    team::factor_and_store<Team>(scratch_of(context), a, r);
+    team::store_q<Team>(scratch_of(context), q);
   }
 };
 
 struct QrTriangle : team::Orthogonal<team::Method::kQr, false> {
   template <class Team, class V>
   static SHOAL_INLINE void run(team::Context<Team, V> context, auto a, auto r) {
-    const auto scratch = load(context, a);
-    team::triangularise<Team>(scratch);
-    team::store_triangle(scratch, r);
+    team::factor_and_store<Team>(scratch_of(context), a, r);
   }
 };
 
@@ -34,7 +29,8 @@ struct QrReflectors : team::Orthogonal<team::Method::kQr, false> {
     const auto scratch = load(context, a);
     team::triangularise<Team>(scratch);
     packed.store(scratch, [](auto each, int i, int j) {
-      return i > j ? each.a()(i, j) * each.unit() : team::triangle_entry(each, i, j);
+      const V x = each.a()(i, j);
+      return i > j ? x * each.unit() : team::triangle_entry(each, x, i, j);
     });
     taus.store(scratch, [](auto each, int, int j) { return each.taus()[j] * each.unit(); });
   }

@@ -223,7 +223,14 @@ class DivideAndConquer {
   static constexpr int kSlots = (N + kAcross - 1) / kAcross;
   // Of the sums in a lane's registers.
   static constexpr int kSumBytes = 128;
-  static constexpr int kMostRows = (kSumBytes - 1) / (kSlots * sizeof(V)) + 1;
+  // Rows from global memory pass through what any GPU has left of its shared memory.
+  static constexpr int kStageBytes =
+      47 * 1024 - kSizedJob<Team, Method::kEigh>.vector_size(!kIsSame<V, R>) * sizeof(V);
+  static constexpr int kMostRows = [] {
+    constexpr int kSummed = (kSumBytes - 1) / (kSlots * sizeof(V)) + 1;
+    constexpr int kStaged = kStageBytes / (kSets * (N | 1) * sizeof(V));
+    return IsOffChip<Team> && kStaged < kSummed ? kStaged : kSummed;
+  }();
   static constexpr int kRounds = (N - 1) / (kMostRows * kSets) + 1;
   static constexpr int kRows = (N - 1) / (kRounds * kSets) + 1;
 
@@ -273,16 +280,42 @@ class DivideAndConquer {
       last_row()[columns()[own_place(s)]] = lasts[s] * scales[s];
     }
     SHOAL_NO_UNROLL
-    for (int round = 0; round < kRounds && scratch_.job.has_vectors; ++round)
-      multiply_rows(vectors, scales, (round * kSets + own_set()) * kRows);
+    for (int round = 0; round < kRounds && scratch_.job.has_vectors; ++round) {
+      if constexpr (IsOffChip<Team>) {
+        multiply_staged_rows(vectors, scales, round * kSets * kRows);
+      } else {
+        multiply_rows<N>(vectors, scales, scratch_.a(), (round * kSets + own_set()) * kRows);
+      }
+    }
     Team::sync();
   }
 
+  // Every lane reads all of a round's rows, which it should not do from global memory.
+  SHOAL_INLINE void multiply_staged_rows(const Vector (&vectors)[kSlots], const R (&scales)[kSlots],
+                                         int first) const {
+    constexpr int kHeight = kSets * kRows;
+    const Matrix<V> stage{Team::template shared_memory<V[kHeight * (N | 1)]>(), N | 1, 1};
+    const Matrix<V> a = scratch_.a().from(first, 0);
+    const auto for_each_own = [&](auto visit) SHOAL_INLINE_LAMBDA {
+      const int i = Team::lane() % kHeight;
+      constexpr int kStep = Team::kLanes / kHeight;
+      if (Team::lane() >= kStep * kHeight || first + i >= N) return;
+      SHOAL_UNROLL_BY(8)
+      for (int j = Team::lane() / kHeight; j < N; j += kStep) visit(i, j);
+    };
+    for_each_own([&](int i, int j) { stage(i, j) = a(i, j); });
+    Team::sync();
+    multiply_rows<kHeight>(vectors, scales, stage, own_set() * kRows);
+    Team::sync();
+    for_each_own([&](int i, int j) { a(i, j) = stage(i, j); });
+  }
+
+  template <int kHeight>
   SHOAL_INLINE void multiply_rows(const Vector (&vectors)[kSlots], const R (&scales)[kSlots],
-                                  int first) const {
+                                  Matrix<V> rows, int first) const {
     // Near the end it reads rows that are not its own, and drops their sums.
-    const int top = min(first, N - kRows);
-    const Matrix<V> a = scratch_.a().from(top, 0);
+    const int top = min(first, kHeight - kRows);
+    const Matrix<V> a = rows.from(top, 0);
     V sums[kSlots][kRows];
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
@@ -300,10 +333,11 @@ class DivideAndConquer {
       const int column = columns()[own_place(s)];
       SHOAL_UNROLL
       for (int r = 0; r < kRows; ++r)
-        if (N % kRows == 0 ? first < N : top + r >= first) a(r, column) = sums[s][r] * scales[s];
+        if (kHeight % kRows == 0 ? first < kHeight : top + r >= first)
+          a(r, column) = sums[s][r] * scales[s];
     }
     // The rows that the next round reads and drops may be these.
-    if constexpr (kRounds > 1 && kRounds * kSets * kRows > N) Team::sync();
+    if constexpr (!IsOffChip<Team> && kRounds > 1 && kRounds * kSets * kRows > N) Team::sync();
   }
 
   Scratch<V> scratch_;

@@ -16,12 +16,18 @@ namespace shoal::team {
 template <class Team, class V>
 SHOAL_INLINE void make_hermitian(Matrix<V> a, int n, Uplo uplo) {
   for_each<Team>(0, n, [&](int i) {
-    SHOAL_UNROLL_SOME
-    for (int j = 0; j < i; ++j) {
-      const V below = hermitian_entry(uplo, a(i, j), a(j, i));
-      a(i, j) = below;
-      a(j, i) = conj(below);
-    }
+    // A load would wait for the store before it, so several entries are read first.
+    in_chunks<kLoadsInFlight<Team, V>>(i, [&]<int kCount>(int first) {
+      V below[kCount];
+      SHOAL_UNROLL_TILE
+      for (int c = 0; c < kCount; ++c)
+        below[c] = hermitian_entry(uplo, a(i, first + c), a(first + c, i));
+      SHOAL_UNROLL_TILE
+      for (int c = 0; c < kCount; ++c) {
+        a(i, first + c) = below[c];
+        a(first + c, i) = conj(below[c]);
+      }
+    });
     a(i, i) = V(real_part(a(i, i)));
   });
   Team::sync();
@@ -60,6 +66,29 @@ SHOAL_INLINE void reflect_both_sides(Matrix<V> v, V tau, Matrix<V> a, int n, V* 
     });
   });
   Team::sync();
+}
+
+// The same by columns, each of which is the conjugate of a row.
+template <IsOffChip Team, class V>
+SHOAL_INLINE void reflect_both_sides(Matrix<V> v, V tau, Matrix<V> a, int n, V* w) {
+  using R = RealOf<V>;
+  with_dealt_columns<Team, V>(n, [&]<class Column>() SHOAL_INLINE_LAMBDA {
+    const Column dealt_v(n, [&](int i) { return v(i, 0); });
+    Column::template for_each<false>(a, n, n, [&](int j, const Column& x) {
+      const V product = dealt_v.dot(x);
+      if (j < n && Column::is_first_lane()) w[j] = product;
+    });
+    Team::sync();
+    // Every lane finishes the entries of w that it needs, which saves a barrier.
+    const R curvature = real_part(Column(n, [&](int i) { return w[i]; }).dot(dealt_v));
+    const R weight = curvature * squared_modulus(tau) * R(-0.5F);
+    const auto finished = [&](int i) { return add_scaled(w[i] * tau, v(i, 0), weight); };
+    const Column dealt_w(n, finished);
+    Column::template for_each<true>(a, n, n, [&](int j, Column& x) {
+      x.subtract(dealt_v, conj(finished(min(j, n - 1))));
+      x.subtract(dealt_w, conj(v(min(j, n - 1), 0)));
+    });
+  });
 }
 
 // Brings to row and column k the largest entry of the column before. If there is none then a new

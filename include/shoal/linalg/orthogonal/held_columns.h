@@ -1,7 +1,7 @@
 // geqr2 and ung2r with each lane's columns in its registers, on a GPU.
 //
 // Lanes take the columns in turn, so no product crosses lanes, unless two share each long column.
-// Only the reflectors go through shared memory, where they take the place of the matrix. Registers
+// Only the reflectors need shared memory, where they take the place of the matrix. Registers
 // cannot be indexed at run time, so each panel of a few steps has code of its own, for the rows and
 // columns from its corner on.
 #pragma once
@@ -36,19 +36,50 @@ class HeldColumns {
  public:
   SHOAL_INLINE explicit HeldColumns(Scratch<V> scratch) : scratch_(scratch) {}
 
-  // As team::triangularise.
-  SHOAL_INLINE void triangularise() {
-    load();
+  // As team::triangularise, but several lanes leave their reflectors laid out, and R in registers.
+  SHOAL_INLINE void triangularise(auto a) {
+    load(a);
     normalise();
     clear_from<0>();
-    if constexpr (kLanes > 1) take_reflectors();
-    store();
   }
 
-  // Overwrites `a` with the first columns of the product of its reflections.
+  // Takes the first columns of the product of the reflections.
   SHOAL_INLINE void multiply_reflections() {
-    if constexpr (kLanes > 1) lay_out_reflectors();
-    multiply_laid_out();
+    for_each_held([](V& x, int s, int r) {
+      x = V(r * kSplit / kAcross == s && row(r) == column(s) ? 1 : 0);
+    });
+    multiply_from<(kRank - 1) / kPanel * kPanel, kRank>();
+  }
+
+  // Puts the reflectors below the diagonal.
+  SHOAL_INLINE void take_reflectors() {
+    SHOAL_UNROLL
+    for (int s = 0; s * kAcross < kRank; ++s) {
+      const int j = column(s) < kRank ? column(s) : kRank - 1;
+      // The chunks above a reflector's own are those of earlier ones.
+      for_each_row(
+          s * kAcross,
+          [&](int r, V v) { x_[s][r] = select(row(r) > column(s) && j == column(s), v, x_[s][r]); },
+          reflector(j));
+    }
+  }
+
+  // Sets the first `rows` of `to` to `entry(x, i, j)`, from each entry x that is held.
+  SHOAL_INLINE void store(Matrix<V> to, int rows, auto entry) {
+    SHOAL_UNROLL
+    for (int s = 0; s < kSlots; ++s) {
+      if (column(s) >= kColumns) continue;
+      SHOAL_UNROLL
+      for (int r = 0; r < kOwnRows; ++r)
+        if (row(r) < rows) to(row(r), column(s)) = entry(x_[s][r], row(r), column(s));
+    }
+  }
+
+  // Into the scratch.
+  SHOAL_INLINE void store() {
+    Team::sync();
+    store(scratch_.a(), kRows, [](V x, int, int) { return x; });
+    Team::sync();
   }
 
  protected:
@@ -69,6 +100,12 @@ class HeldColumns {
     return kLanes == 1 ? &own_reflector_[0] : scratch_.matrices + kCopy.place_of(k);
   }
 
+  // The same in fewer steps, if its panel is known.
+  template <int kFirst>
+  SHOAL_INLINE V* reflector(int k) {
+    return reflector(kFirst) + (kLanes == 1 ? 0 : (k - kFirst) * (kPadded - kFirst));
+  }
+
   SHOAL_INLINE void for_each_held(auto visit) {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
@@ -78,23 +115,11 @@ class HeldColumns {
   }
 
   // A lane that is past the last column takes that again, so that no load needs a branch.
-  SHOAL_INLINE void load() {
+  SHOAL_INLINE void load(auto a) {
     for_each_held([&](V& x, int s, int r) {
       const int j = column(s) < kColumns ? column(s) : kColumns - 1;
-      x = select(has_row(r), scratch_.a()(has_row(r) ? row(r) : 0, j), V(0));
+      x = select(has_row(r), a(has_row(r) ? row(r) : 0, j), V(0));
     });
-    Team::sync();
-  }
-
-  SHOAL_INLINE void store() {
-    Team::sync();
-    SHOAL_UNROLL
-    for (int s = 0; s < kSlots; ++s) {
-      if (column(s) >= kColumns) continue;
-      SHOAL_UNROLL
-      for (int r = 0; r < kOwnRows; ++r)
-        if (has_row(r)) scratch_.a()(row(r), column(s)) = x_[s][r];
-    }
     Team::sync();
   }
 
@@ -112,17 +137,9 @@ class HeldColumns {
     SHOAL_NO_UNROLL
     for (int k = kFirst; k < kEnd; ++k) {
       make_reflector<kFirst>(k);
-      reflect<kFirst>(reflector(k), conj(scratch_.taus()[k]), k + 1);
+      reflect<kFirst>(reflector<kFirst>(k), conj(scratch_.taus()[k]), k + 1);
     }
     if constexpr (kEnd < kRank) clear_from<kEnd>();
-  }
-
-  SHOAL_INLINE void multiply_laid_out() {
-    for_each_held([](V& x, int s, int r) {
-      x = V(r * kSplit / kAcross == s && row(r) == column(s) ? 1 : 0);
-    });
-    multiply_from<(kRank - 1) / kPanel * kPanel, kRank>();
-    store();
   }
 
   // The panel from `kFirst` to `kEnd`, and those before it.
@@ -135,7 +152,7 @@ class HeldColumns {
         for (int i = k + kDrop; i < kRows; ++i)
           own_reflector_[i] = i == k + kDrop ? V(1) : scratch_.a()(i, k);
       }
-      reflect<kFirst>(reflector(k), scratch_.taus()[k], k + kDrop);
+      reflect<kFirst>(reflector<kFirst>(k), scratch_.taus()[k], k + kDrop);
     }
     if constexpr (kFirst > 0) multiply_from<kFirst - kPanel, kFirst>();
   }
@@ -152,8 +169,8 @@ class HeldColumns {
   SHOAL_INLINE void find_reflector(int k) {
     constexpr int kRowsPerLane = (kRows - kFirst + Finder::kLanes - 1) / Finder::kLanes;
     const auto shared_row = [](int t) { return kFirst + t * Finder::kLanes + Finder::lane(); };
-    V* const v = reflector(k);
-    if (owns(k)) put<kFirst / kAcross, kFirst>(v, kFirst, [](int, V x) { return x; });
+    V* const v = reflector<kFirst>(k);
+    if (owns(k)) put<kFirst>(v);
     Finder::sync();
     const int top = k + kDrop;
     const V diagonal = v[k];
@@ -183,43 +200,16 @@ class HeldColumns {
     }
   }
 
-  // Writes `convert(i, x)` for a column's entries, from row `top`, which is `kFirst` or below.
-  template <int kSlot, int kFirst>
-  SHOAL_INLINE void put(V* v, int top, auto convert) {
+  // Writes the column that has its diagonal entry in the panel at `kFirst`, from that row on.
+  template <int kFirst>
+  SHOAL_INLINE void put(V* v) {
     SHOAL_UNROLL
     for (int first = kFirst / kSplit; first < kPadded / kSplit; first += kChunk) {
       Rows rows;
       SHOAL_UNROLL
       for (int r = first; r < first + kChunk; ++r)
-        rows.value[r - first] =
-            r < kOwnRows ? convert(row(r), x_[kSlot][r < kOwnRows ? r : 0]) : V(0);
-      if (first * kSplit >= top) rows_at(v + row(first)) = rows;
-    }
-  }
-
-  // From the packed factor.
-  SHOAL_INLINE void lay_out_reflectors() {
-    load();
-    for_each_panel<kRank, kAcross>([&]<int kFirst, int>() SHOAL_INLINE_LAMBDA {
-      const int j = column(kFirst / kAcross);
-      if (j >= kRank) return;
-      put<kFirst / kAcross, kFirst>(reflector(j), j / kPanel * kPanel, [j](int i, V x) {
-        return select(i > j, x, V(i == j ? 1 : 0));
-      });
-    });
-    Team::sync();
-  }
-
-  // The reverse: into their columns, below the diagonal.
-  SHOAL_INLINE void take_reflectors() {
-    SHOAL_UNROLL
-    for (int s = 0; s * kAcross < kRank; ++s) {
-      const int j = column(s) < kRank ? column(s) : kRank - 1;
-      // The chunks above a reflector's own are those of earlier ones.
-      for_each_row(
-          s * kAcross,
-          [&](int r, V v) { x_[s][r] = select(row(r) > column(s) && j == column(s), v, x_[s][r]); },
-          reflector(j));
+        rows.value[r - first] = r < kOwnRows ? x_[kFirst / kAcross][r < kOwnRows ? r : 0] : V(0);
+      rows_at(v + row(first)) = rows;
     }
   }
 

@@ -27,7 +27,7 @@ class HeldHermitian : HermitianColumns<Team, V> {
 
   // Leaves the tridiagonal matrix in `diagonals()`, and Q in `a`.
   SHOAL_INLINE void tridiagonalise() {
-    this->load();
+    this->load(scratch_.a());
     for_each<Team>(0, kPadded, [&](int i) {
       if constexpr (kLanes > 1) products()[i] = V(0);
     });
@@ -46,7 +46,8 @@ class HeldHermitian : HermitianColumns<Team, V> {
     });
     if (!scratch_.job.has_vectors) return Team::sync();
     if constexpr (kLanes == 1) this->store();
-    this->multiply_laid_out();
+    this->multiply_reflections();
+    this->store();
   }
 
  private:
@@ -61,7 +62,7 @@ class HeldHermitian : HermitianColumns<Team, V> {
   template <int kFirst>
   SHOAL_INLINE void reflect_both_sides(int k) {
     constexpr int kSlot = (kLanes == 1 ? kFirst + 1 : kFirst) / kAcross;
-    V* const v = this->reflector(k);
+    V* const v = this->template reflector<kFirst>(k);
     V* const u = products();
     const V tau = scratch_.taus()[k];
     const bool is_done = Base::template is_done<kFirst>(k + 1);

@@ -13,6 +13,10 @@ constexpr Job kQrJob = kSizedJob<Team, Method::kQr>;
 template <class Team, class V>
 concept HoldsColumns = Team::kMayHold && kQrJob<Team>.held_bytes(Team::kLanes, sizeof(V)) > 0;
 
+// Lanes that hold adjacent columns can reach an array's rows together, so they need no copy of it.
+template <class Team, class V>
+concept MovesColumns = HoldsColumns<Team, V> && Team::kLanes > 1;
+
 template <class Team, class V, int kColumns>
 using Held = HeldColumns<Team, V, kQrJob<Team>.held_layout(Team::kLanes, sizeof(V)), kColumns>;
 
@@ -21,7 +25,10 @@ using Held = HeldColumns<Team, V, kQrJob<Team>.held_layout(Team::kLanes, sizeof(
 template <class Team, class V>
 SHOAL_ONE_COPY void triangularise(Scratch<V> scratch) {
   if constexpr (HoldsColumns<Team, V>) {
-    Held<Team, V, kQrJob<Team>.n>(scratch).triangularise();
+    Held<Team, V, kQrJob<Team>.n> held(scratch);
+    held.triangularise(scratch.a());
+    if constexpr (Team::kLanes > 1) held.take_reflectors();
+    held.store();
   } else {
     const Job job = scratch.job;
     normalise<Team>(scratch);
@@ -43,9 +50,12 @@ SHOAL_ONE_COPY void triangularise(Scratch<V> scratch) {
 
 // ungqr. Overwrites the reflectors with Q.
 template <class Team, class V>
+  requires(!MovesColumns<Team, V>)
 SHOAL_INLINE void form_q(Scratch<V> scratch) {
   if constexpr (HoldsColumns<Team, V>) {
-    Held<Team, V, kQrJob<Team>.factor_columns()>(scratch).multiply_reflections();
+    Held<Team, V, kQrJob<Team>.factor_columns()> held(scratch);
+    held.multiply_reflections();
+    held.store();
   } else {
     const Job job = scratch.job;
     multiply_reflections<Team>(scratch.a(), scratch.taus(), job.rank(), scratch.a(), job.m,
@@ -53,15 +63,54 @@ SHOAL_INLINE void form_q(Scratch<V> scratch) {
   }
 }
 
-template <class V>
-SHOAL_INLINE V triangle_entry(Scratch<V> scratch, int i, int j) {
-  return (i == j ? V(scratch.diagonals().d[i]) : scratch.a()(i, j)) * scratch.scale();
+// A team past the batch's end gets the first item of its wave.
+template <class Array>
+SHOAL_INLINE auto own_matrix(Array array) {
+  return Matrix{array.exists() ? array.own() : array.data, static_cast<int>(array.stride), 1};
 }
 
+// Of R, from the entry x that the reflections left there.
 template <class V>
-SHOAL_INLINE void store_triangle(Scratch<V> scratch, auto r) {
-  r.store(scratch,
-          [](Scratch<V> each, int i, int j) { return i > j ? V(0) : triangle_entry(each, i, j); });
+SHOAL_INLINE V triangle_entry(Scratch<V> scratch, V x, int i, int j) {
+  const RealOf<V> diagonal = scratch.diagonals().d[min(j, scratch.job.rank() - 1)];
+  return i > j ? V(0) : (i == j ? V(diagonal) : x) * scratch.scale();
+}
+
+// Factors the array `a`, and stores R.
+template <class Team, class V>
+SHOAL_INLINE void factor_and_store(Scratch<V> scratch, auto a, auto r) {
+  if constexpr (MovesColumns<Team, V>) {
+    Held<Team, V, kQrJob<Team>.n> held(scratch);
+    held.triangularise(own_matrix(a));
+    if (r.exists()) {
+      held.store(own_matrix(r), static_cast<int>(r.rows),
+                 [&](V x, int i, int j) { return triangle_entry(scratch, x, i, j); });
+    }
+    Team::sync();
+  } else {
+    a.load(scratch.a());
+    triangularise<Team>(scratch);
+    r.store(scratch, [](Scratch<V> each, int i, int j) {
+      return triangle_entry(each, each.a()(i, j), i, j);
+    });
+  }
+}
+
+// After `factor_and_store`.
+template <class Team, class V>
+SHOAL_INLINE void store_q(Scratch<V> scratch, auto q) {
+  if constexpr (MovesColumns<Team, V>) {
+    Held<Team, V, kQrJob<Team>.factor_columns()> held(scratch);
+    held.multiply_reflections();
+    if (q.exists()) {
+      held.store(own_matrix(q), scratch.job.m,
+                 [unit = scratch.unit()](V x, int, int) { return x * unit; });
+    }
+    Team::sync();
+  } else {
+    form_q<Team>(scratch);
+    q.store(scratch, [](Scratch<V> each, int i, int j) { return each.a()(i, j) * each.unit(); });
+  }
 }
 
 // unm2r. Applies Q or Q^H to the right-hand sides in `second`.

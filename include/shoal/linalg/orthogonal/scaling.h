@@ -18,8 +18,8 @@ struct Fields {
 };
 
 // From the matrix's largest field, sets `scale` and `unit`, and returns the function that scales an
-// entry exactly. A matrix that is not finite becomes zero. QR scales down only as far as it must,
-// or it could lose a small column.
+// entry exactly. A matrix that is not finite becomes zero, if it would be iterated on. QR scales
+// down only as far as it must, or it could lose a small column.
 template <class Team, class V>
 SHOAL_INLINE auto choose_scaling(Scratch<V> scratch, IndexOf<V> largest) {
   using R = RealOf<V>;
@@ -32,7 +32,8 @@ SHOAL_INLINE auto choose_scaling(Scratch<V> scratch, IndexOf<V> largest) {
                              : max(min(size, Index(0)), size - limit + Index(kQrHeadroom));
   record_scaling<Team, V>(scratch, is_finite, exponent);
   const R factor = power_of_two<V>(-exponent);
-  return [=](V x) { return select(is_finite, x * factor, V(0)); };
+  const bool iterates = scratch.job.iterates();
+  return [=](V x) { return (iterates ? select(is_finite, x, V(0)) : x) * factor; };
 }
 
 // Scales the matrix, and returns its fields from before.
@@ -51,7 +52,8 @@ SHOAL_INLINE Fields<IndexOf<V>> normalise(Scratch<V> scratch) {
   fields.largest = Team::max(fields.largest);
   const auto scaled = choose_scaling<Team>(scratch, fields.largest);
   for_each<Team>(0, columns, [&](int j) {
-    overwrite<1>(a.from(j, 0), rows, [&](int, int i) { return scaled(a(j, i)); });
+    overwrite<1, kLoadsInFlight<Team, V>>(a.from(j, 0), rows,
+                                          [&](int, int i) { return scaled(a(j, i)); });
   });
   Team::sync();
   return fields;

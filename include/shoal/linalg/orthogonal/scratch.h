@@ -91,8 +91,13 @@ struct Orthogonal {
   }
 
   template <class Team, class V>
+  static SHOAL_INLINE Scratch<V> scratch_of(Context<Team, V> context) {
+    return {job_of(context.spec), context.matrices, context.vectors};
+  }
+
+  template <class Team, class V>
   static SHOAL_INLINE Scratch<V> load(Context<Team, V> context, auto a) {
-    const Scratch<V> scratch{job_of(context.spec), context.matrices, context.vectors};
+    const Scratch<V> scratch = scratch_of(context);
     a.load(scratch.job.works_on_transpose() ? scratch.a().transposed() : scratch.a());
     return scratch;
   }

@@ -76,6 +76,12 @@ struct Sized : Team {
   template <int kCount>
   using Adjacent = WaveTeam<kCount>;
   using InWave = Adjacent<(Team::kLanes < wave::kWidth ? Team::kLanes : wave::kWidth)>;
+
+  // For a team that has its block to itself.
+  template <class Storage>
+  static SHOAL_INLINE Storage& shared_memory() {
+    return block::shared_memory<Storage>();
+  }
 };
 
 }  // namespace shoal::team

@@ -54,6 +54,17 @@ struct SizedSolo : Solo<kCount> {
 template <class Team>
 concept IsSized = requires { Team::kSpec; };
 
+// A block whose matrices are in global memory, where a load takes far longer.
+template <class Team>
+concept IsOffChip = IsSized<Team> && !Team::kMayHold;
+
+// What each lane of such a team reads before it waits.
+constexpr int kBytesInFlight = 128;
+
+// The same in entries, for any team.
+template <class Team, class V>
+constexpr int kLoadsInFlight = IsOffChip<Team> ? kBytesInFlight / sizeof(V) : 4;
+
 // The team for a thread that is on its own with a problem of these sizes.
 template <Spec kSizes>
 struct ThreadTeam : Solo<> {};
@@ -125,23 +136,21 @@ SHOAL_INLINE void for_each_few_rows(Matrix<V> a, int rows, Visit visit) {
   for_each<Team>(in_spans, rows, [&](int i) { visit.template operator()<1>(i, from(i)); });
 }
 
-// Calls `step<count>(first)` on chunks of `kChunk` that cover [0, end), and then on what is left,
-// one by one. Unrolled by the compiler, the leftovers could get one wide load that reaches past the
-// end, into what another lane is writing.
+// Calls `step<count>(first)` on chunks of `kChunk` from `j` towards `end`, and then on shorter ones
+// for what is left. Unrolled by the compiler, the leftovers could get one wide load that reaches
+// past the end, into what another lane is writing.
 template <int kChunk, class Step>
-SHOAL_INLINE void in_chunks(int end, Step step) {
-  int j = 0;
+SHOAL_INLINE void in_chunks(int end, Step step, int j = 0) {
   SHOAL_NO_UNROLL
   for (; j + kChunk <= end; j += kChunk) step.template operator()<kChunk>(j);
-  SHOAL_NO_UNROLL
-  for (; j < end; ++j) step.template operator()<1>(j);
+  if constexpr (kChunk > 1) in_chunks<(kChunk + 3) / 4>(end, step, j);
 }
 
 // Sets a(r, j) = value(r, j) in `kRows` rows, for each j below `columns` in order. The compiler
 // would make each value's loads wait for the store before, so several values are computed first.
-template <int kRows, class V, class Value>
+template <int kRows, int kLoads = 4, class V, class Value>
 SHOAL_INLINE void overwrite(Matrix<V> a, int columns, Value value) {
-  constexpr int kDepth = kRows < 4 ? 4 / kRows : 1;
+  constexpr int kDepth = kRows < kLoads ? kLoads / kRows : 1;
   in_chunks<kDepth>(columns, [&]<int kChunk>(int first) {
     V values[kChunk][kRows];
     SHOAL_UNROLL
@@ -154,11 +163,11 @@ SHOAL_INLINE void overwrite(Matrix<V> a, int columns, Value value) {
 }
 
 // products[r] = the sum of a(r, j) x(j).
-template <int kRows, class V, class Vector>
+template <int kDepth = 4, int kRows, class V, class Vector>
 SHOAL_INLINE void multiply_rows(Matrix<V> a, int columns, Vector x, V (&products)[kRows]) {
   SHOAL_UNROLL
   for (int r = 0; r < kRows; ++r) products[r] = V(0);
-  in_chunks<4>(columns, [&]<int kChunk>(int first) {
+  in_chunks<kDepth>(columns, [&]<int kChunk>(int first) {
     SHOAL_UNROLL
     for (int k = 0; k < kChunk * kRows; ++k) {
       const int j = first + k / kRows;
