@@ -14,6 +14,7 @@ from support.plans import (
     KERNEL,
     OPERATIONS,
     assorted_plans,
+    blocks_without_exit,
     check_compiles,
     check_planted_faults,
 )
@@ -55,6 +56,20 @@ def test_sm_70_gets_nvrtc_12_beside_13(family):
 
 def test_register_check_catches_planted_faults():
     check_planted_faults(_native.CUDA, "sm_90")
+
+
+@pytest.mark.parametrize(("operation", "n"), [("svd", 161), ("eigh", 47), ("eig", 13)])
+def test_no_loop_is_endless(operation, n):
+    """Even if it is never entered, ptxas may then leave a wave divergent at a barrier."""
+    device = _native.Device("sm_90", 32, 132, SHARED_KIB["sm_90"] * 1024)
+    plan = _native.plan_for_gpu(device, operation, "float64", n, 10**6, 1, {})
+    assert not blocks_without_exit(plan.text)
+
+
+def test_an_endless_loop_is_found():
+    assert blocks_without_exit(
+        'extern "C" __global__ void spin(volatile int* x) { if (*x) for (;;) *x = 1; }'
+    )
 
 
 @pytest.mark.parametrize("operation", ["lu_solve", "cho_solve", "solve_triangular"])

@@ -73,6 +73,23 @@ def check_compiles(runtime, device, plan):
     assert declared + plan.shared_bytes <= device.shared_bytes, log
 
 
+def blocks_without_exit(kernel):
+    """The labels in a kernel's PTX from which no path returns."""
+    successors, label, falls_through = {"entry": set()}, "entry", True
+    for line in _native.CUDA.binary(kernel, "compute_90").decode().splitlines():
+        if found := re.match(r"(\$L\w+):", line):
+            successors[label] |= {found[1]} if falls_through else set()
+            label, falls_through = found[1], True
+            successors[label] = set()
+        elif found := re.match(r"\s*(@\S+ )?(?:bra\S*\s+(\S+)|ret);", line):
+            successors[label].add(found[2] or "exit")
+            falls_through = bool(found[1])
+    leaving = {"exit"}
+    while more := {x for x, after in successors.items() if after & leaving} - leaving:
+        leaving |= more
+    return successors.keys() - leaving
+
+
 def check_planted_faults(runtime, architecture):
     for kernel, fault in (_INDEXED_AT_RUN_TIME, "array is in memory"), (_CROWDED, "are spilled"):
         with pytest.raises(AssertionError, match=fault):

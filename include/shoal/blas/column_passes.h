@@ -42,9 +42,9 @@ class DealtColumn {
   static SHOAL_INLINE void for_each(Matrix<V> a, int rows, int columns, auto visit) {
     constexpr int kAtOnce = Team::kLanes / kLanes;
     constexpr int kCount = (kBytesInFlight - 1) / sizeof(DealtColumn) + 1;
-    const int in_wave = Team::InWave::lane() / kLanes;
     SHOAL_NO_UNROLL
-    for (int first = Team::lane() / kLanes; first - in_wave < columns; first += kCount * kAtOnce) {
+    for (int start = 0; start < columns; start += kCount * kAtOnce) {
+      const int first = start + Team::lane() / kLanes;
       DealtColumn x[kCount];
       SHOAL_UNROLL
       for (int c = 0; c < kCount; ++c) {

@@ -28,6 +28,9 @@ SHOAL_INLINE void exchange_rows(Matrix<V> a, int k, IndexOf<V> other, int begin,
       a(k, j) = select(is_chosen, lower, upper);
       a(i, j) = select(is_chosen, upper, lower);
     });
+    // One matrix needs one round. Not told so, NVRTC adds an endless loop that is never entered,
+    // and then ptxas can drop the instructions that reconverge a wave, anywhere in the kernel.
+    if constexpr (kIsSame<Index, int>) break;
     other = select(is_chosen, Index(0), other);
   }
 }
