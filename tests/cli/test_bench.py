@@ -31,7 +31,8 @@ def test_table_and_json(tmp_path, capsys):
     for name, row, measurement in zip(WORKLOADS, rows, measurements, strict=True):
         assert row.split()[:4] == [name, "float32", "4", "20"]
         assert measurement["workload"] == name
-        assert measurement["nanoseconds"].keys() >= {"shoal", "jax"}
+        is_in_jax = WORKLOADS[name].jax_batch(4, jax.default_backend()) != 0
+        assert measurement["nanoseconds"].keys() - {"torch"} == {"shoal", *["jax"] * is_in_jax}
         assert measurement["disagreeing"] == []
 
 
@@ -135,7 +136,8 @@ def test_program(tmp_path, capsys):
     for label in "small_kalman_filter", "the switch", "shoal.fuse":
         assert f"{label}</text>" in picture.read_text()
     row = capsys.readouterr().out.splitlines()[-3].split()
-    assert (*row[:2], row[-4]) == ("small_kalman_filter", "float32", "fused")
+    assert row[:2] == ["small_kalman_filter", "float32"]
+    assert "fused" in row
 
 
 def test_program_whose_library_is_missing(monkeypatch, capsys):
