@@ -24,6 +24,7 @@ class Emulator(FileBackend):
     """A GPU of the given wave width."""
 
     flushes_subnormals = False
+    kernel_flags = KERNEL_FLAGS
     stages = True
     """Whether it copies the arrays that a handler would."""
 
@@ -50,7 +51,7 @@ class Emulator(FileBackend):
     def launch(self, text, name, grid, arrays, batch=0, columns=1, slices=1):
         """Returns the arrays as a kernel left them. `grid` is (blocks, threads, shared bytes)."""
         sources = HERE / "main.cc", HERE / "wave.cc", ROOT / "cpp/runtime/staging.cc"
-        program = self._build("emulator", *sources, "-O1", "-rdynamic")
+        program = self._build("emulator", *sources, "-O1", "-rdynamic", "-ldl")
         source = self.folder / "kernel.cc"
         source.write_text(text)
         places = {key: f"{'wr'[key in OPERANDS]}{x}" for key, x in self.place(arrays).items()}
@@ -58,7 +59,8 @@ class Emulator(FileBackend):
         words += [places.get(key, "-") for key in ARRAYS]
 
         def run(*flags):
-            library = self._build((text, flags), source, *KERNEL_FLAGS, *flags)
+            flags = *self.kernel_flags, *flags
+            library = self._build((text, flags), source, *flags)
             return self.run_program([program, library, *words], arrays)
 
         try:

@@ -1,5 +1,7 @@
 """The general eigenproblem and the Schur form."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import mpmath
@@ -20,6 +22,7 @@ from support.nonsymmetric import (
     ring,
     schur_ratios,
 )
+from support.processes import INCLUDE
 from support.ratios import assert_small, epsilon
 
 
@@ -82,6 +85,27 @@ def test_a_failure_stays_in_its_matrix_and_bits_ignore_neighbours(backend):
     for found, alone in zip(backend.eig(mixed), backend.eig(a), strict=True):
         assert np.isnan(found[is_spoiled].real).all()
         assert found[~is_spoiled].tobytes() == alone[order][~is_spoiled].tobytes()
+
+
+@pytest.mark.native
+def test_a_matrix_that_does_not_converge(emulator_folder, tmp_path):
+    """No such matrix is known. But without exceptional shifts, a cyclic one never moves."""
+    header = "shoal/linalg/schur/francis.h"
+    source, count = re.subn(
+        r"(kSweepsBeforeException = )\d+", r"\g<1>1000", (INCLUDE / header).read_text()
+    )
+    assert count == 1
+    (tmp_path / header).parent.mkdir(parents=True)
+    (tmp_path / header).write_text(source)
+    emulator = Emulator(emulator_folder, 32, (2, 2))
+    emulator.kernel_flags = [*emulator.kernel_flags, f"-iquote{tmp_path}"]
+
+    a = normal((3, 4, 4), "float32")
+    a[1] = hard_matrices(4, "float32")["cyclic"]
+    w, v = emulator.eig(a)
+    assert np.isnan(w[1]).all()
+    assert np.isnan(v[1]).all()
+    check_eig(a[::2], w[::2], v[::2])
 
 
 @both_routes
