@@ -73,7 +73,8 @@ def tabulate(report: plot.Report, quantity: str) -> str:
     rows: dict[str, dict[int, str]] = {}
     for each in measurements:
         label = f"`{each['workload']}`" + f", {each['dtype']}" * (each["dtype"] != "float32")
-        rows.setdefault(label, {})[each["n"]] = spell(each)
+        if (cell := spell(each)) != "-":
+            rows.setdefault(label, {})[each["n"]] = cell
     return as_table(
         [f"{device}: {title}", *(f"n = {n}" for n in sizes)],
         ([label, *(cells.get(n, "-") for n in sizes)] for label, cells in rows.items()),
