@@ -52,6 +52,13 @@ def test_large_sizes(n, turn):
     check_every_kernel(3, n, DTYPES[(n // 7 + turn) % 2 + 2 * turn])
 
 
+@pytest.mark.parametrize(
+    ("n", "dtype"), [(42, "complex128"), (48, "float64"), (63, "complex64"), (64, "float32")]
+)
+def test_largest_sizes_with_a_matrix_in_each_lane(n, dtype):
+    check_every_kernel(2 * BATCH, n, dtype)
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize("operation", ["inv", "cholesky"])

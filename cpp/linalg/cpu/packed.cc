@@ -5,13 +5,16 @@
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
 
+static_assert(kLargestPackedSize <= thread::kCapacity<int>);
+
 // `N` is 0 to leave the size to run time. Otherwise there is one right-hand side at most, and the
 // matrix stays in registers, for which everything is inlined into this loop.
 template <std::size_t kRow, class T, int W, int N = 0>
 [[gnu::flatten]] void run_packs(const linalg::Problem& given, const launch::Arguments& arguments,
-                                Subproblem subproblem, void* /*workspace*/) {
+                                Subproblem subproblem, void* workspace) {
   using Size = std::conditional_t<N == 0, int, Fixed<N>>;
-  using Solver = thread::Solver<Packed<T, W>, Size, N == 0 ? Spec::kAny : 1>;
+  using V = Packed<T, W>;
+  using Solver = thread::Solver<V, Size, N == 0 ? Spec::kAny : 1>;
   const launch::Arguments args = arguments;
   linalg::Problem problem{.n = N == 0 ? given.n : N, .options = given.options};
   problem.options.left = problem.options.right = Transpose::kNone;  // so the sizes are constants
@@ -25,11 +28,21 @@ template <std::size_t kRow, class T, int W, int N = 0>
   }
   const auto [begin, end] = subproblem.items;
   for (Int64 first = begin; first < end; first += W) {
-    typename Solver::Scratch scratch;
+    V in_registers[N == 0 ? 1 : N * N];
+    IndexOf<V> pivots[thread::kCapacity<Size>];
+    const Solver solver(n, problem.options, N == 0 ? static_cast<V*>(workspace) : in_registers,
+                        pivots);
     // The last pack may overlap the one before, and write the same results again.
-    run_function<kRow, T, W>(Solver(n, problem.options, scratch), problem, args,
-                             {first + W < end ? first : end - W, W}, subproblem.columns);
+    run_function<kRow, T, W>(solver, problem, args, {first + W < end ? first : end - W, W},
+                             subproblem.columns);
   }
+}
+
+template <std::size_t kRow, class T, int W>
+Kernel in_workspace(int n) {
+  using V = Packed<T, W>;
+  return {run_packs<kRow, T, W>,
+          Int64{sizeof(V)} * n * thread::Solver<V, int, Spec::kAny>::stride(n)};
 }
 
 }  // namespace
@@ -38,11 +51,11 @@ template <std::size_t kRow, class T, int W, int N = 0>
   return find_kernel<has_packed_kernel>(problem, [&]<std::size_t kRow, class T>() -> Kernel {
     constexpr int kWide = kFullWidth<T>;
     const int n = problem.columns == 1 ? problem.n : 0;
-    if (problem.batch < kWide) return {run_packs<kRow, T, 1>};
+    if (problem.batch < kWide) return in_workspace<kRow, T, 1>(problem.n);
     if (n == 2) return {run_packs<kRow, T, kWide, 2>};
     if (n == 3) return {run_packs<kRow, T, kWide, 3>};
     if (n == 4) return {run_packs<kRow, T, kWide, 4>};
-    return {run_packs<kRow, T, kWide>};
+    return in_workspace<kRow, T, kWide>(problem.n);
   });
 }
 

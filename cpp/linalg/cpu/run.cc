@@ -47,11 +47,17 @@ bool prefers_packs(const Problem& problem, int lanes) {
     return problem.batch * 6 >= std::min({problem.rows(), problem.n, 12 * lanes});
   }
   if (!cpu::has_packed_kernel(info(operation))) return false;
-  if (!problem.is_small()) return false;
+  const bool is_single = info(problem.type).real == Type::kFloat32;
+  if (problem.extra_rows != 0 || problem.n > (is_single ? cpu::kLargestPackedSize : 48))
+    return false;
   const Int64 columns = operation == Operation::kInv ? problem.n : problem.columns;
   // Such a batch runs on one lane.
   if (problem.batch < lanes) return problem.n < 16 && columns < 10;
-  return columns * problem.n < (factors_matrix(operation) ? 576 : 256);
+  // A few packs would be shared out unevenly, and the last overlaps.
+  if (problem.n > 40 && problem.batch < Int64{4} * lanes) return false;
+  if (operation == Operation::kInv) return true;
+  if (factors_matrix(operation)) return columns <= lanes || columns * problem.n < 576;
+  return columns <= lanes / 2 || columns * problem.n < 256;
 }
 
 // Of one matrix and its right-hand sides.

@@ -250,6 +250,17 @@ Pack<S, W> subtract_product(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
 // The rest overload functions of shoal/core/real.h, shoal/scope/team/team.h and
 // shoal/linalg/lu/thread_pivoting.h.
 
+#ifdef __AVX512F__
+// GCC would compare and blend, which in a chain takes three times as long.
+using shoal::max;
+inline Pack<float, 16> max(Pack<float, 16> a, Pack<float, 16> b) {
+  return Pack<float, 16>::of(_mm512_max_ps(b.lanes, a.lanes));
+}
+inline Pack<double, 8> max(Pack<double, 8> a, Pack<double, 8> b) {
+  return Pack<double, 8>::of(_mm512_max_pd(b.lanes, a.lanes));
+}
+#endif
+
 template <class S, int W>
 int lowest(Pack<S, W> index) {
   return static_cast<int>(reduce(index, [](auto a, auto b) { return min(a, b); })[0]);

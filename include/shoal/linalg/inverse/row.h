@@ -25,6 +25,9 @@ class InverseRow {
 
   static constexpr ZeroPivot kZeroPivot = ZeroPivot::kDivide;
 
+  InverseRow() = default;
+  SHOAL_INLINE explicit InverseRow(V pivot) : pivot_(pivot) {}
+
   SHOAL_INLINE Combination eliminate(RowPosition position, V /*entry*/, V pivot, V multiplier) {
     pivot_ = select(position.is_pivot_row, pivot, pivot_);
     return {position.is_pivot_row ? V(0) : multiplier};

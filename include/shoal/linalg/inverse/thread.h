@@ -5,13 +5,34 @@
 #include "shoal/linalg/lu/determinant.h"
 #include "shoal/linalg/lu/thread_pivoting.h"
 
+#ifndef SHOAL_ON_GPU
+#include "shoal/linalg/lu/pack.h"
+#endif
+
 namespace shoal::thread {
+
+// Column k is spent, and takes over the identity's column k.
+template <class M, class Row>
+SHOAL_INLINE void eliminate_above_and_below(M a, Row* rows, int k) {
+  using V = ValueOf<M>;
+  const V pivot = a(k, k);
+  const auto by_pivot = pivot_divisor<Row::kZeroPivot>(pivot);
+  a(k, k) = V(1);
+  SHOAL_UNROLL
+  for (int i = 0; i < a.rows; ++i) {
+    const auto combine = rows[i].eliminate({.is_pivot_row = i == k, .is_below = i > k}, a(i, k),
+                                           pivot, by_pivot.divide(a(i, k)));
+    if (i == k) continue;
+    a(i, k) = V(0);
+    SHOAL_UNROLL
+    for (int j = 0; j < a.rows; ++j) a(i, j) = combine(a(i, j), a(k, j));
+  }
+}
 
 // `Row` is InverseRow or AdjugateRow. `rows` and `pivots` are scratch for n of each. Returns the
 // status.
 template <class M, class Row, class Index>
 SHOAL_INLINE Index gauss_jordan(M a, Row* rows, Index* pivots) {
-  using V = ValueOf<M>;
   const int n = a.rows;
   SHOAL_UNROLL
   for (int i = 0; i < n; ++i) rows[i] = Row();
@@ -24,21 +45,8 @@ SHOAL_INLINE Index gauss_jordan(M a, Row* rows, Index* pivots) {
     pivots[k] = find_pivot(a, k);
     exchange_rows(a, k, pivots[k]);
     odd_permutation = odd_permutation != (pivots[k] != Index(k));
-    const V pivot = a(k, k);
-    status = extend_status(status, pivot, k);
-
-    // Column k is spent, and takes over the identity's column k.
-    const auto by_pivot = pivot_divisor<Row::kZeroPivot>(pivot);
-    a(k, k) = V(1);
-    SHOAL_UNROLL
-    for (int i = 0; i < n; ++i) {
-      const auto combine = rows[i].eliminate({.is_pivot_row = i == k, .is_below = i > k}, a(i, k),
-                                             pivot, by_pivot.divide(a(i, k)));
-      if (i == k) continue;
-      a(i, k) = V(0);
-      SHOAL_UNROLL
-      for (int j = 0; j < n; ++j) a(i, j) = combine(a(i, j), a(k, j));
-    }
+    status = extend_status(status, a(k, k), k);
+    eliminate_above_and_below(a, rows, k);
   }
 
   SHOAL_UNROLL

@@ -5,6 +5,10 @@
 #include "shoal/linalg/lu/determinant.h"
 #include "shoal/linalg/lu/thread_pivoting.h"
 
+#ifndef SHOAL_ON_GPU
+#include "shoal/linalg/lu/pack.h"
+#endif
+
 namespace shoal::thread {
 
 // Clears column k below the diagonal, and stores the multipliers there.
@@ -37,6 +41,12 @@ SHOAL_INLINE Index lu_factor(M a, Index* pivots) {
   return status;
 }
 
+// The first column that a determinant still needs at step k.
+template <class M>
+SHOAL_INLINE int first_live_column(M /*a*/, int k) {
+  return k;
+}
+
 // Destroys `a`.
 template <class M>
 SHOAL_INLINE Scaled<ValueOf<M>> determinant(M a) {
@@ -45,7 +55,7 @@ SHOAL_INLINE Scaled<ValueOf<M>> determinant(M a) {
   SHOAL_UNROLL
   for (int k = 0; k < a.rows; ++k) {
     const Index pivot = find_pivot(a, k);
-    exchange_rows(a, k, pivot, k);
+    exchange_rows(a, k, pivot, first_live_column(a, k));
     product = extend_determinant(product, a(k, k), pivot != Index(k));
     eliminate_column(a, k);
   }

@@ -15,7 +15,7 @@
 namespace shoal::thread {
 
 template <class Size>
-constexpr int kCapacity = 32;
+constexpr int kCapacity = 64;
 template <int N>
 constexpr int kCapacity<Fixed<N>> = N;
 
@@ -33,8 +33,9 @@ class Solver {
   };
 
  public:
+  // For a fixed size. The matrix otherwise needs `stride(n)` entries for each row.
   struct Scratch {
-    V a[kMostRows * (kMostRows + (kIsInMemory ? 1 : 0))];
+    V a[kMostRows * kMostRows];
     Index pivots[kMostRows];
   };
 
@@ -42,6 +43,12 @@ class Solver {
       : Solver(n, options, &scratch.a[0], &scratch.pivots[0]) {}
   SHOAL_INLINE Solver(Size n, Options options, V* matrix, Index* pivots)
       : a_(view(matrix, n, n, stride(n))), pivots_(pivots), options_(options) {}
+
+  // Rows a power of two apart would compete for a few of the cache's sets.
+  static SHOAL_INLINE Size stride(Size n) {
+    if constexpr (kIsInMemory) n += n % 16 == 0 ? 1 : 0;
+    return n;
+  }
 
   SHOAL_INLINE void prefetch(auto /*b*/) const {}
 
@@ -122,12 +129,6 @@ class Solver {
   }
 
  private:
-  // Rows a power of two apart would compete for a few of the cache's sets.
-  static SHOAL_INLINE Size stride(Size n) {
-    if constexpr (kIsInMemory) n += n % 16 == 0 ? 1 : 0;
-    return n;
-  }
-
   // Returns `work(*this)`. Only a matrix in registers needs that inlined.
   SHOAL_INLINE auto call(auto work) const {
     if constexpr (kIsInMemory) {
