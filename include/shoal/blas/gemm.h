@@ -1,7 +1,7 @@
 // gemm by a team, which may be one thread: c = a b.
 #pragma once
 
-#include "shoal/scope/team/team.h"
+#include "shoal/scope/team/entries.h"
 
 namespace shoal::team {
 
@@ -41,12 +41,29 @@ SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, Matrix<V> c, int m, int n, int 
     const auto has_column = [&](int s) { return k % kSide == 0 || left + s < k; };
     V sums[kSide][kSide];
     for_each_in_tile<kSide>([&](int r, int s) { sums[r][s] = V(0); });
-    SHOAL_UNROLL_SOME
-    for (int j = 0; j < n; ++j) {
-      for_each_in_tile<kSide>([&](int r, int s) {
-        sums[r][s] = add_product(sums[r][s], a(top + (has_row(r) ? r * down : 0), j),
-                                 b(j, left + (has_column(s) ? s : 0)));
-      });
+    if constexpr (kIsPack<V>) {
+      // Left to find these itself, GCC tests the edges and multiplies in the inner loop.
+      const V* rows[kSide];
+      const V* columns[kSide];
+      SHOAL_UNROLL_TILE
+      for (int i = 0; i < kSide; ++i) {
+        rows[i] = &a(top + (has_row(i) ? i * down : 0), 0);
+        columns[i] = &b(0, left + (has_column(i) ? i : 0));
+      }
+      for (Int64 j = 0; j < n; ++j) {
+        for_each_in_tile<kSide>([&](int r, int s) {
+          sums[r][s] =
+              add_product(sums[r][s], rows[r][j * a.column_stride], columns[s][j * b.row_stride]);
+        });
+      }
+    } else {
+      SHOAL_UNROLL_SOME
+      for (int j = 0; j < n; ++j) {
+        for_each_in_tile<kSide>([&](int r, int s) {
+          sums[r][s] = add_product(sums[r][s], a(top + (has_row(r) ? r * down : 0), j),
+                                   b(j, left + (has_column(s) ? s : 0)));
+        });
+      }
     }
     for_each_in_tile<kSide>([&](int r, int s) {
       if (has_row(r) && has_column(s)) sums[r][s] = finish(top + r * down, left + s, sums[r][s]);

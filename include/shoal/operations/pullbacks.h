@@ -135,11 +135,23 @@ struct QrPullback : Pullback<5> {
       c_r(i, j) = c_r(j, i);
       c_r(j, i) = V(0);
     });
-    team::gemm<Team>(r, c_r, h, n, n, n, [](int, int, V sum) { return sum; });
-    team::gemm<Team>(c_q.transposed(), q, h, n, m, n, [&](int i, int j, V sum) {
-      const V entry = h(i, j) + -sum;
-      return i == j ? V(real_part(entry)) : entry;
-    });
+    // Of these rows, it leaves out the zeros of R and the columns that are above the diagonal.
+    const auto find_rows_of_h = [&](int top, int rows) SHOAL_INLINE_LAMBDA {
+      const team::Matrix<V> part = h.from(top, 0);
+      team::gemm<Team>(r.from(top, top), c_r.from(top, 0), part, rows, n - top, top + rows,
+                       [](int, int, V sum) { return sum; });
+      team::gemm<Team>(c_q.transposed().from(top, 0), q, part, rows, m, top + rows,
+                       [&](int i, int j, V sum) {
+                         const V entry = part(i, j) + -sum;
+                         return top + i == j ? V(real_part(entry)) : entry;
+                       });
+    };
+    if constexpr (team::kIsPack<V>) {
+      for (int top = 0; top < n; top += Team::kTogether)
+        find_rows_of_h(top, min(Team::kTogether, n - top));
+    } else {
+      find_rows_of_h(0, n);  // A GPU needs them all to fill its lanes.
+    }
     for_each_below<Team>(n, [&](int i, int j) { h(j, i) = conj(h(i, j)); });
 
     const team::Matrix<V> b = staggered(context, 3);
