@@ -98,6 +98,24 @@ def test_solvers():
     assert_close(*(op(*operands) for op in ops))
 
 
+@pytest.mark.parametrize("n", [11, 70])
+def test_solvers_on_matrices_that_exceed_the_registers(n):
+    source = """
+        #include "shoal/solvers.h"
+        template <class T, int n> void f(const T (&x)[n], T (&first_row)[n], T& det) {
+          T a[n][n], lu[n][n];
+          for (int i = 0; i < n; ++i)
+            for (int j = 0; j < n; ++j) a[i][j] = lu[i][j] = x[(i + j) % n];
+          shoal::inv(a);
+          for (int j = 0; j < n; ++j) first_row[j] = a[0][j];
+          det = shoal::det(lu);
+        }"""
+    (x,) = normal((19, n), dtype="float64")
+    a = np.asarray(x)[:, np.add.outer(range(n), range(n)) % n]
+    found = both_ways("f", "(n)->(n),()", source)[0](x)
+    assert_close(found, (np.linalg.inv(a)[:, 0], np.linalg.det(a)), 1e-10)
+
+
 def test_automatic_derivatives():
     source = """
         #include "shoal/simd.h"

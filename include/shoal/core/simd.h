@@ -289,11 +289,11 @@ Complex<Pack<S, W>> pick(const Complex<Pack<S, W>>* entries, int count, Pack<Bit
   return {pick(parts, count, index, 2 * stride), pick(parts + 1, count, index, 2 * stride)};
 }
 
-// For a run-time n of at most 64.
 template <class S, int W, class Visit>
 void for_each_candidate(Pack<S, W> choice, int k, int n, Visit visit) {
-  // Among few rows, skipping one saves less than the mispredicted branch costs.
-  if (n - k <= W) {
+  // Among few rows, skipping one saves less than the mispredicted branch costs. A user's
+  // kernel may have more rows than `chosen` has bits.
+  if (n - k <= W || n > 64) {
     for (int i = k + 1; i < n; ++i) visit(i, choice == Pack<S, W>(i));
     return;
   }
