@@ -98,3 +98,22 @@ def test_decompositions(dtype):
     products = linalg.matmul(u, vh), linalg.matmul(vh, a[:, 0, :, None])[..., 0]
     found = make_prelude_op("factors")(jnp.asarray(a))
     assert_close(found, [w, v, w, *linalg.qr(a), u, s, vh, s, *products], 200 * np.finfo(dtype).eps)
+
+
+@pytest.mark.native
+def test_the_tallest_decomposition():
+    """Its largest row is the last, so pivoting names that one."""
+    source = """
+        #include "shoal/solvers.h"
+        template <class T, int m>
+        void f(const T (&a)[m][2], T (&u)[m][2], T (&s)[2], T (&vh)[2][2]) {
+          shoal::svd(a, u, s, vh);
+        }"""
+    op = shoal.Op("f", "(m,2)->(m,2),(2),(2,2)", source)
+    (a,) = normal((1023, 2), dtype="float64")
+    a = a * np.append(np.full(1022, 1e-9), 1)[:, None]
+    with jax.default_device(jax.devices("cpu")[0]):
+        u, s, vh = op(np.asarray(a))
+        assert_close(u * s[None] @ vh, a, 1e-13)
+        with pytest.raises(RuntimeError, match="at most 1,023 rows"):
+            op(np.ones((1024, 2)))

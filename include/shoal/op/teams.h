@@ -1,6 +1,7 @@
 // Runs an operation that is written for teams on one thread's C arrays, for shoal/solvers.h.
 #pragma once
 
+#include "shoal/linalg/orthogonal/pivoting.h"
 #include "shoal/op/arrays.h"
 #include "shoal/scope/team/entries.h"
 
@@ -57,6 +58,8 @@ SHOAL_INLINE ArrayView<T> array_view(T (&matrix)[kRows][kColumns]) {
 
 template <class Operation, class T, int kRows, int kColumns>
 SHOAL_INLINE void run_alone(const T (&a)[kRows][kColumns], auto&... results) {
+  static_assert(kRows < team::kRowLimit && kColumns < team::kRowLimit,
+                "Shoal's eigh, qr and svd take at most 1,023 rows and columns");
   constexpr Spec kSpec{kRows, kColumns, 0, {.uplo = Uplo::kMeanOfBoth}};
   constexpr team::Footprint kSize = Operation::footprint(kSpec, team::kIsComplex<T>);
   T scratch[kSize.matrices + kSize.vectors];
