@@ -24,6 +24,35 @@ SHOAL_INLINE void for_each_in_tile(auto visit) {
   }
 }
 
+// Adds the n products of a's `row(r)` and b's `column(s)` to each sum.
+template <int kSide, class V>
+SHOAL_INLINE void add_products(V (&sums)[kSide][kSide], Matrix<V> a, Matrix<V> b, int n, auto row,
+                               auto column) {
+  if constexpr (kIsPack<V>) {
+    // Left to find these itself, GCC tests the edges and multiplies in the inner loop.
+    const V* rows[kSide];
+    const V* columns[kSide];
+    SHOAL_UNROLL_TILE
+    for (int i = 0; i < kSide; ++i) {
+      rows[i] = &a(row(i), 0);
+      columns[i] = &b(0, column(i));
+    }
+    for (Int64 j = 0; j < n; ++j) {
+      for_each_in_tile<kSide>([&](int r, int s) {
+        sums[r][s] =
+            add_product(sums[r][s], rows[r][j * a.column_stride], columns[s][j * b.row_stride]);
+      });
+    }
+  } else {
+    SHOAL_UNROLL_SOME
+    for (int j = 0; j < n; ++j) {
+      for_each_in_tile<kSide>([&](int r, int s) {
+        sums[r][s] = add_product(sums[r][s], a(row(r), j), b(j, column(s)));
+      });
+    }
+  }
+}
+
 // a is m x n, and b is n x k. Every entry has its products added in order, whoever computes it, and
 // c gets `finish(i, j, sum)`.
 //
@@ -41,30 +70,9 @@ SHOAL_INLINE void gemm(Matrix<V> a, Matrix<V> b, Matrix<V> c, int m, int n, int 
     const auto has_column = [&](int s) { return k % kSide == 0 || left + s < k; };
     V sums[kSide][kSide];
     for_each_in_tile<kSide>([&](int r, int s) { sums[r][s] = V(0); });
-    if constexpr (kIsPack<V>) {
-      // Left to find these itself, GCC tests the edges and multiplies in the inner loop.
-      const V* rows[kSide];
-      const V* columns[kSide];
-      SHOAL_UNROLL_TILE
-      for (int i = 0; i < kSide; ++i) {
-        rows[i] = &a(top + (has_row(i) ? i * down : 0), 0);
-        columns[i] = &b(0, left + (has_column(i) ? i : 0));
-      }
-      for (Int64 j = 0; j < n; ++j) {
-        for_each_in_tile<kSide>([&](int r, int s) {
-          sums[r][s] =
-              add_product(sums[r][s], rows[r][j * a.column_stride], columns[s][j * b.row_stride]);
-        });
-      }
-    } else {
-      SHOAL_UNROLL_SOME
-      for (int j = 0; j < n; ++j) {
-        for_each_in_tile<kSide>([&](int r, int s) {
-          sums[r][s] = add_product(sums[r][s], a(top + (has_row(r) ? r * down : 0), j),
-                                   b(j, left + (has_column(s) ? s : 0)));
-        });
-      }
-    }
+    const auto row = [&](int r) { return top + (has_row(r) ? r * down : 0); };
+    const auto column = [&](int s) { return left + (has_column(s) ? s : 0); };
+    add_products(sums, a, b, n, row, column);
     for_each_in_tile<kSide>([&](int r, int s) {
       if (has_row(r) && has_column(s)) sums[r][s] = finish(top + r * down, left + s, sums[r][s]);
     });

@@ -171,13 +171,13 @@ struct GlobalView : Window<T> {
       const auto top = static_cast<int>(thread / columns);
       const auto j = static_cast<int>(thread % columns);
       const auto step = static_cast<int>(kThreads / columns);
+      const auto height = static_cast<int>(rows);
       T* own = this->data + top * this->stride + j;
       SHOAL_UNROLL_BY(kItems > 8 ? 4 : 1)
       for (int item = 0; item < items; ++item, own += rows * this->stride) {
         const auto each = first.shifted(item * scratch_stride);
         SHOAL_UNROLL_BY(8)
-        for (int i = 0; i < static_cast<int>(rows); i += step)
-          visit(each, top + i, j, own + i * this->stride);
+        for (int i = 0; i < height; i += step) visit(each, top + i, j, own + i * this->stride);
       }
       return;
     }
