@@ -25,7 +25,7 @@
 namespace shoal::linalg {
 
 constexpr int kLargestSize = 256;
-// Up to here a square matrix fits in part of a GPU's wave, or in one lane of a CPU's vectors.
+// Up to here a square matrix fits in part of a GPU's wave.
 constexpr int kLargestSmallSize = 32;
 // For the Schur form and the exponential.
 constexpr int kLargestMediumSize = 128;

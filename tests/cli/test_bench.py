@@ -136,8 +136,7 @@ def test_program(tmp_path, capsys):
     for label in "small_kalman_filter", "the switch", "shoal.fuse":
         assert f"{label}</text>" in picture.read_text()
     row = capsys.readouterr().out.splitlines()[-3].split()
-    assert row[:2] == ["small_kalman_filter", "float32"]
-    assert "fused" in row
+    assert (*row[:2], row[10]) == ("small_kalman_filter", "float32", "fused")
 
 
 def test_program_whose_library_is_missing(monkeypatch, capsys):

@@ -25,9 +25,6 @@ namespace avx512 {
 FindKernel find_packed, find_teams, find_blocked;
 }
 
-// The largest n that `find_packed` takes.
-constexpr int kLargestPackedSize = 64;
-
 // Which operations each of the three takes.
 
 constexpr bool has_packed_kernel(const linalg::OperationInfo& row) { return !row.is_for_teams; }

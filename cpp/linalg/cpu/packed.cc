@@ -5,8 +5,6 @@
 namespace shoal::cpu::SHOAL_ISA {
 namespace {
 
-static_assert(kLargestPackedSize <= thread::kCapacity<int>);
-
 // `N` is 0 to leave the size to run time. Otherwise there is one right-hand side at most, and the
 // matrix stays in registers, for which everything is inlined into this loop.
 template <std::size_t kRow, class T, int W, int N = 0>

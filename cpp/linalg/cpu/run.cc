@@ -3,6 +3,7 @@
 #include "linalg/cpu/kernels.h"
 #include "runtime/cpu/huge_pages.h"
 #include "runtime/cpu/isa.h"
+#include "shoal/linalg/solver/thread.h"
 
 namespace shoal::linalg {
 namespace {
@@ -48,7 +49,7 @@ bool prefers_packs(const Problem& problem, int lanes) {
   }
   if (!cpu::has_packed_kernel(info(operation))) return false;
   const bool is_single = info(problem.type).real == Type::kFloat32;
-  if (problem.extra_rows != 0 || problem.n > (is_single ? cpu::kLargestPackedSize : 48))
+  if (problem.extra_rows != 0 || problem.n > (is_single ? thread::kCapacity<int> : 48))
     return false;
   const Int64 columns = operation == Operation::kInv ? problem.n : problem.columns;
   // Such a batch runs on one lane.

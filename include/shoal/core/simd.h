@@ -251,7 +251,7 @@ Pack<S, W> subtract_product(Pack<S, W> c, Pack<S, W> a, Pack<S, W> b) {
 // shoal/linalg/lu/thread_pivoting.h.
 
 #ifdef __AVX512F__
-// GCC would compare and blend, which in a chain takes three times as long.
+// GCC would compare and blend, which lengthens a chain of maxima.
 using shoal::max;
 inline Pack<float, 16> max(Pack<float, 16> a, Pack<float, 16> b) {
   return Pack<float, 16>::of(_mm512_max_ps(b.lanes, a.lanes));
