@@ -144,12 +144,10 @@ Result<GpuPlan> plan_for_blocks(const Problem& problem, const gpu::Device& devic
   const Result<Int64> most_blocks = count_most_blocks(problem, device, residency.residents);
   if (!most_blocks) return most_blocks.error();
 
-  // Few matrices with many right-hand sides: several blocks take each, and split its columns.
-  const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2 / waves;
-  const Int64 slices = std::clamp<Int64>(
-      std::min(wanted, *most_blocks) / problem.batch, 1,
-      divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
-
+  const Int64 most_slices =
+      std::min(*most_blocks / problem.batch,
+               divide_up(problem.columns, solving_waves > 0 ? solving_waves : tuning.lanes));
+  const Int64 slices = count_slices(device, problem.batch * waves, most_slices);
   return GpuPlan{
       .source = generate_source(problem, device, tuning, residency, solving_waves),
       .grid = {.blocks = std::min(problem.batch * slices, *most_blocks), .threads = tuning.lanes},

@@ -110,6 +110,11 @@ Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& devic
   return blocks < problem.batch && blocks > full ? blocks / full * full : blocks;
 }
 
+Int64 count_slices(const gpu::Device& device, Int64 waves, Int64 most) {
+  const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2;
+  return std::max<Int64>(std::min(wanted / waves, most), 1);
+}
+
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device) {
   if (info(problem.operation).is_for_teams) return choose_team_tuning(problem, device);
   if (!problem.is_small()) return choose_block_tuning(problem, device);
@@ -143,13 +148,9 @@ Result<GpuPlan> plan_for_gpu(const Problem& problem, const gpu::Device& device, 
   const auto waves = static_cast<int>(
       std::bit_floor(static_cast<unsigned>(std::min<Int64>(most_waves, kMostWavesPerBlock))));
 
-  // Few matrices with many right-hand sides: several waves factor each, and split its columns.
   const Int64 tiles = matrix_waves(problem, device, tuning.lanes);
-  Int64 slices = 1;
-  if (tuning.lanes > 1) {
-    const Int64 wanted = Int64{device.multiprocessors} * kWavesToFill * 2 / tiles;
-    slices = std::clamp<Int64>(wanted, 1, divide_up(problem.columns, tuning.lanes));
-  }
+  const Int64 slices =
+      tuning.lanes > 1 ? count_slices(device, tiles, divide_up(problem.columns, tuning.lanes)) : 1;
   const int threads = waves * device.wave_width;
   return GpuPlan{.source = generate_source(problem, device, tuning, waves),
                  .grid = {.blocks = divide_up(tiles * slices, waves), .threads = threads},

@@ -24,6 +24,10 @@ Int64 workspace_bytes(const Problem& problem, int shared_bytes);
 Result<Int64> count_most_blocks(const Problem& problem, const gpu::Device& device,
                                 int residents = 1);
 
+// Few matrices with many right-hand sides: into how many slices, up to `most`, their columns are
+// cut. Each slice of the batch takes so many `waves`.
+Int64 count_slices(const gpu::Device& device, Int64 waves, Int64 most);
+
 Tuning choose_tuning(const Problem& problem, const gpu::Device& device);
 
 // Fails for want of shared memory or of workspace.

@@ -140,11 +140,9 @@ Result<GpuPlan> plan_for_teams(const Problem& problem, const gpu::Device& device
   }
   const int threads = waves * std::max(tuning.lanes, device.wave_width);
   const Int64 tasks = divide_up(problem.batch, threads / waves / tuning.lanes);
-  Int64 slices = 1;
-  if (grain(problem) > 0) {
-    slices = std::clamp<Int64>(Int64{device.multiprocessors} * kWavesToFill * 2 / tasks, 1,
-                               divide_up(problem.columns, grain(problem)));
-  }
+  const Int64 slices = grain(problem) > 0
+                           ? count_slices(device, tasks, divide_up(problem.columns, grain(problem)))
+                           : 1;
   const Int64 blocks = std::min(divide_up(tasks * slices, waves), *most_blocks);
   return GpuPlan{
       .source = generate_source(problem, device, tuning, {threads, waves * bytes}, is_on_chip),

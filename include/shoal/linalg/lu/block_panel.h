@@ -111,11 +111,11 @@ class BlockPanel : public PanelRows<kThreads, kSlots, kWidth, Matrix> {
     SHOAL_UNROLL
     for (int s = 0; s < kSlots; ++s) {
       candidates[s] =
-          PivotCandidate::of(entry_[s][k], moves_.position[s],
+          PivotCandidate::of(entry_[s][k], PivotTag::of(moves_.position[s]),
                              moves_.position[s] >= diagonal && moves_.position[s] < kRows);
     }
     T pivot_row[kWidth];
-    const int other = iamax_.find(k, candidates, entry_, pivot_row).position();
+    const int other = iamax_.find(k, candidates, entry_, pivot_row);
 
     const auto by_pivot = pivot_divisor<ZeroPivot::kKeep>(pivot_row[k]);
     // Outside the branches below, the divisions overlap.

@@ -7,6 +7,7 @@
 
 #include "shoal/core/divisor.h"
 #include "shoal/linalg/lu/determinant.h"
+#include "shoal/linalg/lu/pivot_candidate.h"
 #include "shoal/scope/group/rows.h"
 
 namespace shoal::group {
@@ -14,10 +15,7 @@ namespace shoal::group {
 template <class T, int N, int kLanes>
 class PivotColumn {
   using Tags = Positions<N, kLanes>;
-  using Lanes = Group<kLanes>;
-  using Size = Words<RealOf<T>>;
   static constexpr int kSlots = Slots<N, kLanes>::kCount;
-  static constexpr int kSignBit = -0x7fffffff - 1;
 
  public:
   int key;  // ends in the pivot row's tag
@@ -27,9 +25,8 @@ class PivotColumn {
   // Finds the first largest entry from position k down, and divides all the entries by it.
   template <ZeroPivot kZeroPivot>
   SHOAL_INLINE void reduce(const Tags& tags, int k, int& status) {
-    // Sizes are not negative, so their bits order as they do, with NaN last.
-    choose(tags, largest([&](int s) {
-             const int leading = high_word(entry[s]) & ~Tags::kTagMask;
+    choose(tags, largest_word<kLanes, kSlots>([&](int s) {
+             const int leading = PivotCandidate::high_word(entry[s]) & ~Tags::kTagMask;
              return select(tags.is_above(s, k), -1, leading | tags.tag(s));
            }));
     bool is_doubtful = !is_in_safe_range(pivot);
@@ -49,23 +46,6 @@ class PivotColumn {
   }
 
  private:
-  // The leading bits of `pivot_size`.
-  static SHOAL_INLINE int high_word(T x) {
-    if constexpr (sizeof(T) == sizeof(RealOf<T>)) {
-      return bit_cast<Size>(x).word[Size::kCount - 1] & ~kSignBit;
-    } else {
-      return bit_cast<Size>(pivot_size(x)).word[Size::kCount - 1] & ~kSignBit;
-    }
-  }
-
-  template <class Key>
-  static SHOAL_INLINE int largest(Key key_of) {
-    int best = key_of(0);
-    SHOAL_UNROLL
-    for (int s = 1; s < kSlots; ++s) best = max(best, key_of(s));
-    return Lanes::max(best);
-  }
-
   SHOAL_INLINE void choose(const Tags& tags, int best) {
     key = best;
     pivot = tags.broadcast(key, [&](int s) { return entry[s]; });
@@ -74,23 +54,11 @@ class PivotColumn {
   // One copy of this serves every step.
   template <ZeroPivot kZeroPivot>
   static SHOAL_NO_INLINE PivotColumn reduce_exactly(PivotColumn column, Tags tags, int k) {
-    // Narrows the candidates by each word of the size, then by position.
-    const auto high = [&](int s) {
-      return select(tags.is_above(s, k), -1, high_word(column.entry[s]));
-    };
-    const auto low = [&](int s) {
-      return bit_cast<Size>(pivot_size(column.entry[s])).word[0] ^ kSignBit;
-    };
-    const int best_high = largest(high);
-    int best_low = 0;
-    if constexpr (Size::kCount == 2) {
-      best_low = largest([&](int s) { return select(high(s) == best_high, low(s), kSignBit); });
-    }
-    column.choose(tags, largest([&](int s) {
-                    const bool is_best =
-                        high(s) == best_high && (Size::kCount == 1 || low(s) == best_low);
-                    return select(is_best, tags.tag(s), -1);
-                  }));
+    PivotCandidate own[kSlots];
+    SHOAL_UNROLL
+    for (int s = 0; s < kSlots; ++s)
+      own[s] = PivotCandidate::of(column.entry[s], tags.tag(s), !tags.is_above(s, k));
+    column.choose(tags, PivotCandidate::best<T, kLanes>(own).tag);
 
     // A matrix gets the same bits whether or not its neighbours brought it here.
     const T pivot = column.pivot;
