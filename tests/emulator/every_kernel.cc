@@ -80,8 +80,8 @@ void run_fused_block(const Arguments& args) {
   fuse::run_blocks<kLanes, 64>(args.batch, args.workspace, [](Int64 /*item*/, auto seat) {
     auto* data = seat.template in_shared_memory<float>(0);
     const auto a = fuse::view<N, N>(data, seat);
-    fuse::run_solver_together<operations::ChoSolve, Spec{N, N, N}, float, 0x8000, false>(seat, data,
-                                                                                         a, a, a);
+    fuse::run_solver_together<operations::ChoSolve, Spec{N, N, N}, float, 0x8000, false, false>(
+        seat, data, a, a, a);
     data[seat.lane()] = seat.exchange(*data, 1);
   });
 }

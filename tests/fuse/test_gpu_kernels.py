@@ -129,6 +129,11 @@ def test_solvers_get_enough_scratch():
             copy = f"{solver}::kCopyEntries * sizeof({types[dtype]})"
             needed = f"sizeof({solver}::Scratch) + 16 + {copy}"
         lines.append(f"static_assert({needed} <= {size});")
+        if lanes > 32:
+            size = plan_solver(
+                "solve_pos", {}, np.dtype(dtype), arrays, arrays[1:], lanes
+            ).scratch_bytes
+            lines.append(f"static_assert({needed.replace('4}>', '4}, false>')} <= {size});")
     assert "warning" not in _native.CUDA.compile_log("\n".join(lines), "sm_90")
 
 

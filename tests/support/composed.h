@@ -47,7 +47,7 @@ class Composed {
     return shared<Storage[kItems], kTag>()[block::thread() / kLanes];
   }
 
-  template <int kTag>
+  template <int kTag, bool kHasPivots>
   static SHOAL_INLINE auto solver() {
     if constexpr (kLanes == 1) {
       using Solver = thread::Solver<double, Fixed<N>, 2>;
@@ -56,7 +56,7 @@ class Composed {
       using Solver = group::Solver<double, kSystem, kLanes, 2>;
       return Solver(shared<typename Solver::Scratch, kTag>());
     } else {
-      using Solver = block::Solver<double, kSystem, block::Config{kLanes}>;
+      using Solver = block::Solver<double, kSystem, block::Config{kLanes}, kHasPivots>;
       using Copy = Entries<Solver, Solver::kCopyEntries>;
       return Solver(shared<typename Solver::Scratch, kTag>(), shared<Copy, kTag>().entries);
     }
@@ -87,8 +87,8 @@ class Composed {
     const View<int, Team> no_status{};
 
     // The factors of one solver must outlast all the other operations.
-    const auto first = solver<1>();
-    const auto second = solver<2>();
+    const auto first = solver<1, true>();
+    const auto second = solver<2, false>();
     by_team<Matmul>(a, a, square);
     const auto lu = first.getrf(square);
     Cholesky::run(second, a, l, no_status);

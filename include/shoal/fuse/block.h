@@ -53,7 +53,8 @@ SHOAL_INLINE BlockView<T, kRows, kColumns, kLanes> view(T* data, BlockSeat<kLane
 }
 
 // `scratch` has `kScratch` bytes. Only a solver that factors needs a copy of its matrix there.
-template <class Operation, Spec kSpec, class T, int kScratch, bool kFactors, int kLanes>
+template <class Operation, Spec kSpec, class T, int kScratch, bool kFactors, bool kHasPivots,
+          int kLanes>
 SHOAL_INLINE void run_solver_together(BlockSeat<kLanes> /*seat*/, T* scratch, auto... views) {
   if constexpr (kSpec.n <= kLargestForWave) {
     const Seat<wave::kWidth> seat{{}, reinterpret_cast<char*>(scratch), true};
@@ -64,8 +65,8 @@ SHOAL_INLINE void run_solver_together(BlockSeat<kLanes> /*seat*/, T* scratch, au
     // A few right-hand sides take a wave each, and more a thread each.
     constexpr int kFewColumns = kSpec.k <= 4 ? kSpec.k : 0;
     constexpr int kSolvingWaves = kFewColumns < kWaves ? kFewColumns : kWaves;
-    using Solver =
-        block::Solver<T, kSpec, block::Config{.threads = kLanes, .solving_waves = kSolvingWaves}>;
+    constexpr block::Config kConfig{.threads = kLanes, .solving_waves = kSolvingWaves};
+    using Solver = block::Solver<T, kSpec, kConfig, kHasPivots>;
     using Scratch = typename Solver::Scratch;
     constexpr int kCopyAt = (sizeof(Scratch) + kChunkBytes - 1) / kChunkBytes * kChunkBytes;
     static_assert(kCopyAt + (kFactors ? Solver::kCopyEntries * sizeof(T) : 0) <= kScratch);

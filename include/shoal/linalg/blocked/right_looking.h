@@ -34,9 +34,10 @@ template <Trsm kTrsm, int kPanel, class Multipliers, class Rows, class Matrix>
 SHOAL_INLINE void update_tile(Multipliers l, Rows u, Matrix a, int first, int i, int j) {
   using T = typename Matrix::T;
   constexpr int kWidth = kTileColumns<T>;
-  T sum[kTileRows][kWidth];
+  T sum[kTileRows][kWidth] = {};
   SHOAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) load_vector<kWidth>(a.at(i, j, r), sum[r]);
+  for (int r = 0; r < kTileRows; ++r)
+    if (a.has_row(i, r)) load_vector<kWidth>(a.at(i, j, r), sum[r]);
   SHOAL_UNROLL_BY(kUpdateUnrolling<Matrix>)
   for (int k = 0; k < kPanel; k += kWidth) {
     T above[kWidth][kWidth];
@@ -49,7 +50,8 @@ SHOAL_INLINE void update_tile(Multipliers l, Rows u, Matrix a, int first, int i,
     });
   }
   SHOAL_UNROLL
-  for (int r = 0; r < kTileRows; ++r) store_vector<kWidth>(a.at(i, j, r), sum[r]);
+  for (int r = 0; r < kTileRows; ++r)
+    if (a.has_row(i, r)) store_vector<kWidth>(a.at(i, j, r), sum[r]);
 }
 
 // Updates what is below the panel in the columns from `begin` to `end`.

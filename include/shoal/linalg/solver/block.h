@@ -17,7 +17,7 @@ struct Config {
   int solving_waves = 0;   // take a right-hand side each. With none, each thread takes one.
 };
 
-// A solver for Cholesky and triangular matrices alone may do without `kHasPivots`.
+// `kHasPivots` makes a solver for LU. One without is for Cholesky, and either takes triangles.
 template <class T, Spec kSpec, Config kConfig, bool kHasPivots = true>
 class Solver {
   static constexpr int kRows = kSpec.m;
@@ -160,6 +160,7 @@ class Solver {
   }
 
   SHOAL_INLINE Factor potrf(auto a, auto status) const {
+    static_assert(Folded<T, N>::kBytes <= kCopyEntries * sizeof(T));
     Factor factor{{copy_}, 0};
     if constexpr (kConfig.block_column > 0) {
       factor.status = cholesky_left_looking<kThreads, kPanel, kConfig.block_column, kOptions.uplo>(

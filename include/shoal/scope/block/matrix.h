@@ -24,7 +24,7 @@ struct Dense {
 };
 
 // The next three are copies to work on. Their padding holds anything, and nothing passes from there
-// into the matrix.
+// into the matrix. `has_row(i, r)` says whether the tile at i has memory for its row r.
 
 // Rows never move: pivoting changes only which one stands at each position. A block column has
 // only `kWidth` of the columns.
@@ -37,10 +37,13 @@ struct Pivoted {
   static constexpr int kBytes = matrix_bytes(M, kWidth, sizeof(T));
 
   T* data;
-  int* order;  // in shared memory, with the padding's rows too
+  int* order;  // in shared memory, up to a whole tile, with 0 for the rows that do not exist
   int first_column = 0;
 
   SHOAL_INLINE int end_column() const { return kWidth == N ? N : min(first_column + kWidth, N); }
+  static SHOAL_INLINE bool has_row(int i, int r) {
+    return M % kTileRows == 0 || r < M % kTileRows || i + kTileRows <= M;
+  }
   SHOAL_INLINE T* unmoved(int i, int j) const { return data + i * kStride + (j - first_column); }
   SHOAL_INLINE T* at(int i, int j, int r = 0) const { return unmoved(order[i + r], j); }
 };
@@ -51,11 +54,12 @@ struct Folded {
   using T = Type;
   static constexpr int kRows = N;
   static constexpr int kColumns = N;
-  static constexpr int kStride = row_bytes(N + kTileRows, sizeof(T)) / sizeof(T);
+  static constexpr int kStride = row_bytes(padded(N) + kTileRows, sizeof(T)) / sizeof(T);
   static constexpr int kBytes = triangle_bytes(N, sizeof(T));
 
   T* data;
 
+  static SHOAL_INLINE bool has_row(int /*i*/, int /*r*/) { return true; }
   SHOAL_INLINE int first_row() const { return 0; }
   SHOAL_INLINE int end_row() const { return padded(N); }
   SHOAL_INLINE int end_column() const { return N; }
@@ -72,12 +76,13 @@ template <class Type, int N, int kHeight>
 struct UpperRows {
   using T = Type;
   static constexpr int kColumns = N;
-  static constexpr int kStride = row_bytes(N, sizeof(T)) / sizeof(T);
-  static constexpr int kBytes = matrix_bytes(kHeight, N, sizeof(T));
+  static constexpr int kStride = row_bytes(padded(N), sizeof(T)) / sizeof(T);
+  static constexpr int kBytes = matrix_bytes(kHeight, padded(N), sizeof(T));
 
   T* data;
   int top;
 
+  static SHOAL_INLINE bool has_row(int /*i*/, int /*r*/) { return true; }
   SHOAL_INLINE int first_row() const { return top; }
   SHOAL_INLINE int end_row() const { return min(top + kHeight, padded(N)); }
   SHOAL_INLINE int end_column() const { return N; }

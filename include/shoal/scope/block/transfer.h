@@ -12,6 +12,9 @@ template <int kThreads, class T, int M, int N, int kStride = N, int kUnrolling =
 SHOAL_INLINE void for_each_chunk(Visit visit) {
   constexpr unsigned kLength = kChunkLength<T, N | kStride>;
   constexpr unsigned kPerRow = N / kLength;
+  const auto visit_chunk = [&](unsigned chunk) {
+    visit(static_cast<int>(chunk / kPerRow), static_cast<int>(chunk % kPerRow * kLength));
+  };
   if constexpr (kThreads % kPerRow == 0) {
     // A thread keeps to one column, so its addresses are constants apart.
     const auto own = static_cast<unsigned>(thread());
@@ -20,16 +23,20 @@ SHOAL_INLINE void for_each_chunk(Visit visit) {
       if (M * kPerRow % kThreads == 0 || i + own / kPerRow < unsigned{M})
         visit(static_cast<int>(i + own / kPerRow), static_cast<int>(own % kPerRow * kLength));
     }
+  } else if constexpr (kUnrolling > 1 && kLength < kTileColumns<T>) {
+    // Short chunks are many, and a lone wave would wait for each in turn.
+    constexpr unsigned kWhole = M * kPerRow / kThreads * kThreads;
+    SHOAL_UNROLL_BY(kUnrolling)
+    for (unsigned first = 0; first < kWhole; first += kThreads) visit_chunk(first + thread());
+    if (kWhole + thread() < M * kPerRow) visit_chunk(kWhole + thread());
   } else {
-    for_each_index<kThreads>(M * kPerRow, [&](unsigned chunk) {
-      visit(static_cast<int>(chunk / kPerRow), static_cast<int>(chunk % kPerRow * kLength));
-    });
+    for_each_index<kThreads>(M * kPerRow, visit_chunk);
   }
 }
 
 template <int kThreads, class T, int M, int N>
 SHOAL_INLINE void reset_order(Pivoted<T, M, N> a) {
-  for_each_index<kThreads>(padded(M), [&](int i) { a.order[i] = i; });
+  for_each_index<kThreads>(padded(M), [&](int i) { a.order[i] = i < M ? i : 0; });
 }
 
 // Also calls `meanwhile()`, and then waits for the whole block. `kIsAsync` is for a copy from

@@ -59,5 +59,8 @@ class GroupPrinter(Printer):
         kind, size = self.type_of(op.operands[0]), callee.scratch_bytes
         head = f"run_solver_together<{callee.arguments}, {kind}, {size}"
         if callee.has_scratch_buffer:
-            return f"{head}, {spell_number(np.bool_(callee.factors))}>(seat, {names[-1]}, {views});"
+            flags = ", ".join(
+                spell_number(np.bool_(x)) for x in (callee.factors, callee.header == "lu")
+            )
+            return f"{head}, {flags}>(seat, {names[-1]}, {views});"
         return f"{head}>(seat, {views});"

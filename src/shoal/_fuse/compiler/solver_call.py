@@ -62,9 +62,9 @@ def plan_solver(
         scratch = dtype.itemsize * _native.scratch_entries(*problem)
     elif working > WAVE:
         length, work = _ROLLED_LENGTH, 35 * n + work // (3 * working)
-        side = n + 8
-        scratch = factors * side * (side * dtype.itemsize + 16) + 8 * side + 256
-        scratch += dtype.itemsize * (4 * side + 128)
+        # The copy of the matrix is what a block with no shared memory would keep in a workspace.
+        scratch = factors * _native.workspace_bytes(name, dtype.name, size, 1, 1, {**options}, 0)
+        scratch += 8 * (n + 8) + 256 + dtype.itemsize * (4 * (n + 8) + 128)
     elif working > 1:
         length, work = _weigh_for_group(n, columns, factors, working)
         row_bytes = n * dtype.itemsize
