@@ -45,19 +45,18 @@ format: $(VENV)/.lint
 
 # Needs a GPU and the CUDA toolkit. XLA's own allocator would hide where each array ends, and
 # racecheck crashes in some of XLA's command buffers. Both tools crash on XLA's form of the fused
-# functions, so that runs on the CPU.
+# functions, so that runs on the CPU. Only the tests' own process launches kernels.
+SANITIZER := XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
+  SHOAL_TEST_REFERENCE=cpu compute-sanitizer --error-exitcode 1 --kernel-name kns=shoal_ \
+  --report-api-errors no --target-processes application-only
 sanitize: $(VENV)/.shoal
 	for tool in memcheck racecheck; do \
-	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
-	  compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    --kernel-name kns=shoal_ --report-api-errors no \
+	  $(SANITIZER) --tool $$tool \
 	    $(VENV)/bin/pytest -q -m "not native" tests/linalg/test_hard_*.py tests/linalg/test_accuracy.py \
 	    tests/linalg/test_orthogonal.py tests/linalg/test_eig.py tests/linalg/test_banded.py \
 	    tests/linalg/test_matrix_functions.py tests/linalg/test_pullbacks.py \
 	    -k "test_hard or coincide or test_pullbacks or test_shapes or test_kernels or fills or test_many_right or option or permutation or rectangular or chip or reflectors" || exit; \
-	  XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= SHOAL_TEST_REFERENCE=cpu \
-	  compute-sanitizer --tool $$tool --error-exitcode 1 \
-	    --kernel-name kns=shoal_ --report-api-errors no \
+	  $(SANITIZER) --tool $$tool \
 	    $(VENV)/bin/pytest -q -m "not native" tests/fuse/test_r*.py \
 	    -k "programs or groups or arrays or solvers or decompositions or functions" || exit; \
 	done

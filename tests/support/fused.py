@@ -50,7 +50,7 @@ def on_cpu(function, in_axes=0):
 
 def assert_fuses(function, *arguments, in_axes=0, reference=None, **tolerance):
     found = jax.jit(jax.vmap(strictly(function), in_axes))(*arguments)
-    if os.environ.get("SHOAL_TEST_REFERENCE") == "cpu":
+    if reference is None and os.environ.get("SHOAL_TEST_REFERENCE") == "cpu":
         reference = on_cpu(function, in_axes)
     expected = (reference or jax.jit(jax.vmap(function, in_axes)))(*arguments)
     assert_agree(found, expected, **tolerance)
