@@ -93,6 +93,25 @@ def test_peer_with_slow_first_calls_gets_the_whole_batch(monkeypatch):
     assert batches[-1] == 5000
 
 
+@pytest.mark.parametrize(
+    ("host", "device", "expected"),
+    [(70, 100, False), (70, 400, True), (340, 20, False), (340, 700, True), (1500, 1500, True)],
+)
+def test_a_call_must_outlast_its_dispatch(monkeypatch, host, device, expected):
+    """The times are in microseconds, on a clock that only the calls and the wait move."""
+    clock = SimpleNamespace(now=0, idle_at=0, perf_counter=lambda: clock.now * 1e-6)
+
+    def call():
+        clock.idle_at = max(clock.idle_at, clock.now) + device
+        clock.now += host
+
+    def wait(_):
+        clock.now = max(clock.now, clock.idle_at)
+
+    monkeypatch.setattr(timing, "time", clock)
+    assert timing.Contender(call, wait).outlasts_dispatch() == expected
+
+
 def test_peer_that_refuses_large_batches_gets_a_part(monkeypatch):
     def inv(a):
         if len(a) > 300:

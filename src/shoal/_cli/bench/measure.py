@@ -21,7 +21,6 @@ from shoal._cli.bench.workloads import WORKLOADS, Workload
 _ELEMENTS = {"gpu": 2**26, "cpu": 2**22}
 # A pattern makes many passes over its arrays, so it gets this many times fewer elements.
 _PATTERN_SHARE = 16
-_SHORTEST_GPU_CALL_SECONDS = 300e-6
 # A larger batch than takes this long is no faster for each matrix.
 _LONG_CALL_SECONDS = 0.05
 _CHECKED_MATRICES = 64
@@ -143,7 +142,7 @@ class Bench:
         while True:
             shoal = Contender(partial(call, *workload.make_operands(batch, shape, dtype)))
             shoal.seconds_per_call(1)
-            if shoal.seconds_per_call(8) > _SHORTEST_GPU_CALL_SECONDS:
+            if shoal.outlasts_dispatch():
                 return batch
             batch *= 2
 
