@@ -115,10 +115,11 @@ def test_many_right_hand_sides(n, columns, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [3, 5, 7, 8, 11, 16, 23, 32, 53])
+@pytest.mark.parametrize("n", [3, 5, 7, 8, 11, 16, 23, 32, 65, 53])
 @pytest.mark.rotates("dtype", keep=2)
 def test_batch_that_fills_the_device(n, dtype):
-    a = np.tile(assorted(BATCH, n, dtype), (2**20 // (BATCH * n * n), 1, 1))
+    count = max(2**20 // n**2, _native.MEASURED_BATCHES[-1])
+    a = np.tile(assorted(BATCH, n, dtype), (-(-count // BATCH), 1, 1))
     ratios.check_solvers(DEVICE, a, DEVICE.lu_factor(a)[:2], 1, [0])
     ratios.assert_small(ratios.inverse_ratio(a, DEVICE.inv(a)[0]))
     positive = np.tile(assorted_positive(BATCH, n, dtype), (len(a) // BATCH, 1, 1))
