@@ -118,22 +118,19 @@ def test_solvers_on_groups_in_the_emulator(emulator_folder, name, lanes, wave_wi
 def test_solvers_get_enough_scratch():
     types = {"float32": "float", "float64": "double", "complex128": "Complex<double>"}
     lines = ['#include "shoal/fuse/block.h"', "using namespace shoal;"]
-    sizes = [*itertools.product((4, 8, 32), [*range(5, 18), 20, 24, 32, 63, 64])]
-    for dtype, (lanes, n) in itertools.product(types, [*sizes, (256, 33), (256, 64)]):
+    groups = itertools.product(["solve"], (4, 8, 32), [*range(5, 18), 20, 24, 32, 63, 64])
+    blocks = itertools.product(["solve", "solve_pos"], [256], (33, 64))
+    for dtype, (name, lanes, n) in itertools.product(types, [*groups, *blocks]):
         arrays = [(n, n), (n, 1)]
-        size = plan_solver("solve", {}, np.dtype(dtype), arrays, arrays[1:], lanes).scratch_bytes
+        size = plan_solver(name, {}, np.dtype(dtype), arrays, arrays[1:], lanes).scratch_bytes
         head = f"{types[dtype]}, Spec{{{n}, {n}, 1}}"
         needed = f"sizeof(group::Solver<{head}, {lanes}, 1>::Scratch) * {lanes} / 32"
         if lanes > 32:
-            solver = f"block::Solver<{head}, block::Config{{256, 8, true, 0, 4}}>"
+            has_pivots = "true" if name == "solve" else "false"
+            solver = f"block::Solver<{head}, block::Config{{256, 8, true, 0, 4}}, {has_pivots}>"
             copy = f"{solver}::kCopyEntries * sizeof({types[dtype]})"
             needed = f"sizeof({solver}::Scratch) + 16 + {copy}"
         lines.append(f"static_assert({needed} <= {size});")
-        if lanes > 32:
-            size = plan_solver(
-                "solve_pos", {}, np.dtype(dtype), arrays, arrays[1:], lanes
-            ).scratch_bytes
-            lines.append(f"static_assert({needed.replace('4}>', '4}, false>')} <= {size});")
     assert "warning" not in _native.CUDA.compile_log("\n".join(lines), "sm_90")
 
 

@@ -115,7 +115,7 @@ def test_many_right_hand_sides(n, columns, dtype):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("n", [3, 5, 7, 8, 11, 16, 23, 32, 65, 53])
+@pytest.mark.parametrize("n", [3, 5, 7, 8, 11, 16, 23, 32, 65, 53])  # 65 gets the real types
 @pytest.mark.rotates("dtype", keep=2)
 def test_batch_that_fills_the_device(n, dtype):
     count = max(2**20 // n**2, _native.MEASURED_BATCHES[-1])
