@@ -12,7 +12,7 @@ import jax
 # Calls are queued back to back for about this long, so that waiting for the last is not timed.
 _SAMPLE_SECONDS = 0.03
 # Between these, it depends on the host whether a call hides its dispatch.
-_SHORT_CALL_SECONDS, _LONG_CALL_SECONDS = 300e-6, 1e-3
+_DISPATCH_BOUND_SECONDS, _DEVICE_BOUND_SECONDS = 300e-6, 1e-3
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,16 @@ class Contender:
         self.wait(self.call())
         return (time.perf_counter() - start) / calls
 
-    def outlasts_dispatch(self, calls: int = 8) -> bool:
+    def outlasts_dispatch(self) -> bool:
         """Whether the device, and not the host, decides how long a queue of calls takes."""
-        start = time.perf_counter()
+        calls, start = 8, time.perf_counter()
         for _ in range(calls):
             results = self.call()
         dispatch = (time.perf_counter() - start) / calls
         self.wait(results)
         seconds = (time.perf_counter() - start) / calls
         # A call that waits for the device seems to be all dispatch, however long it is.
-        return seconds > min(max(_SHORT_CALL_SECONDS, 2 * dispatch), _LONG_CALL_SECONDS)
+        return seconds > min(max(_DISPATCH_BOUND_SECONDS, 2 * dispatch), _DEVICE_BOUND_SECONDS)
 
 
 def time_in_turn(contenders: Mapping[str, Contender], repeats: int) -> dict[str, float]:
