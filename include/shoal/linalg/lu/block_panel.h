@@ -154,8 +154,9 @@ class WavePanel : public PanelRows<wave::kWidth, kSlots, kWidth, Matrix> {
       SHOAL_UNROLL
       for (int s = 0; s < kSlots; ++s)
         if (moves_.position[s] < kRows) own_side_[s] = side[moves_.position[s]];
-      wave::sync();
     }
+    // Other lanes will overwrite these places of the side and the order. A shuffle is no fence.
+    wave::sync();
   }
 
   SHOAL_INLINE int eliminate(int k) {

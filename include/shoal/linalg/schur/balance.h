@@ -43,12 +43,12 @@ SHOAL_INLINE IndexOf<V> isolate_columns(Matrix<V> a, int n, IndexOf<V> end, Inde
       found = max(found, select(field == Index(0) && Index(j) < end, Index(n - j), Index(0)));
     });
     found = Team::max(found);
+    Team::sync();
     const auto moves = count == Index(k) && found > Index(0);
     if (!holds_for_any<Team, V>(moves)) break;
     const Index pivot = select(moves, Index(n) - found, Index(k));
     count = select(moves, Index(k + 1), count);
     if (Team::lane() == 0) pivots[k] = pivot;
-    Team::sync();
     exchange_rows<Team>(a, k, pivot, 0, n);
     Team::sync();
     exchange_rows<Team>(a.transposed(), k, pivot, 0, n);
