@@ -1,4 +1,4 @@
-"""Runs the GPU kernels' own source on the CPU, under AddressSanitizer and UBSan."""
+"""Runs the GPU kernels' own source on the CPU, under sanitizers and a check for races."""
 
 import hashlib
 from pathlib import Path
@@ -10,11 +10,13 @@ from support.file_backend import ARRAYS, OPERANDS, FileBackend
 from support.processes import INCLUDE, ROOT, compile_cpp
 
 HERE = Path(__file__).parent
-# The last three only save time. The program that loads a kernel has the sanitizers' libraries.
 KERNEL_FLAGS = [
-    *("-shared", "-fPIC", "-fno-exceptions", "-nostdlib"),
+    *("-shared", "-fPIC", "-fno-exceptions"),
+    # Every access becomes a call, which the emulator takes to look for races.
     "--param=asan-instrumentation-with-call-threshold=0",
-    "--param=ggc-min-heapsize=1000000",
+    *(f"-Wl,--wrap=__asan_{x}{size}" for x in ("load", "store") for size in (1, 2, 4, 8, 16, "N")),
+    # These only save time. The program that loads a kernel has the sanitizers' libraries.
+    *("-nostdlib", "--param=ggc-min-heapsize=1000000"),
 ]
 # The same checks without their messages compile a quarter faster.
 TERSE_FLAGS = ["-fsanitize-undefined-trap-on-error", "-fno-asynchronous-unwind-tables"]
@@ -66,7 +68,7 @@ class Emulator(FileBackend):
         try:
             return run(*TERSE_FLAGS)
         except RuntimeError:
-            run()  # to say why
+            run("-g1")  # to say why, and where
             raise
 
     def execute(self, problem, attributes, arrays):

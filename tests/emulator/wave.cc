@@ -13,6 +13,7 @@
 #include <memory>
 #include <vector>
 
+#include "races.h"
 #include "wave_emulator.h"
 
 namespace shoal::emulator {
@@ -47,6 +48,7 @@ struct Block {
   std::array<int, wave::kWidth> passed{};
   std::array<int, wave::kWidth> published{};
   std::map<std::pair<const void*, int>, std::vector<unsigned char>> shared;
+  Races races;
 };
 
 Block* current = nullptr;
@@ -54,6 +56,16 @@ Block* current = nullptr;
 [[noreturn]] void fail(const char* message) {
   std::cerr << "emulator: " << message << " in block " << current->index << "\n";
   std::_Exit(EXIT_FAILURE);
+}
+
+void check_access(bool writes, const void* pointer, std::size_t bytes) {
+  const Fiber& fiber = current->fibers[current->thread];
+  const auto address = reinterpret_cast<std::uintptr_t>(pointer);
+  if (address - reinterpret_cast<std::uintptr_t>(fiber.stack) < fiber.stack_bytes) return;
+  if (const char* race = current->races.check(current->thread, writes, address, bytes)) {
+    __sanitizer_print_stack_trace();
+    fail(race);
+  }
 }
 
 // The sanitizer would forget the bounds of the stack's variables, as at any longjmp.
@@ -96,6 +108,7 @@ int in_turn(const Block& block, int step, int count) {
 
 // Runs a wave as far ahead of the others as it may go, and returns the call that stopped it.
 Call run_wave(Block& block, int first) {
+  block.races.start_wave();
   for (;;) {
     for (int i = 0; i < wave::kWidth; ++i) {
       block.thread = first + in_turn(block, i, wave::kWidth);
@@ -106,6 +119,7 @@ Call run_wave(Block& block, int first) {
       if (block.fibers[first + i].call != call) fail("lanes diverged");
     }
     if (call == Call::kBlockSync || call == Call::kReturn) return call;
+    if (call == Call::kSync) block.races.pass_wave_barrier();
     block.published = block.passed;
   }
 }
@@ -117,6 +131,7 @@ void run_block(Block& block) {
       if (run_wave(block, in_turn(block, i, waves) * wave::kWidth) == Call::kReturn) ++returned;
     }
     if (returned % waves != 0) fail("waves diverged");
+    block.races.pass_block_barrier();
   }
 }
 
@@ -163,13 +178,42 @@ void queue_copy(void* shared, const void* global, Int64 bytes) {
   const auto addresses =
       reinterpret_cast<std::uintptr_t>(shared) | reinterpret_cast<std::uintptr_t>(global);
   if (addresses % bytes != 0) fail("a copy is misaligned");
+  check_access(true, shared, bytes);
   current->fibers[thread()].copies.push_back({shared, global, bytes});
 }
 
 void land_copies() {
   std::vector<Copy>& copies = current->fibers[thread()].copies;
-  for (const Copy& copy : copies) std::memcpy(copy.shared, copy.global, copy.bytes);
+  for (const Copy& copy : copies) {
+    check_access(true, copy.shared, copy.bytes);
+    std::memcpy(copy.shared, copy.global, copy.bytes);
+  }
   copies.clear();
 }
+
+// A kernel calls AddressSanitizer before each access, and the linker sends those calls here.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+#define SHOAL_WRAP_ACCESS(name, writes, bytes)      \
+  void __asan_##name##bytes(void* address);         \
+  void __wrap___asan_##name##bytes(void* address) { \
+    __asan_##name##bytes(address);                  \
+    check_access(writes, address, bytes);           \
+  }
+#define SHOAL_WRAP_ACCESSES(name, writes)                   \
+  SHOAL_WRAP_ACCESS(name, writes, 1)                        \
+  SHOAL_WRAP_ACCESS(name, writes, 2)                        \
+  SHOAL_WRAP_ACCESS(name, writes, 4)                        \
+  SHOAL_WRAP_ACCESS(name, writes, 8)                        \
+  SHOAL_WRAP_ACCESS(name, writes, 16)                       \
+  void __asan_##name##N(void* address, long bytes);         \
+  void __wrap___asan_##name##N(void* address, long bytes) { \
+    __asan_##name##N(address, bytes);                       \
+    check_access(writes, address, bytes);                   \
+  }
+extern "C" {
+SHOAL_WRAP_ACCESSES(load, false)
+SHOAL_WRAP_ACCESSES(store, true)
+}
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 }  // namespace shoal::emulator

@@ -1,8 +1,8 @@
 // The wave interface of shoal/scope/wave.h on a CPU, with a fiber for each lane.
 //
 // It checks a kernel's logic, and is as hostile as the interface allows: shared memory starts as
-// NaN, copies land only when they are awaited, and lanes and waves run one at a time in varying
-// order.
+// NaN, copies land only when they are awaited, lanes and waves run one at a time in varying order,
+// and only a barrier orders memory.
 #pragma once
 
 #include "shoal/core/config.h"

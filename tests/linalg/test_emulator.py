@@ -204,6 +204,10 @@ def test_kernels_need_their_buffers_staged(emulator_folder, wave_width):
         ("if (wave::lane() > 0) wave::sync();", "lanes diverged"),
         ("if (block::thread() < wave::kWidth) block::sync();", "waves diverged"),
         ("static_cast<int*>(block::dynamic_memory())[2] = 0;", "heap-buffer-overflow"),
+        ("word = 1;", "a write races with a write"),
+        ("if (t == 0) word = 1; wave::any(true); if (t == 1) seen = word;", "a read races"),
+        ("seen = word; wave::shuffle_xor(seen, 1); if (t == 31) word = 1;", "races with a read"),
+        ("if (t == 0) word = 1; wave::sync(); seen = word;", "a read races"),
     ],
 )
 def test_emulator_catches_planted_faults(emulator_folder, wave_width, fault, report):
@@ -211,7 +215,12 @@ def test_emulator_catches_planted_faults(emulator_folder, wave_width, fault, rep
         #include "shoal/scope/wave.h"
         #include "shoal/launch/arguments.h"
         using namespace shoal;
-        SHOAL_KERNEL(32) faulty(const launch::Arguments args) {{ {fault} }}
+        SHOAL_KERNEL(32) faulty(const launch::Arguments args) {{
+          const int t = block::thread();
+          int& word = block::shared_memory<int>();
+          int seen = 0;
+          {fault}
+        }}
     """
     with pytest.raises(RuntimeError, match=report):
         Emulator(emulator_folder, wave_width).launch(
