@@ -47,15 +47,19 @@ class Races {
     Accesses writes;
   };
 
+  // Since the wave's last barrier.
+  [[nodiscard]] bool by_another_lane(const Accesses& earlier, int thread) const {
+    return earlier.last == now_ && earlier.last_thread != thread;
+  }
+
   [[nodiscard]] bool is_unordered(const Accesses& earlier, int thread) const {
     const bool by_another_wave = block_barrier_ <= earlier.first && earlier.first < wave_start_;
-    return by_another_wave || (earlier.last == now_ && earlier.last_thread != thread);
+    return by_another_wave || by_another_lane(earlier, thread);
   }
 
   void record(Accesses& accesses, int thread) const {
     if (accesses.first < block_barrier_) accesses.first = now_;
-    const bool is_shared = accesses.last == now_ && accesses.last_thread != thread;
-    accesses.last_thread = is_shared ? kSeveralThreads : thread;
+    accesses.last_thread = by_another_lane(accesses, thread) ? kSeveralThreads : thread;
     accesses.last = now_;
   }
 
