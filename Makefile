@@ -45,7 +45,7 @@ format: $(VENV)/.lint
 
 # Needs a GPU and the CUDA toolkit. XLA's own allocator would hide where each array ends, and
 # racecheck crashes in some of XLA's command buffers. Both tools crash on XLA's form of the fused
-# functions, so that runs on the CPU. XLA's compiles can hang if its child processes are tracked.
+# functions, so that runs on the CPU. XLA's compiles have hung with child processes tracked.
 SANITIZER := XLA_PYTHON_CLIENT_ALLOCATOR=platform XLA_FLAGS=--xla_gpu_enable_command_buffer= \
   SHOAL_TEST_REFERENCE=cpu compute-sanitizer --error-exitcode 1 --kernel-name kns=shoal_ \
   --report-api-errors no --target-processes application-only
